@@ -1,0 +1,95 @@
+"""Write the lock files: what hosts install, and what the tests run on. They hold hashes and no address.
+
+`python tools/lock.py [NAME...]` renews the named locks, or all. Changing a host lock gives its users a new install.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import rattler
+from uv import find_uv_bin
+
+ROOT = Path(__file__).resolve().parents[1]
+HOSTS = ROOT / "plugins/plugin_utils/_engines/locks"
+TESTS = ROOT / "requirements"
+HEADER = "# Written by tools/lock.py."
+LEAST_GLIBC = "2.31"  # Ubuntu 20.04
+
+BUILD_TOOLS = ["python 3.12.*", "gcc 14.*", "gxx 14.*", "sysroot_linux-64 2.28.*", "cmake", "ninja", "ccache", "git"]
+CUDA_TOOLS = ["cuda-nvcc", "cuda-cudart-dev", "libcublas-dev", "cuda-driver-dev", "cuda-nvml-dev", "cuda-cuobjdump"]
+FOR_VLLM = ["cuda-libraries-dev", "cuda-nvtx-dev", "patch"]
+
+CONDA = {
+    HOSTS / "compilers-cpu.conda.txt": BUILD_TOOLS,
+    HOSTS / "compilers-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 12.9.*"],
+    HOSTS / "compilers-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 13.2.*"],
+    # For building vLLM, and for the fork, which also compiles kernels while it runs.
+    HOSTS / "toolkit-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 12.8.*"],
+    HOSTS / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 13.*"],
+    HOSTS / "inspect.conda.txt": ["cuda-cuobjdump", "cuda-driver-dev", "cuda-version 12.9.*"],
+    HOSTS / "python.conda.txt": ["python 3.12.*"],
+    HOSTS / "llama-cpu.conda.txt": ["llama.cpp ==9222 cpu*"],
+    HOSTS / "converter.conda.txt": ["python 3.12.*", "pytorch * cpu_generic*", "numpy"],
+    # Triton and Inductor compile C and C++ while the model loads.
+    HOSTS / "vllm.conda.txt": ["python 3.12.*", "gcc 14.*", "gxx 14.*", "sysroot_linux-64 2.28.*"],
+    TESTS / "python3.8.conda.txt": ["python 3.8.*"],
+    TESTS / "python3.13.conda.txt": ["python 3.13.*"],
+}
+# Lock file: the Python that it is for, and what to resolve.
+WHEELS = {
+    HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
+    HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
+    HOSTS / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
+    HOSTS / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
+    HOSTS / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1"]),
+}
+# Controllers run on whatever Python the machine has, so these pin versions and no files.
+CONTROLLERS = {
+    TESTS / "controller.txt": ("3.11", ["ansible-core<2.20"], []),
+    TESTS / "dev.txt": ("3.11", ["ansible-core<2.20"], ["--group=dev"]),
+    TESTS / "newest.txt": ("3.13", [], ["--group=scenarios"]),
+}
+
+
+def compile_with_uv(requirements: list[str], python: str, *options: str) -> str:
+    argv = [find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-header", f"--python-version={python}", *options]
+    return subprocess.check_output(argv, input="\n".join(requirements), text=True, cwd=ROOT)
+
+
+def conda_lines(specs: list[str]) -> list[str]:
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        for name, version in (("__glibc", LEAST_GLIBC), ("__linux", "5.4"), ("__unix", "0"))
+    ]
+    solving = rattler.solve(["conda-forge"], specs, platforms=["linux-64", "noarch"], virtual_packages=system)
+    return sorted(f"{r.subdir}/{r.file_name} {(r.sha256 or b'').hex()}" for r in asyncio.run(solving))
+
+
+def wheel_lines(python: str, requirements: list[str]) -> list[str]:
+    platform = f"--python-platform=x86_64-manylinux_{LEAST_GLIBC.replace('.', '_')}"
+    lock = tomllib.loads(compile_with_uv(requirements, python, platform, "--only-binary=:all:", "--format=pylock.toml"))
+    return [
+        " ".join([f"{p['name']}=={p['version']}", *(f"--hash=sha256:{w['hashes']['sha256']}" for w in p["wheels"])])
+        for p in lock["packages"]
+    ]
+
+
+def lines_of(lock: Path) -> list[str]:
+    if lock in CONDA:
+        return conda_lines(CONDA[lock])
+    if lock in WHEELS:
+        return wheel_lines(*WHEELS[lock])
+    python, requirements, groups = CONTROLLERS[lock]
+    return compile_with_uv(requirements, python, "pyproject.toml", "--no-annotate", *groups).splitlines()
+
+
+if __name__ == "__main__":
+    for path in (*CONDA, *WHEELS, *CONTROLLERS):
+        if not sys.argv[1:] or path.name in sys.argv[1:]:
+            path.write_text("\n".join([HEADER, *lines_of(path), ""]))
+            print(path.relative_to(ROOT), flush=True)
+    os._exit(0)  # rattler's threads can abort a normal interpreter shutdown
