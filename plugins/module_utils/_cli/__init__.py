@@ -1,0 +1,1 @@
+"""The command `gpulab`, and what the status playbook shows."""

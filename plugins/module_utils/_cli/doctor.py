@@ -1,0 +1,107 @@
+"""What is wrong on this host, each with its fix."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any, Iterator
+
+from .._files import finished_work, read_fields, read_json
+from .._gpu import diagnosis
+from .._jobs import Job
+from .._logs import journal, last_failure
+from .._paths import JOBS, KEYS, STATE_FILE, unit_name
+from .._runtime.status import PAUSING, WAITING
+from .status import Snapshot
+
+_RUN = "Run site.yml."
+_LITTLE_ROOM = 2**28
+
+
+def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
+    found = [(None, *finding) for finding in [*_driver(snapshot), *_runs(snapshot)]]
+    about_models = [(name, *finding) for name in snapshot.held for finding in _model(snapshot, name)]
+    return [dict(zip(("model", "severity", "message"), finding)) for finding in [*found, *about_models]]
+
+
+def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    driver, cards = snapshot.gpu["driver"], snapshot.gpu["cards"]
+    lost = {f"card {c['pci_address']} ({c['name'] or 'unknown'})": c for c in cards if c["state"] == "lost"}
+    old = [label for label, card in lost.items() if diagnosis.is_before_turing(card.get("pci_id"))]
+    system = read_fields(Path("/etc/os-release"), "=").get("PRETTY_NAME", "")
+    if driver["state"] == "ok":
+        doubts = diagnosis.doubts(driver, old, system)
+        doubts += [f"C{label[1:]} is lost. Check `dmesg` and its power." for label in lost if label not in str(doubts)]
+        yield from (("warning", doubt) for doubt in doubts)
+    elif cards or driver["state"] != "absent":
+        yield "error", diagnosis.fault(driver, old, system)
+
+
+def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    if snapshot.state_is_damaged:
+        yield "error", f"{STATE_FILE} is damaged. Restore it, or delete it and run site.yml."
+    places = [
+        "/var/lib",
+        *(os.path.dirname(held["installs"][0]) for held in snapshot.held.values() if held["installs"]),
+    ]
+    for place in sorted(filter(os.path.isdir, set(places))):
+        if shutil.disk_usage(place).free < _LITTLE_ROOM:
+            yield "error", f"The disk of {place} is full. Make room, and run site.yml."
+    for spec in filter(None, map(read_json, sorted(Path(JOBS).glob("*/job.json")))):
+        seen = Job(spec).watch(0, tidy=False)
+        if seen["state"] == "running":
+            yield "warning", f"A job is under way: {spec['title']}. site.yml attaches to it."
+        elif seen["state"] == "failed":
+            cause = seen["cause"] if os.access(seen["log"], os.R_OK) else "a step that only root can see"
+            yield "error", f"{spec['title']} failed at {cause}. Its log is {seen['log']}. Mend that, and run site.yml."
+
+
+def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
+    held, unit, state = snapshot.held[name], unit_name(name), snapshot.state_of(name)
+    found, shown, about = snapshot.units.get(unit), snapshot.shown.get(unit, {}), held["about"]
+    if cause := snapshot.state["rolled_back"].get(name):
+        yield "warning", f"Its last change was rolled back. Mend the inventory. {cause}"
+    if name in snapshot.state["unproven"] and about["started"] and state != "failed":
+        yield "warning", f"A run that changes it is under way, or was cut short. {_RUN}"
+    elif not found or found["text"] != held["unit"]:
+        yield "error", f"Its unit was {'edited' if found else 'deleted'} by hand. site.yml writes it again."
+    for path in found["drop_ins"] if found else ():
+        yield "warning", f"{path} changes its unit."
+    if not about["started"]:
+        return
+    if not os.path.exists(about["argv"][0]) and _is_visible(about["argv"][0]):
+        yield "error", f"Its engine {about['argv'][0]} is gone. {_RUN}"
+    elif held["installs"] and _is_visible(held["installs"][0]) and not finished_work(Path(held["installs"][0])):
+        yield "error", f"Its install {held['installs'][0]} is not whole. {_RUN}"
+    if about["keyed"] and os.access(KEYS, os.X_OK) and not os.path.exists(f"{KEYS}/{unit}"):
+        yield "error", f"Its API key is gone, and it does not start without. {_RUN}"
+    driver = snapshot.gpu["driver"]
+    if driver["state"] == "ok" and 0 < diagnosis.branch(driver["version"]) < about["least_driver"]:
+        yield "error", f"Its engine needs driver {about['least_driver']}, and this is {driver['version']}. {_RUN}"
+    if found and found["p2p_off"]:
+        yield (
+            "warning",
+            f"A start hung, so peer-to-peer transfers are off. Check ACS and the IOMMU, "
+            f"and run site.yml with `-e llm_refresh={name}`.",
+        )
+    yield from _failures(unit, state, shown)
+
+
+def _is_visible(path: str) -> bool:
+    return all(os.access(parent, os.X_OK) for parent in Path(path).parents if os.path.exists(parent))
+
+
+def _failures(unit: str, state: str, shown: dict[str, str]) -> Iterator[tuple[str, str]]:
+    status, restarts = shown.get("StatusText", ""), int(shown.get("NRestarts") or 0)
+    if state == "down":
+        yield "error", f"It was stopped by hand, or by a run that was cut short. Run `systemctl start {unit}`."
+    elif state == "loading":
+        yield "warning", f"It is not ready yet: {status or 'starting'}."
+    if state != "failed" and not (restarts and state != "down"):
+        return
+    waits = status.startswith(WAITING) and not status.startswith(PAUSING)
+    cause = status if waits else last_failure(journal("--boot", f"_SYSTEMD_UNIT={unit}"))
+    hint = f"See `gpulab logs {unit[4:-8]}`" if os.geteuid() == 0 else "Run this with sudo to read its log"
+    cause = cause or f"{status if state == 'failed' else ''} {hint}.".strip()
+    yield ("error", cause) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {cause}")

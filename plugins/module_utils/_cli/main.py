@@ -1,0 +1,104 @@
+"""The command line of `gpulab`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from .._files import write_whole
+from .._gpu import nvml
+from .._paths import KEY_VARIABLES, unit_name
+from .doctor import findings
+from .metrics import metrics_text
+from .status import Snapshot
+from .tables import finding_text, status_text
+
+_EXIT_STATUS = "Exit status: 0 if all is well, 1 if a model is not ready or there is an error, 2 for a wrong command."
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gpulab", description="The models on this host.", epilog=_EXIT_STATUS)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    about = {
+        "status": "cards, models, memory planned against memory used, and URLs (the default)",
+        "doctor": "what is wrong, and the fix; with sudo it reads the logs too",
+        "logs": "a model's log",
+        "command": "a model's launch line, to paste into a shell",
+        "metrics": "our own figures, for Prometheus",
+    }
+    made = {name: commands.add_parser(name, help=text, description=text) for name, text in about.items()}
+    for target in (parser, *(made[name] for name in ("status", "doctor", "logs", "command"))):
+        target.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+    for name in ("logs", "command"):
+        made[name].add_argument("name", metavar="NAME")
+    made["logs"].add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+    made["logs"].add_argument("-n", "--lines", type=int, default=200, help="how many (default 200)")
+    made["metrics"].add_argument("--to", type=Path, metavar="FILE", help="write them there, in one step")
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments, argparse.Namespace(json=False))
+    snapshot = Snapshot(nvml.load_bindings())
+    if options.command in ("logs", "command") and options.name not in snapshot.held:
+        parser.error(f"there is no model {options.name}. This host has: {', '.join(snapshot.held) or 'none'}")
+    run = {"doctor": _doctor, "logs": _logs, "command": _command, "metrics": _metrics}.get(options.command, _status)
+    return run(snapshot, options)
+
+
+def _show(options: argparse.Namespace, data: Any, text: str) -> None:
+    print(json.dumps(data, indent=2) if options.json else text)
+
+
+def _status(snapshot: Snapshot, options: argparse.Namespace) -> int:
+    report = snapshot.report()
+    well = all(model["state"] in ("ready", "stopped") for model in report["models"]) and not snapshot.state_is_damaged
+    _show(options, report, status_text({"": report}) + "\n\nRun `gpulab doctor` for the cause." * (not well))
+    return int(not well)
+
+
+def _doctor(snapshot: Snapshot, options: argparse.Namespace) -> int:
+    found = findings(snapshot)
+    _show(options, {"format": 1, "problems": found}, "\n".join(map(finding_text, found)) or "Nothing is wrong.")
+    return int(any(finding["severity"] == "error" for finding in found))
+
+
+def _logs(_: Snapshot, options: argparse.Namespace) -> int:
+    argv = ["journalctl", f"--unit={unit_name(options.name)}", f"--lines={options.lines}", "--no-pager"]
+    os.execvp(argv[0], [*argv, *["--follow"] * options.follow, *["--output=json"] * options.json])
+
+
+def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
+    held, uuids = snapshot.held[options.name], list(snapshot.claims(options.name))
+    working = [card["uuid"] for card in snapshot.gpu["cards"] if card["state"] != "lost"]
+    if gone := [uuid for uuid in uuids if uuid not in working]:
+        print(f"gpulab: its card {gone[0]} does not answer. Run `gpulab doctor`.", file=sys.stderr)
+        return 1
+    argv, env = list(held["about"]["argv"]), dict(held["about"]["env"])
+    del env["HOME"]  # the service account's
+    env["CUDA_VISIBLE_DEVICES"] = ",".join(str(working.index(uuid)) for uuid in uuids) or "-1"
+    if uuids and snapshot.units.get(unit_name(options.name), {}).get("p2p_off") == uuids:
+        argv, env = [*argv, "--disable-custom-all-reduce"], {**env, "NCCL_P2P_DISABLE": "1"}
+    key = KEY_VARIABLES[held["engine"]] if held["about"]["keyed"] else None
+    words = [f'{key}="${{{key}:?set it to a key}}"'] * bool(key)
+    words += [*(f"{name}={shlex.quote(value)}" for name, value in env.items()), shlex.join(argv)]
+    _show(options, {"format": 1, "argv": argv, "env": env, "key_variable": key}, " ".join(words))
+    return 0
+
+
+def _metrics(snapshot: Snapshot, options: argparse.Namespace) -> int:
+    if not options.to:
+        print(metrics_text(snapshot), end="")
+        return 0
+    try:
+        write_whole(options.to, metrics_text(snapshot))
+    except OSError as error:
+        print(f"gpulab: cannot write {options.to}: {error.strerror}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,85 @@
+"""What runs where: the plan's figures beside what the host shows now."""
+
+from __future__ import annotations
+
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+from .. import _systemd
+from .._files import read_json, read_text
+from .._paths import STATE_FILE, unit_name
+from .._survey import cards, deployed
+
+_PROPERTIES = ("StatusText", "NRestarts")
+_WORDS = {"running": "ready", "starting": "loading"}
+
+
+class Snapshot:
+    def __init__(self, bindings: Any) -> None:
+        self.state = read_json(Path(STATE_FILE))
+        self.state_is_damaged = bool(read_text(Path(STATE_FILE))) and not self.state
+        self.held: dict[str, dict[str, Any]] = {
+            name: held for name, held in self.state.get("models", {}).items() if held["about"]
+        }
+        self.gpu = cards.describe(bindings, with_power=False)
+        systemd_runs = os.path.isdir("/run/systemd/system")
+        self.units = deployed.units(systemd_runs=systemd_runs)
+        self.shown = _systemd.show([unit_name(name) for name in self.held if systemd_runs], *_PROPERTIES)
+
+    def report(self) -> dict[str, Any]:
+        driver = self.gpu["driver"]
+        return {
+            "format": 1,
+            "host": platform.node(),
+            "driver": {key: driver[key] for key in ("state", "version")},
+            "cards": [self._card(card) for card in self.gpu["cards"]],
+            "models": [self._model(name, held) for name, held in self.held.items()],
+        }
+
+    def _card(self, card: dict[str, Any]) -> dict[str, Any]:
+        total, reserved, free = (card["memory"][key] for key in ("total", "reserved", "free"))
+        usable = total and total - (reserved or 0)
+        planned = sum(self.claims(name).get(card["uuid"], 0) for name in self.held if self.is_wanted(name))
+        memory = {"total": usable, "planned": planned, "used": None if free is None or not usable else usable - free}
+        return {**{key: card[key] for key in ("index", "uuid", "name", "state")}, "memory": memory}
+
+    def claims(self, name: str) -> dict[str, int]:
+        seat = self.held[name]["seat"]
+        return {uuid: size for uuid, size in seat["claims"].items() if uuid != "cpu"} if seat else {}
+
+    def is_wanted(self, name: str) -> bool:
+        return bool(self.held[name]["about"]["started"])
+
+    def state_of(self, name: str) -> str:
+        state = self.units.get(unit_name(name), {"state": "stopped"})["state"]
+        return "down" if state == "stopped" and self.is_wanted(name) else _WORDS.get(state, state)
+
+    def _model(self, name: str, held: dict[str, Any]) -> dict[str, Any]:
+        about, unit = held["about"], unit_name(name)
+        record, shown = deployed.start_record(unit), self.shown.get(unit, {})
+        at_start = record["memory"] if isinstance(record.get("memory"), dict) else {}
+        used: dict[str, int] = {}
+        for card in self.gpu["cards"]:
+            if size := sum(process["memory"] or 0 for process in card["processes"] if process["unit"] == unit):
+                used[card["uuid"]] = size
+        return {
+            "name": name,
+            "state": self.state_of(name),
+            "status": shown.get("StatusText", ""),
+            "restarts": int(shown.get("NRestarts") or 0),
+            "engine": held["engine"],
+            **{key: about[key] for key in ("variant", "version", "url")},
+            "gpus": [
+                {"uuid": uuid, "planned": size, "at_start": _number(at_start.get(uuid)), "used": used.get(uuid)}
+                for uuid, size in self.claims(name).items()
+            ],
+            "cache_tokens": {"planned": about["cache_tokens"], "measured": _number(record.get("cache_tokens"))},
+            **{key: _number(record.get(key)) for key in ("ready_seconds", "tokens_per_second")},
+        }
+
+
+def _number(value: object) -> float | None:
+    """The unit wrote it, and an engine may be anything."""
+    return value if isinstance(value, (int, float)) and 0 <= value < 2**62 else None

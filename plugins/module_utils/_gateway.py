@@ -1,0 +1,141 @@
+"""Puts the gateway's files in place once nginx has accepted them, and has it take them up without a break."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pwd
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from . import _systemd
+from ._apt import INSTALL_SCRIPT, play_proxies
+from ._files import read_text, write_whole
+from ._logs import causal_line, journal
+from ._paths import ACCOUNT_COMMENT, GATEWAY_FOLDER, GATEWAY_RUN, GATEWAY_UNIT, UNIT_HEADER, UNITS
+
+_NGINX, _MODULE = "/usr/sbin/nginx", "/usr/lib/nginx/modules/ngx_http_js_module.so"
+
+
+class GatewayError(Exception):
+    pass
+
+
+def _run(*argv: str, doing: str) -> None:
+    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, stdin=subprocess.DEVNULL, text=True)
+    if done.returncode:
+        lines = done.stdout.splitlines()
+        raise GatewayError(f"Cannot {doing}: {next((x for x in lines if '[emerg]' in x), None) or causal_line(lines)}")
+
+
+class Gateway:
+    def __init__(self, files: dict[str, str], secrets: dict[str, str], unit: str, account: str) -> None:
+        self._files, self._unit, self._account = {**files, **secrets}, unit, account
+        self._folder, self._unit_file = Path(GATEWAY_FOLDER), Path(UNITS, GATEWAY_UNIT)
+        self._stamp = Path(GATEWAY_RUN, "loaded")  # so that a run that was cut short is finished by the next
+        self._digest = hashlib.sha256(repr([sorted(self._files.items()), unit]).encode()).hexdigest()
+        self.before = read_text(self._folder / "nginx.conf")
+
+    def is_current(self) -> bool:
+        if not read_text(self._unit_file).startswith(UNIT_HEADER) and os.path.lexists(self._unit_file):
+            raise GatewayError(f"{self._unit_file} is masked, or someone else's. Move it away, and it will be ours.")
+        same = all(read_text(self._folder / name) == text for name, text in self._files.items())
+        enabled = Path(UNITS, "multi-user.target.wants", GATEWAY_UNIT).is_symlink()
+        if not (
+            same and enabled and read_text(self._unit_file) == self._unit and self._shown("ActiveState") == "active"
+        ):
+            return False
+        # One that systemd started after the files were written has read them.
+        return read_text(self._stamp) in ("", self._digest)
+
+    def _shown(self, name: str) -> str:
+        return _systemd.show([GATEWAY_UNIT], name)[GATEWAY_UNIT][name]
+
+    def converge(self) -> None:
+        self._install()
+        self._try_out()
+        running = self._shown("ActiveState") == "active"
+        if running:
+            self._stamp.write_text("outdated")
+        earlier = {name: read_text(self._folder / name) for name in self._files}
+        for name, text in self._files.items():
+            write_whole(self._folder / name, text, 0o600)
+        new_unit = read_text(self._unit_file) != self._unit or self._shown("NeedDaemonReload") == "yes"
+        if new_unit:
+            write_whole(self._unit_file, self._unit)
+            _run("systemctl", "daemon-reload", doing="reload systemd")
+        _run("systemctl", "enable", "--no-reload", GATEWAY_UNIT, doing="enable the gateway")
+        # A reload cannot move a port from one address to another.
+        listens = [
+            [line for line in text.splitlines() if " listen " in line and "unix:" not in line]
+            for text in (self.before, self._files["nginx.conf"])
+        ]
+        if running and not new_unit and listens[0] == listens[1]:
+            self._reload()
+        elif subprocess.call(["systemctl", "restart", GATEWAY_UNIT], stderr=subprocess.DEVNULL):
+            complaint = self._last_complaint()  # a port that is taken, say, which no trial shows
+            if running:
+                for name, text in earlier.items():
+                    write_whole(self._folder / name, text, 0o600)
+                subprocess.call(["systemctl", "restart", GATEWAY_UNIT], stderr=subprocess.DEVNULL)
+            raise GatewayError(f"The gateway does not start{', and has its old settings again' * running}: {complaint}")
+        self._stamp.write_text(self._digest)
+
+    def _install(self) -> None:
+        if not os.path.exists(_MODULE):
+            ours_alone = not os.path.exists(_NGINX)
+            script, packages = INSTALL_SCRIPT, [*["nginx"] * ours_alone, "libnginx-mod-http-js"]
+            if ours_alone:  # or the package would put its own site on port 80
+                guard = "systemctl unmask --runtime nginx; systemctl disable nginx"
+                script = f"systemctl mask --runtime nginx; trap '{guard}' EXIT; {script}"
+            job = [
+                "systemd-run",
+                "--quiet",
+                "--wait",
+                "--pipe",
+                "--collect",
+                "--property=EnvironmentFile=-/etc/environment",
+            ]
+            job += [f"--setenv={name}={value}" for name, value in play_proxies().items()]
+            _run(
+                *job,
+                "sh",
+                "-c",
+                script,
+                "sh",
+                *packages,
+                doing="install nginx and libnginx-mod-http-js (Debian 12 and Ubuntu 24.04 have them)",
+            )
+        try:
+            pwd.getpwnam(self._account)
+        except KeyError:
+            options = ["--system", "--user-group", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
+            _run("useradd", *options, f"--comment={ACCOUNT_COMMENT}", self._account, doing="add the gateway's account")
+        self._folder.parent.mkdir(exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+
+    def _try_out(self) -> None:
+        with tempfile.TemporaryDirectory(dir="/run", prefix="gpulab-") as scratch:
+            for name, text in self._files.items():
+                Path(scratch, name).write_text(text.replace(GATEWAY_RUN, scratch), encoding="utf-8")
+            argv = [_NGINX, "-t", "-q", "-e", "stderr", "-p", f"{scratch}/", "-c", f"{scratch}/nginx.conf"]
+            _run(*argv, doing="use the gateway's new settings, so it keeps its old ones")
+
+    def _reload(self) -> None:
+        """nginx only logs a reload that fails. One that works ends with new workers."""
+        master = self._shown("MainPID")
+        children = Path(f"/proc/{master}/task/{master}/children")
+        workers = set(read_text(children).split())
+        _run("systemctl", "reload", GATEWAY_UNIT, doing="reload the gateway")
+        deadline = time.monotonic() + 20
+        while set(read_text(children).split()) <= workers:
+            if time.monotonic() > deadline:
+                raise GatewayError(f"The gateway keeps its old settings: {self._last_complaint()}")
+            time.sleep(0.05)
+        time.sleep(0.2)  # for the old workers to stop accepting
+
+    def _last_complaint(self) -> str:
+        lines = [line for line in journal(f"--unit={GATEWAY_UNIT}") if "[emerg]" in line and "still could" not in line]
+        return lines[-1] if lines else f"see `journalctl -u {GATEWAY_UNIT}`"

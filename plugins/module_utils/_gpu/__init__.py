@@ -1,0 +1,1 @@
+"""What NVML, /proc and /sys say about the cards and the driver."""

@@ -1,0 +1,93 @@
+"""Long jobs as transient systemd units: they outlive the connection, and a second run finds them by name."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from . import _systemd
+from ._files import finished_work, read_text
+from ._logs import causal_line
+from ._paths import JOBS, PYTHON, is_hidden
+from ._quoting import bind_word
+from ._runtime.job import STEP_PREFIX
+
+_SYSTEM_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+_FULL = 2**22
+
+
+class Job:
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self._spec = spec
+        self._unit = f"gpulab-job-{spec['id']}.service"
+        self._folder = Path(JOBS, spec["id"])
+        self._log = self._folder / "log"
+
+    def running(self) -> bool:
+        return _systemd.show([self._unit], "ActiveState")[self._unit]["ActiveState"] not in ("inactive", "failed")
+
+    def finished(self) -> bool:
+        return finished_work(Path(self._spec["folder"])) is not None
+
+    def is_due(self) -> bool:
+        """Another run may have done it meanwhile. A job that resumes may run again: it mends what is damaged."""
+        return not self.running() and (self._spec["resumes"] or not self.finished())
+
+    def start(self, secret_environment: dict[str, str]) -> None:
+        spec = self._spec
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir()
+        for name, text in {**spec["inputs"], "job.json": json.dumps(spec)}.items():
+            (self._folder / name).write_text(text, encoding="utf-8")
+        self._log.touch(0o600)  # a mirror's address may hold a password
+        with tempfile.NamedTemporaryFile("w", dir="/run", prefix="gpulab-job-") as secrets:
+            for name, value in secret_environment.items():
+                secrets.write(f"{name}={json.dumps(value, ensure_ascii=False)}\n")
+            secrets.flush()
+            # With Type=exec this returns only once systemd has read the file.
+            properties = ["Type=exec", *self._properties(), f"EnvironmentFile={secrets.name}"]
+            argv = ["systemd-run", "--quiet", "--collect", f"--unit={self._unit}", f"--description={spec['title']}"]
+            argv += [f"--property={setting}" for setting in properties]
+            argv += [PYTHON, "-I", spec["runtime"], "job", str(self._folder)]
+            subprocess.run(argv, check=True, capture_output=True, text=True)
+
+    def _properties(self) -> list[str]:
+        spec = self._spec
+        properties = [
+            f"StandardOutput=append:{self._log}",
+            "Nice=10",  # running models keep serving
+            "PrivateTmp=yes",
+            "ProtectHome=tmpfs",
+            "NoNewPrivileges=yes",
+            "Environment=HOME=/tmp LANG=C.UTF-8",
+            *(f"Environment={name}={_SYSTEM_CERTIFICATES}" for name in ("SSL_CERT_FILE", "PIP_CERT", "GIT_SSL_CAINFO")),
+            "EnvironmentFile=-/etc/environment",  # proxies
+        ]
+        properties += [f"BindReadOnlyPaths={bind_word(path)}" for path in spec["reads"] if is_hidden(path)]
+        properties += [f"BindPaths={bind_word(spec['writes'])}"] if is_hidden(spec["writes"]) else []
+        return properties + ([f"User={spec['user']}"] if spec["user"] else [])
+
+    def watch(self, seconds: float, *, tidy: bool = True) -> dict[str, Any]:
+        """Wait that long at most for the job's end, and say how it stands."""
+        deadline = time.monotonic() + seconds
+        while (running := self.running()) and time.monotonic() < deadline:
+            time.sleep(0.25)
+        lines = read_text(self._log).replace("\r", "\n").splitlines()
+        start = max((number for number, line in enumerate(lines) if line.startswith(STEP_PREFIX)), default=None)
+        step, output = ("starting", lines) if start is None else (lines[start][len(STEP_PREFIX) :], lines[start + 1 :])
+        if running:
+            last = next((line.strip() for line in reversed(output) if line.strip()), "")
+            return {"state": "running", "progress": f"{step}: {last[:80]}" if last else step}
+        if self.finished():
+            for folder in (self._spec["parcel_folder"], self._folder) if tidy else ():
+                shutil.rmtree(folder, ignore_errors=True)
+            return {"state": "finished"}
+        cause = causal_line(output) or "it was stopped"
+        if full := [path for path in (JOBS, self._spec["writes"]) if shutil.disk_usage(path).free < _FULL]:
+            cause = f"the disk of {full[0]} is full. Make room, and run again. {cause}"
+        return {"state": "failed", "cause": f"step {step}: {cause}", "log": str(self._log)}

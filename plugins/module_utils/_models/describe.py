@@ -1,0 +1,167 @@
+"""Choose a model's files among those of a folder or repository, and say what they hold."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any
+
+from . import gguf, safetensors
+from .source import ModelError, Source
+from .tensors import add_up
+
+_INDEX = "model.safetensors.index.json"
+_SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.(gguf|safetensors)$", re.IGNORECASE)
+# Tokenizers, templates and processors; `.py` is for models that need trust-remote-code.
+_SMALL_FILE = re.compile(
+    r"[^/]+\.(json|jinja|model|tiktoken|py)|(merges|vocab)\.txt|\d+_\w+/(config\.json|model\.safetensors)"
+)
+_TRAINING_FILE = re.compile(r".*(results|trainer_state|\.bin\.index)\.json")
+
+
+def describe(source: Source, *, file: str | None = None, quantization: str | None = None) -> dict[str, Any]:
+    """`file` or `quantization` choose one GGUF. Without them, safetensors win over GGUF."""
+    has_gguf = any(_is_gguf(name) for name in source.sizes)
+    has_safetensors = any(name.endswith(".safetensors") and "/" not in name for name in source.sizes)
+    if file:
+        return _describe_gguf(source, file, projector=None)
+    if has_safetensors and not quantization and ("config.json" in source.sizes or not has_gguf):
+        return _describe_safetensors(source)
+    if has_gguf:
+        return _describe_gguf(source, _choose_gguf(source, quantization), _choose_projector(source))
+    if quantization:
+        raise ModelError(f"{source.location} has no GGUF file. Take `:{quantization}` off, or name a GGUF repository.")
+    pickles = " PyTorch .bin files are not served: convert them." if any(".bin" in n for n in source.sizes) else ""
+    raise ModelError(f"{source.location} holds no safetensors or GGUF file.{pickles} Name the model's own folder.")
+
+
+def _is_gguf(name: str) -> bool:
+    return name.lower().endswith(".gguf")
+
+
+def _is_projector(name: str) -> bool:
+    return _is_gguf(name) and "mmproj" in posixpath.basename(name).lower()
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def _require(source: Source, shards: list[str]) -> list[str]:
+    if missing := [name for name in shards if name not in source.sizes]:
+        raise ModelError(
+            f"{source.location} lacks {len(missing)} of {len(shards)} shards: {_listed(missing)}. Finish the download."
+        )
+    return shards
+
+
+def _split_set(name: str) -> list[str]:
+    match = _SHARD.match(name)
+    if not match or not int(match[3]):
+        return [name]
+    return [f"{match[1]}-{number:05}-of-{match[3]}.{match[4]}" for number in range(1, int(match[3]) + 1)]
+
+
+def _choose_gguf(source: Source, quantization: str | None) -> str:
+    models = sorted({_split_set(name)[0] for name in source.sizes if _is_gguf(name) and not _is_projector(name)})
+    matches = models
+    if quantization:
+        # `Q4_K` is not `Q4_K_M`, and `F16` is not `BF16`.
+        tag = re.compile(rf"(?:^|[-._/]){re.escape(quantization)}(?:[-./]|$)", re.IGNORECASE)
+        matches = [name for name in models if tag.search(name)]
+        matches = [name for name in matches if f"ud-{quantization.lower()}" not in name.lower()] or matches
+    if len(matches) != 1:
+        count = f"{len(matches) or 'no'} GGUF models" + (f" that match {quantization}" if quantization else "")
+        raise ModelError(
+            f"{source.location} has {count}. Name one, as a path or as org/repo:Q4_K_M, "
+            f"of: {_listed(matches or models) or '(none)'}."
+        )
+    return matches[0]
+
+
+def _choose_projector(source: Source) -> str | None:
+    projectors = sorted(filter(_is_projector, source.sizes))
+    return min(projectors, key=lambda name: not re.search(r"(?<!b)f16", name.lower()), default=None)
+
+
+def _describe_gguf(source: Source, name: str, projector: str | None) -> dict[str, Any]:
+    shards = _require(source, _split_set(name))
+    headers = [gguf.read_header(source, shard) for shard in shards]
+    metadata = headers[0].metadata
+    declared = metadata.get("split.count")
+    if isinstance(declared, int) and declared > len(shards):
+        raise ModelError(
+            f"{source.where(name)} is one of {declared} shards. Name them as in NAME-00001-of-{declared:05}.gguf."
+        )
+    tensors = [tensor for header in headers for tensor in header.tensors]
+    if projector:
+        tensors += [tensor._replace(name="v.") for tensor in gguf.read_header(source, projector).tensors]
+    prefix = f"{metadata.get('general.architecture')}."
+    config = {key[len(prefix) :]: value for key, value in metadata.items() if key.startswith(prefix)}
+    config.setdefault("vocab_size", metadata.get("tokenizer.ggml.tokens"))
+    return {
+        "format": "gguf",
+        "entry": shards[0],
+        "projector": projector,
+        "files": {name: source.sizes[name] for name in [*shards, *filter(None, [projector])]},
+        "config": {**config, "architecture": metadata.get("general.architecture")},
+        "parts": add_up(tensors),
+        "chat_template": "tokenizer.chat_template" in metadata,
+        "pooling": bool(config.get("pooling_type")) or config.get("attention.causal") is False,
+        "sequence_limit": None,
+        "warnings": [],
+    }
+
+
+def _weight_files(source: Source) -> tuple[list[str], set[str]]:
+    """The shards that the engine loads, and the tensors that the index promises."""
+    if _INDEX in source.sizes:
+        weight_map = source.read_json(_INDEX).get("weight_map")
+        if not (isinstance(weight_map, dict) and weight_map and all(isinstance(n, str) for n in weight_map.values())):
+            raise source.damaged(_INDEX, "it has no weight_map")
+        if "model.safetensors" not in source.sizes or source.sizes.keys() & weight_map.values():
+            return _require(source, sorted(set(weight_map.values()))), set(weight_map)
+    names = sorted(name for name in source.sizes if name.endswith(".safetensors") and "/" not in name)
+    if "model.safetensors" in names:
+        return ["model.safetensors"], set()
+    # Mistral's repositories hold a second copy under this name.
+    names = [name for name in names if not name.startswith("consolidated")] or names
+    return _require(source, sorted({*names, *_split_set(names[0])})), set()
+
+
+def _sequence_limit(source: Source) -> int | None:
+    """An embedding model's own limit, which vLLM holds to."""
+    name = "sentence_bert_config.json"
+    limit = source.read_json(name).get("max_seq_length") if name in source.sizes else None
+    return limit if type(limit) is int and limit > 0 else None
+
+
+def _describe_safetensors(source: Source) -> dict[str, Any]:
+    if "config.json" not in source.sizes:
+        adapter = " It is a LoRA adapter: name its base model." if "adapter_config.json" in source.sizes else ""
+        raise ModelError(f"{source.location} has no config.json.{adapter or ' Download the whole model.'}")
+    config = source.read_json("config.json")
+    shards, promised = _weight_files(source)
+    tensors = [tensor for shard in shards for tensor in safetensors.read_tensors(source, shard)]
+    missing = sorted(promised - {tensor.name for tensor in tensors})
+    small = [name for name in source.sizes if _SMALL_FILE.fullmatch(name) and not _TRAINING_FILE.fullmatch(name)]
+    if "hf_quant_config.json" in source.sizes and "quantization_config" not in config:
+        config["quantization_config"] = {"quant_method": "modelopt", **source.read_json("hf_quant_config.json")}
+    return {
+        "format": "safetensors",
+        "entry": None,
+        "projector": None,
+        "files": {name: source.sizes[name] for name in sorted({*shards, *small})},
+        "config": config,
+        "parts": add_up(tensors),
+        "chat_template": bool(source.sizes.keys() & {"chat_template.jinja", "chat_template.json", "tekken.json"})
+        or (
+            "tokenizer_config.json" in source.sizes
+            and bool(source.read_json("tokenizer_config.json").get("chat_template"))
+        ),
+        "pooling": "modules.json" in source.sizes,
+        "sequence_limit": _sequence_limit(source),
+        "warnings": [f"{source.where(_INDEX)} lists tensors that no shard holds: {_listed(missing)}."]
+        if missing
+        else [],
+    }

@@ -1,0 +1,84 @@
+"""Takes the collection off a host. In a folder that the user named, only what has a name of ours is touched."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import pwd
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Iterator
+
+from . import _paths
+from ._files import read_text
+from ._survey import deployed
+
+_HASH = "[0-9a-f]" * 12
+_IN_PREFIX = (
+    *(f"{folder}/*-{_HASH}" for folder in ("installs", "builds")),
+    *(f"runtime/{name}" for name in (_HASH, "current")),
+    *(f"cache/{name}" for name in ("uv", "conda", "ccache")),
+)
+_BY_MODEL = (_paths.RECORDS, "/var/cache/gpulab")  # either may be the user's place for weights too
+_ELSEWHERE = (
+    *(_paths.STATE_FILE, _paths.KNOWN_CARDS, _paths.JOBS, _paths.KEYS, _paths.CARD_LINKS),
+    *("/run/gpulab", _paths.GATEWAY_FOLDER),
+)
+
+
+class Removal:
+    def __init__(
+        self, prefix: str, weights_dir: str, metrics_dir: str | None, accounts: list[str], *, with_weights: bool
+    ) -> None:
+        self._systemd_runs = os.path.isdir("/run/systemd/system")
+        found = deployed.units(systemd_runs=self._systemd_runs)
+        self.units = [name for name, unit in found.items() if unit["ours"]]
+        self.accounts = [name for name in accounts if _made_by_us(name)]
+        self._kept = [] if with_weights else [Path(weights_dir, name) for name in ("hub", "converted")]
+        in_store = [f"parcels-{_HASH}", *(["hub/*--*/" + "[0-9a-f]" * 40, f"converted/*-{_HASH}"] * with_weights)]
+        self.paths = [
+            *(path for unit in self.units for path in _find(_paths.UNITS, f"*.target.wants/{unit}", unit)),
+            *_find(prefix, *_IN_PREFIX),
+            *_find(weights_dir, *in_store),
+            *(path for folder in _BY_MODEL for path in _find(folder, "llm-*")),
+            *filter(os.path.lexists, _ELSEWHERE),
+            *[_paths.COMMAND] * (_paths.UNIT_HEADER in read_text(Path(_paths.COMMAND))),
+            *(_find(metrics_dir, "gpulab.prom") if metrics_dir else ()),
+        ]
+        self._folders = [  # they go if they are empty
+            *_find(prefix, "installs", "builds", "runtime", "cache"),
+            *_find(weights_dir, "hub/*--*", "hub", "converted"),
+            *_BY_MODEL,
+            *(prefix, weights_dir, "/var/lib/gpulab", "/etc/gpulab", f"{_paths.UNITS}/{_paths.TARGET}.wants"),
+        ]
+
+    def carry_out(self) -> None:
+        if self._systemd_runs:
+            subprocess.run(["systemctl", "stop", "--", "gpulab-job-*", *self.units], check=True, capture_output=True)
+        for path in self.paths:
+            shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
+        for folder in self._folders if self.paths else ():
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+        for account in self.accounts:
+            for store in filter(Path.exists, self._kept):  # or the next account with that number would own them
+                argv = ["chown", "--recursive", "--no-dereference", f"--from={account}", "root:root", f"{store}/"]
+                subprocess.run(argv, check=True, capture_output=True)
+            subprocess.run(["userdel", account], check=True, capture_output=True)
+        if self.units and self._systemd_runs:
+            subprocess.run(["systemctl", "daemon-reload"], check=True, capture_output=True)
+            subprocess.run(["systemctl", "reset-failed", "--", *self.units], capture_output=True)
+
+
+def _find(folder: str, *patterns: str) -> Iterator[str]:
+    for pattern in patterns:
+        yield from sorted(glob.glob(f"{glob.escape(folder)}/{pattern}"))
+
+
+def _made_by_us(account: str) -> bool:
+    try:
+        return pwd.getpwnam(account).pw_gecos == _paths.ACCOUNT_COMMENT
+    except KeyError:
+        return False

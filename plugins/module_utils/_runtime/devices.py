@@ -1,0 +1,76 @@
+"""Runs as root before each model: a sandboxed unit cannot make device nodes, and its filter skips missing ones."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+import re
+import shutil
+import stat
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .._files import read_json, read_text, write_whole
+from .._gpu import kernel, nvml
+from .._paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, KNOWN_CARDS
+
+
+def prepare(user: str) -> int:
+    try:
+        with nvml.session(nvml.load_bindings()) as session:
+            cards = [card for card in session.cards() if card["uuid"] and card["minor"] is not None]
+    except nvml.Unavailable as failure:
+        print(f"The NVIDIA driver does not answer: {failure}")
+        return 1
+    _make_nodes([card["minor"] for card in cards])
+    _link({card["uuid"]: f"../nvidia{card['minor']}" for card in cards})
+    Path(CARD_LOCKS).mkdir(parents=True, exist_ok=True)
+    for card in cards:
+        lock = Path(CARD_LOCKS, card["uuid"])
+        lock.touch(0o640)  # anyone who could open it could hold it
+        os.chown(lock, 0, pwd.getpwnam(user).pw_gid)
+    with contextlib.suppress(OSError):  # only for messages, so a full disk stops no model
+        _note_for_units(cards)
+    return 0
+
+
+def _note_for_units(cards: list[dict[str, Any]]) -> None:
+    """What a sandboxed unit cannot find out: who holds its card, and where a card was that is gone."""
+    holders = {}
+    for pid in {process["pid"] for card in cards for process in card["processes"]}:
+        found = kernel.describe_process(Path("/"), pid)
+        home = f"container {found['container']}" if found["container"] else found["unit"]
+        holders[pid] = f"{found['name'] or 'a process'} ({', '.join(filter(None, [f'pid {pid}', home]))})"
+    write_whole(Path(CARD_HOLDERS), json.dumps(holders))
+    known = read_json(Path(KNOWN_CARDS)).get("cards", {})
+    now = {**known, **{card["uuid"]: {key: card[key] for key in ("name", "pci_address")} for card in cards}}
+    if now != known:
+        write_whole(Path(KNOWN_CARDS), json.dumps({"format": 1, "cards": now}, indent=1))
+
+
+def _make_nodes(minors: list[int]) -> None:
+    if helper := shutil.which("nvidia-modprobe"):
+        for arguments in [*(["-c", str(minor)] for minor in [*minors, 255]), ["-u", "-c", "0"]]:
+            subprocess.run([helper, *arguments], check=False)
+    elif not os.path.exists("/dev/nvidia-uvm") and shutil.which("modprobe"):
+        # Starting NVML as root made the cards' own nodes. UVM's major number differs from boot to boot.
+        subprocess.run(["modprobe", "nvidia-uvm"], check=False)
+        if major := re.search(r"^\s*(\d+) nvidia-uvm$", read_text(Path("/proc/devices")), re.MULTILINE):
+            for minor, node in enumerate(("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")):
+                if not os.path.exists(node):
+                    os.mknod(node, stat.S_IFCHR, os.makedev(int(major[1]), minor))
+                    os.chmod(node, 0o666)
+
+
+def _link(targets: dict[str, str]) -> None:
+    folder = Path(CARD_LINKS)
+    folder.mkdir(exist_ok=True)
+    for link in folder.iterdir():
+        if targets.get(link.name) != os.readlink(link):
+            link.unlink()
+    for uuid, target in targets.items():
+        if not (folder / uuid).is_symlink():
+            (folder / uuid).symlink_to(target)

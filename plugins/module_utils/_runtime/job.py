@@ -1,0 +1,57 @@
+"""Runs a job's steps, and marks its folder as finished only when all of them succeeded."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import pwd
+import shutil
+import subprocess
+from pathlib import Path
+
+from .._files import MARKER
+
+STEP_PREFIX = "==> "
+
+
+def run(job_folder: str) -> int:
+    job = json.loads(Path(job_folder, "job.json").read_text(encoding="utf-8"))
+    result = Path(job["folder"])
+    (result / MARKER).unlink(missing_ok=True)
+    if not job["resumes"] and result.exists():
+        shutil.rmtree(result)
+    result.mkdir(parents=True, exist_ok=True)
+    for folder in filter(None, [job["workshop"], *job["caches"]]):
+        os.makedirs(folder, exist_ok=True)
+        shutil.chown(folder, job["builder"])
+
+    for number, step in enumerate(job["steps"], 1):
+        print(f"{STEP_PREFIX}{number}/{len(job['steps'])} {step['title']}", flush=True)
+        try:
+            become = functools.partial(_become, step["user"]) if step["user"] else None
+            environment = {**os.environ, **job["env"]}
+            status = subprocess.run(step["argv"], cwd=job_folder, env=environment, preexec_fn=become).returncode
+        except OSError as error:
+            print(f"error: cannot run {step['argv'][0]}: {error.strerror}")
+            return 1
+        if status:
+            return 1
+    if missing := [name for name in job["files"] if not (result / name).exists()]:
+        print(f"error: the job did not produce {', '.join(missing)}")
+        return 1
+
+    subprocess.run(["sync", "--file-system", str(result)], check=True)  # a power cut must not leave only the marker
+    partial = result / f"{MARKER}.partial"
+    partial.write_text(json.dumps({"format": 1, "title": job["title"], "files": job["files"]}))
+    partial.rename(result / MARKER)
+    if job["workshop"]:
+        shutil.rmtree(job["workshop"])
+    return 0
+
+
+def _become(user: str) -> None:
+    account = pwd.getpwnam(user)
+    os.initgroups(user, account.pw_gid)
+    os.setgid(account.pw_gid)
+    os.setuid(account.pw_uid)

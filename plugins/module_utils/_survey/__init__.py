@@ -1,0 +1,1 @@
+"""One look at a host: all that the plan needs. It changes nothing, and needs no root."""

@@ -1,0 +1,85 @@
+"""What earlier runs left: units, keys, installs and held choices."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from .. import _systemd
+from .._files import MARKER, finished_work, read_json, read_text
+from .._paths import (
+    JOBS,
+    KEYS,
+    RECORDS,
+    START_RECORD,
+    STATE_FILE,
+    TARGET,
+    UNIT_HEADER,
+    UNITS,
+    unit_name,
+    wanted_by,
+)
+from .._runtime.status import WAITING
+
+_PROPERTIES = ("ActiveState", "SubState", "StatusText", "NeedDaemonReload", "DropInPaths", "Job")
+
+
+def units(*, systemd_runs: bool) -> dict[str, dict[str, Any]]:
+    """Every unit file with a name like ours, whoever wrote it."""
+    folder = Path(UNITS)
+    patterns = ("llm-*.service", "gpulab-*.service", "gpulab-*.socket", "gpulab-*.timer", TARGET)
+    texts = {p.name: read_text(p) for pattern in patterns for p in sorted(folder.glob(pattern)) if "@" not in p.name}
+    shown = _systemd.show(list(texts) if systemd_runs else [], *_PROPERTIES)
+    recorded = {unit_name(name) for name in read_json(Path(STATE_FILE)).get("models", ())}
+    return {
+        name: {
+            "text": text,
+            "ours": text.startswith(UNIT_HEADER) or bool(text and name in recorded),  # an edit may drop the header
+            "enabled": (folder / f"{wanted_by(name)}.wants" / name).is_symlink(),
+            "state": _state(properties),
+            "reload_pending": properties.get("NeedDaemonReload") == "yes",
+            "drop_ins": [path for path in properties.get("DropInPaths", "").split() if f"/{name}.d/" in path],
+            "p2p_off": start_record(name).get("p2p_off"),
+        }
+        for name, text in texts.items()
+        for properties in [shown.get(name, {})]
+    }
+
+
+def start_record(unit: str) -> dict[str, Any]:
+    return read_json(Path(RECORDS, unit.rpartition(".")[0], START_RECORD), limit=2**16)
+
+
+def _state(properties: dict[str, str]) -> str:
+    waits = properties.get("ActiveState") == "activating" and properties.get("StatusText", "").startswith(WAITING)
+    # Between two attempts a unit is inactive, with a job that waits for the units before it.
+    queued = properties.get("ActiveState") == "inactive" and properties.get("Job")
+    if waits or queued or properties.get("SubState", "").startswith("auto-restart"):
+        return "failed"
+    states = {"active": "running", "activating": "starting", "inactive": "stopped", None: "stopped"}
+    return states.get(properties.get("ActiveState"), "failed")
+
+
+def jobs(*, systemd_runs: bool) -> dict[str, bool]:
+    """By the folder of each job that has not been seen to finish, whether it runs."""
+    units = {str(folder): f"gpulab-job-{folder.name}.service" for folder in sorted(Path(JOBS).glob("*"))}
+    shown = _systemd.show(list(units.values()) if systemd_runs else [], "ActiveState")
+    return {folder: shown.get(unit, {}).get("ActiveState") == "active" for folder, unit in units.items()}
+
+
+def keys(wanted_digests: dict[str, str]) -> dict[str, bool] | None:
+    """For each unit with a key file, whether that is as wanted. None where only root could tell."""
+    try:
+        digests = {name: hashlib.sha256(Path(KEYS, name).read_bytes()).hexdigest() for name in os.listdir(KEYS)}
+    except FileNotFoundError:
+        return {}
+    except PermissionError:
+        return None
+    return {name: digest == wanted_digests.get(name) for name, digest in digests.items()}
+
+
+def finished_folders(*parents: Path) -> list[str]:
+    folders = (marker.parent for parent in parents for marker in parent.glob(f"*/{MARKER}"))
+    return sorted(str(folder) for folder in folders if finished_work(folder))

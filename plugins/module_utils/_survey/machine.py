@@ -1,0 +1,63 @@
+"""The operating system, memory, disks and ports."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from .. import _systemd
+from .._files import read_fields, read_text
+from .._gpu import kernel
+from .._paths import FABRIC_MANAGER, PYTHON
+
+_LISTEN = "0A"
+
+
+def describe() -> dict[str, Any]:
+    systemd = _systemd_version()
+    fabric_manager = None
+    if systemd and kernel.has_nvswitch(Path("/")):
+        fabric_manager = _systemd.show([FABRIC_MANAGER], "ActiveState")[FABRIC_MANAGER]["ActiveState"]
+    return {
+        "os": read_fields(Path("/etc/os-release"), "=").get("PRETTY_NAME", platform.system()).strip('"'),
+        "architecture": platform.machine(),
+        "glibc": platform.libc_ver()[1] or None,
+        "systemd": systemd,
+        "apt": bool(shutil.which("apt-get")),
+        "python": os.path.basename(os.path.realpath(PYTHON)) if os.path.exists(PYTHON) else None,
+        "root": os.geteuid() == 0,
+        "ram": int(read_fields(Path("/proc/meminfo"), ":").get("MemTotal", "0").split()[0]) * 1024,
+        "cpu_features": read_fields(Path("/proc/cpuinfo"), ":").get("flags", "").split(),
+        "fabric_manager": fabric_manager,
+    }
+
+
+def _systemd_version() -> int | None:
+    if not os.path.isdir("/run/systemd/system") or not shutil.which("systemctl"):
+        return None
+    match = re.search(r"\d+", subprocess.run(["systemctl", "--version"], capture_output=True, text=True).stdout)
+    return int(match[0]) if match else None
+
+
+def missing_packages() -> list[str]:
+    """Those that the first install needs; all else comes with our own toolchain."""
+    missing = [] if os.path.exists("/etc/ssl/certs/ca-certificates.crt") else ["ca-certificates"]
+    if os.path.exists(PYTHON) and subprocess.run([PYTHON, "-c", "import ensurepip"], capture_output=True).returncode:
+        missing.append("python3-venv")
+    return missing
+
+
+def disk(path: str) -> dict[str, Any]:
+    """Of the file system that holds the path, or would."""
+    existing = next(part for part in [Path(path), *Path(path).parents] if os.path.exists(part))
+    return {"device": existing.stat().st_dev, "free": shutil.disk_usage(existing).free}
+
+
+def listening_ports() -> list[int]:
+    rows = [line.split() for table in ("tcp", "tcp6") for line in read_text(Path("/proc/net", table)).splitlines()[1:]]
+    return sorted({int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTEN})

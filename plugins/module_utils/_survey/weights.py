@@ -1,0 +1,71 @@
+"""The weights that are on the host: at the user's paths, and in our store."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from .._files import MARKER, finished_work
+from .._models.describe import describe
+from .._models.local import describe_path, folder_source
+from .._models.source import ModelError
+from .access import Account, binds_for, obstacle
+
+_LOADED = re.compile(r"\.(safetensors|model|jinja)$|(^|/)(config|generation_config|tokenizer\w*|chat_template)\.json$")
+
+
+def at_path(path: str, account: Account | None) -> dict[str, Any]:
+    try:
+        model = describe_path(path)
+        folder, whole_folder = Path(model["folder"]), model["format"] == "safetensors"
+        # Not the notes and results that people keep beside a model.
+        loaded = {name: size for name, size in model["files"].items() if not whole_folder or _LOADED.search(name)}
+        if account and (reason := obstacle(account, folder, loaded, whole_folder=whole_folder)):
+            return {"error": reason}
+        stamps = [(name, size, (folder / name).stat().st_mtime_ns) for name, size in sorted(loaded.items())]
+        return {
+            **model,
+            "binds": binds_for(folder, model["files"], whole_folder=whole_folder),
+            "identity": hashlib.sha256(repr(stamps).encode()).hexdigest(),
+        }
+    except ModelError as error:
+        return {"error": str(error)}
+    except PermissionError as error:
+        return {"error": f"{error.filename} cannot be read by the user of this run. Add --become, or open it up."}
+    except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links
+        return {"error": f"{path} cannot be read: {error}. Check the path and its disk."}
+
+
+def named_sizes(paths: list[str]) -> dict[str, int]:
+    """Of the paths that exist, the bytes of the weights there, such as a draft model's."""
+    sizes = {}
+    for path in filter(os.path.exists, paths):
+        files = glob.glob(f"{glob.escape(path)}/*.safetensors") if os.path.isdir(path) else [path]
+        sizes[path] = sum(map(os.path.getsize, filter(os.path.isfile, files)))
+    return sizes
+
+
+def in_store(folder: Path, quantization: str | None) -> dict[str, dict[str, Any]]:
+    """By commit, the finished downloads of one repository. Damaged ones are left out, and so fetched again."""
+    found = {}
+    for marker in folder.glob(f"*/{MARKER}"):
+        if record := finished_work(marker.parent):
+            try:
+                model = describe(folder_source(marker.parent, record["files"]), quantization=quantization)
+            except (ModelError, OSError):
+                continue
+            found[marker.parent.name] = {**model, "folder": str(marker.parent)}
+    return found
+
+
+def unfinished_bytes(folder: Path) -> dict[str, int]:
+    """By commit, what an interrupted download has already fetched."""
+    return {
+        commit.name: sum(path.stat().st_size for path in commit.rglob("*") if path.is_file())
+        for commit in folder.glob("*")
+        if not finished_work(commit)
+    }

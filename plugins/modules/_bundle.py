@@ -1,0 +1,15 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+DOCUMENTATION = r"""
+module: _bundle
+short_description: Internal. Collect downloads into the bundle
+description: Not for use outside this collection. It runs on the controller.
+author: The gpulab.llm maintainers
+options:
+  downloads:
+    description: As a host's plan lists them. Without it, those of the saved plans.
+    type: list
+    elements: dict
+"""

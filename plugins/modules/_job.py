@@ -1,0 +1,62 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _job
+short_description: Internal. Start a long job, or see how it stands
+description: Not for use outside this collection.
+author: The gpulab.llm maintainers
+options:
+  job:
+    description: The job, as the plan lists it.
+    type: dict
+    required: true
+  start:
+    description: Whether to start it, unless it runs or has finished.
+    type: bool
+    default: false
+  secrets:
+    description: Environment for the job that no log may show, as JSON.
+    type: str
+    default: "{}"
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._apt import play_proxies
+from ..module_utils._files import alone_in
+from ..module_utils._jobs import Job
+from ..module_utils._paths import JOBS
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            "job": {"type": "dict", "required": True},
+            "start": {"type": "bool", "default": False},
+            "secrets": {"type": "str", "default": "{}", "no_log": True},
+        }
+    )
+    os.umask(0o022)
+    job = Job(module.params["job"])
+    try:
+        with alone_in(Path(JOBS)):
+            if module.params["start"] and job.is_due():
+                job.start({**play_proxies(), **json.loads(module.params["secrets"])})
+    except subprocess.CalledProcessError as error:
+        module.fail_json(f"systemd did not start the job: {error.stderr.strip()}")
+    except OSError as error:
+        module.fail_json(f"Cannot write to {JOBS}: {error.strerror}. Mend that, and run again.")
+    module.exit_json(changed=True, job=job.watch(seconds=1 if module.params["start"] else 8))
+
+
+if __name__ == "__main__":
+    main()

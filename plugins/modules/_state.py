@@ -1,0 +1,54 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _state
+short_description: Internal. Write the state file, unless another run has changed it
+description: Not for use outside this collection.
+author: The gpulab.llm maintainers
+options:
+  text:
+    description: The new state.
+    type: str
+    required: true
+  expected:
+    description: The SHA-256 of each text that may be there now.
+    type: list
+    elements: str
+    required: true
+"""
+
+import hashlib
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._files import alone_in, read_text, write_whole
+from ..module_utils._paths import STATE_FILE
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {"text": {"type": "str", "required": True}, "expected": {"type": "list", "elements": "str", "required": True}},
+        supports_check_mode=True,
+    )
+    path, text = Path(STATE_FILE), module.params["text"]
+    if module.check_mode:
+        module.exit_json(changed=read_text(path) != text)
+    try:
+        with alone_in(path.parent):
+            found = read_text(path)
+            if hashlib.sha256(found.encode()).hexdigest() not in module.params["expected"]:
+                module.fail_json("Another run has changed this host meanwhile, so this one stops here. Run it again.")
+            if found != text:
+                write_whole(path, text)
+    except OSError as error:
+        module.fail_json(f"Cannot write {path}: {error.strerror}. Mend that, and run again.")
+    module.exit_json(changed=found != text)
+
+
+if __name__ == "__main__":
+    main()
