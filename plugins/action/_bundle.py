@@ -1,0 +1,80 @@
+"""Adds to the bundle what one host's plan, or the saved plans, would download."""
+
+from __future__ import annotations
+
+import json
+import tarfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+
+from ..module_utils._fetching import without_login
+from ..plugin_utils._actions import Action, Result
+from ..plugin_utils._changes.downloads import Download
+from ..plugin_utils._problems import BadInput, Refusal, gib
+from ..plugin_utils._sharing.bundle import INDEX, Bundle
+from ..plugin_utils._sharing.collecting import Collector
+from ..plugin_utils._sharing.locking import our_turn
+from ..plugin_utils._variables import read_settings
+from ..plugin_utils._wishes.settings import Settings
+
+_SETTINGS = ("hf_token", "mirrors", "bundle", "bundle_weights", "bundle_plans")
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def act(self, downloads: list[dict[str, Any]] | None = None) -> Result:
+        try:
+            settings = read_settings(self._templar, self.variables, *_SETTINGS)
+            if not settings.bundle:
+                raise BadInput("`llm_bundle` is not set. Name a folder for the bundle, as in `-e llm_bundle=bundle`.")
+            wanted = self._saved(settings) if downloads is None else [Download(**entry) for entry in downloads]
+            if not settings.bundle_weights and any(download.kind == "weights" for download in wanted):
+                self.say("Weights from the hub are left out. `llm_bundle_weights: true` takes them in.")
+                wanted = [download for download in wanted if download.kind != "weights"]
+            if self._task.check_mode:
+                return {"changed": bool(wanted)}
+            return {"changed": self._collect(wanted, Path(settings.bundle).expanduser().absolute(), settings)}
+        except Refusal as refusal:
+            raise AnsibleActionFail(f"{self.host}: {refusal.message}") from None
+
+    def _collect(self, wanted: list[Download], folder: Path, settings: Settings) -> bool:
+        changed, doing = False, f"write to {folder}"
+        try:
+            with our_turn(folder):
+                bundle = Bundle.open(str(folder)) if (folder / INDEX).exists() else Bundle(folder, [])
+                bundle.save()
+                collector = Collector(bundle, settings, self.say)
+                for download in wanted:
+                    doing = f"collect {download.title}"
+                    changed |= collector.collect(download)
+                self.say(f"The bundle {folder} holds {gib(bundle.size())}.")
+        except (OSError, tarfile.TarError, zipfile.BadZipFile) as failure:
+            cause = without_login(str(failure)).rstrip(".")
+            raise Refusal("host", f"Cannot {doing}: {cause}. What is collected stays for the next run.") from None
+        return changed
+
+    def _saved(self, settings: Settings) -> list[Download]:
+        places = [Path(place).expanduser() for place in settings.bundle_plans]
+        paths = [path for place in places for path in (sorted(place.glob("*.json")) if place.is_dir() else [place])]
+        if not paths:
+            raise BadInput(
+                "`llm_bundle_plans` leads to no plan. Name the files that `llm_plan_dir` got, or that folder."
+            )
+        downloads: list[Download] = []
+        for path in paths:
+            try:
+                plan = json.loads(path.read_bytes())
+                entries = [Download(**entry) for entry in plan["downloads"]]
+                downloads += {download.key: download for download in entries}.values()
+                left_out = {p["model"] for p in plan["problems"] if p["severity"] == "error"} - {None}
+                left_out -= {model["name"] for model in plan["models"]}
+            except (OSError, ValueError, KeyError, TypeError) as failure:
+                cause = failure.strerror if isinstance(failure, OSError) else "it is not a plan of ours"
+                raise BadInput(f"{path} cannot be read: {cause}. Correct `llm_bundle_plans`.") from None
+            for name in sorted(left_out):
+                self.say(f"Warning: {path} refuses model {name}, so nothing is collected for it.")
+        return downloads

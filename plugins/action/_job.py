@@ -1,0 +1,115 @@
+"""Runs long jobs on the host, one after another, and shows their progress."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import posixpath
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ..module_utils._paths import SHARED_BUILD, TRAY, name_in_tray
+from ..plugin_utils._actions import Action, Result, TaskFailed
+from ..plugin_utils._problems import GIB
+from ..plugin_utils._sharing.build_cache import default_folder, find_build, keep_build
+from ..plugin_utils._sharing.locking import our_turn
+from ..plugin_utils._variables import read_settings
+
+Spec = dict[str, Any]
+_MIRROR_VARIABLES = {
+    "python": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"),
+    "conda": ("GPULAB_CONDA_MIRROR",),
+    "hub": ("HF_ENDPOINT",),
+    "github": ("GPULAB_GITHUB_MIRROR",),
+}
+
+
+class ActionModule(Action):
+    def act(self, jobs: list[Spec]) -> Result:
+        self._settings = read_settings(self._templar, self.variables, "hf_token", "mirrors", "build_cache", "bundle")
+        for job in [] if self._task.check_mode else jobs:
+            self.say(job["title"])
+            if job["sharing"] and self._settings.build_cache is not False:
+                self._build_once(job)
+            else:
+                self._run(job)
+        return {"changed": bool(jobs)}
+
+    def _run(self, job: Spec) -> None:
+        self._deliver(job)
+        job = {**job, "parcels": None, "sharing": None}
+        seen = self.patient_module("_job", job=job, start=True, secrets=json.dumps(self._secrets(job)))["job"]
+        while seen["state"] == "running":
+            self.say(f"{job['title']}: {seen['progress']}")
+            seen = self.patient_module("_job", job=job)["job"]
+        if seen["state"] == "failed":
+            raise self.failure(f"{job['title']} failed at {seen['cause']}\nIts log is {seen['log']} there.")
+
+    def _secrets(self, job: Spec) -> dict[str, str]:
+        mirrors, token = {} if self._settings.bundle else self._settings.mirrors, self._settings.hf_token
+        found = {name: url for kind, url in mirrors.items() for name in _MIRROR_VARIABLES.get(kind, ())}
+        return {**found, "HF_TOKEN": token} if token and "request.json" in job["inputs"] else found
+
+    def _build_once(self, job: Spec) -> None:
+        """The first host to get here builds, and those that need the same wait for it. The cache never fails a run."""
+        chosen, glibc = self._settings.build_cache, job["sharing"]["glibc"]
+        cache = Path(chosen).expanduser() if isinstance(chosen, str) else default_folder()
+        folder = cache / posixpath.basename(job["folder"])
+        with contextlib.ExitStack() as turn:
+            try:
+                turn.enter_context(our_turn(folder, partial(self.say, "Waiting for a host that builds the same")))
+                built = find_build(folder, glibc, self.say)
+            except OSError as failure:
+                self.say(f"Builds are not shared, as {cache} cannot be used: {failure.strerror}.")
+                self._run(job)
+                return
+            if not built:
+                self._run(job)
+                self._keep(job, folder)
+                return
+        self.say(f"Taking it from {folder}")
+        try:
+            self._run({**job, "steps": job["sharing"]["steps"], "parcels": [asdict(built)]})
+        except TaskFailed as failure:
+            self.say(f"That build does not work here, so this host makes its own. {failure.result['msg']}")
+            self._run(job)
+
+    def _keep(self, job: Spec, folder: Path) -> None:
+        def fetch_to(path: Path) -> None:
+            self._connection.fetch_file(f"{job['parcel_folder']}/{TRAY}/{SHARED_BUILD}", str(path))
+
+        try:
+            packed = self.module("_parcels", folder=job["parcel_folder"], login=self._login, pack=job["folder"])
+            keep_build(folder, job["sharing"]["glibc"], packed["sha256"], fetch_to)
+        except (OSError, AnsibleError, TaskFailed) as failure:
+            self.say(f"The build is not kept in {folder}: {failure}")
+        self.patient_module("_parcels", folder=job["parcel_folder"])
+
+    def _deliver(self, job: Spec) -> None:
+        folder, parcels = job["parcel_folder"], {parcel["name"]: parcel for parcel in job["parcels"]}
+
+        def lacking(names: list[str]) -> list[str]:
+            asked = {"expect": {name: parcels[name]["sha256"] for name in names}, "owner": job["user"] or "root"}
+            return (
+                self.patient_module("_parcels", folder=folder, login=self._login, **asked)["lacking"] if names else []
+            )
+
+        names = lacking(list(parcels))
+        left = sum(parcels[name]["size"] for name in names)
+        for name in names:
+            self.say(f"{job['title']}: sending, {left / GIB:.1f} GiB to go")
+            self.patiently(
+                partial(self._transfer_file, parcels[name]["source"], f"{folder}/{TRAY}/{name_in_tray(name)}")
+            )
+            left -= parcels[name]["size"]
+        if damaged := lacking(names):
+            raise self.failure(f"{damaged[0]} was damaged on its way to the host. Check the disk there, and run again.")
+
+    @cached_property
+    def _login(self) -> int:
+        answer = self._low_level_execute_command("id -u", sudoable=False)  # type: ignore[no-untyped-call]
+        return int(answer["stdout"].split()[-1])

@@ -1,0 +1,77 @@
+"""What our action plugins share."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ._packages import MissingPackage
+from ._problems import BadInput
+
+Result = dict[str, Any]
+T = TypeVar("T")
+_RECONNECT_SECONDS = 600
+
+
+class TaskFailed(Exception):
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.get("msg"))
+        self.result = result
+
+
+class Action(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        gc.freeze()  # this is a fork of Ansible, whose heap the collector would otherwise walk and copy
+        self.variables = task_vars or {}
+        self.host: str = self.variables["inventory_hostname"]
+        self._said = ""
+        try:
+            return self.act(**self._task.args)
+        except TaskFailed as failure:
+            return failure.result
+        except BadInput as mistake:
+            raise AnsibleActionFail(mistake.message) from None
+        except MissingPackage as missing:
+            raise AnsibleActionFail(str(missing)) from None
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
+
+    def act(self, *arguments: Any, **named: Any) -> Result:
+        raise NotImplementedError
+
+    def module(self, name: str, **arguments: Any) -> Result:
+        result: Result = self._execute_module(f"gpulab.llm.{name}", arguments, task_vars=self.variables)
+        result.pop("invocation", None)
+        if result.get("failed"):
+            raise TaskFailed(result)
+        return result
+
+    def patient_module(self, name: str, **arguments: Any) -> Result:
+        return self.patiently(lambda: self.module(name, **arguments))
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """For work that goes on without us, or can be done again."""
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        while True:
+            try:
+                return attempt()
+            except AnsibleConnectionFailure:
+                if time.monotonic() > deadline:
+                    raise
+                self.say("The connection dropped. The work goes on; reconnecting.")
+                time.sleep(3)
+
+    def failure(self, message: str) -> TaskFailed:
+        return TaskFailed({"failed": True, "changed": True, "msg": f"{self.host}: {message}"})
+
+    def say(self, line: str) -> None:
+        if line != self._said:
+            Display().display(f"  [{self.host}] {line}")
+        self._said = line

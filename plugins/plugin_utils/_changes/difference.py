@@ -1,0 +1,212 @@
+"""What has to happen on a host, in the order in which the roles do it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...module_utils._paths import (
+    CARDS_UNIT,
+    COMMAND,
+    GATEWAY_UNIT,
+    JOBS,
+    KEYS,
+    START_RECORD,
+    TARGET,
+    UNIT_HEADER,
+    UNITS,
+    unit_name,
+    wanted_by,
+)
+from .._commands.engine import cache_folder
+from .._commands.helpers import cards_unit, command_script, target_unit
+from .._commands.units import own_folder, service_part
+from .._hosts.held import State
+from .._hosts.host import Host
+from .._problems import gib
+from .._wishes.settings import Settings
+from .jobs import Job, build_account, runtime_folder
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    text: str | None  # None leaves the unit's file as it is
+    state: str  # started, stopped, or `down` for one that a hardware fault keeps from starting
+    uses_cards: bool = True
+    renewed: bool = False  # its files are installed anew under a running process
+    forgets: bool = False  # what its launcher has learnt
+
+
+@dataclass(frozen=True)
+class StateChange:
+    text: str
+    expected: list[str]  # the SHA-256 of what may be there; anything else is another run's doing
+
+    @classmethod
+    def of(cls, text: str, *before: str) -> StateChange:
+        return cls(text, [hashlib.sha256(old.encode()).hexdigest() for old in before])
+
+
+@dataclass
+class Changes:
+    accounts: list[str] = field(default_factory=list)
+    folders: list[dict[str, str]] = field(default_factory=list)
+    runtime: str | None = None
+    jobs: list[Job] = field(default_factory=list)
+    state: StateChange | None = None
+    stop: list[str] = field(default_factory=list)
+    remove: list[str] = field(default_factory=list)
+    files: list[dict[str, str]] = field(default_factory=list)
+    keys: list[dict[str, str]] = field(default_factory=list)
+    links: list[dict[str, str]] = field(default_factory=list)
+    reload: bool = False
+    start: list[str] = field(default_factory=list)
+    prune: list[str] = field(default_factory=list)
+    summary: list[str] = field(default_factory=list)
+
+
+def needed_folders(settings: Settings) -> list[dict[str, str]]:
+    """Parents first. The service account owns only those that hold weights."""
+    ours = [
+        settings.prefix,
+        *(f"{settings.prefix}/{name}" for name in ("runtime", "installs")),
+        "/var/lib/gpulab",
+        JOBS,
+    ]
+    weights = [f"{settings.weights_dir}/{name}" for name in ("hub", "converted")]
+    return [
+        *({"path": path, "owner": "root", "mode": "0755"} for path in [*ours, settings.weights_dir]),
+        *({"path": path, "owner": settings.user, "mode": "0755"} for path in weights),
+        *({"path": path, "owner": "root", "mode": mode} for path, mode in (("/etc/gpulab", "0755"), (KEYS, "0700"))),
+        *({"path": f"{UNITS}/{name}.wants", "owner": "root", "mode": "0755"} for name in (TARGET, "multi-user.target")),
+    ]
+
+
+def find_changes(
+    services: Sequence[Service],
+    helpers: Mapping[str, str],
+    jobs: list[Job],
+    state: State,
+    runtime_digest: str,
+    settings: Settings,
+    host: Host,
+) -> Changes:
+    changes = Changes(jobs=jobs)
+    if services or helpers:
+        _prepare_host(changes, runtime_digest, settings, host)
+    changes.summary += [
+        job.title[0].lower() + job.title[1:] + f" (up to {gib(job.disk)})" * bool(job.disk) for job in jobs
+    ]
+
+    texts = {unit_name(service.name): service.text for service in services}
+    texts |= {TARGET: target_unit()} if services else {}
+    if any(service.uses_cards for service in services):
+        texts[CARDS_UNIT] = cards_unit(runtime_folder(settings), settings.user)
+    texts |= helpers
+    if services or helpers or host.state_text:
+        changes.state = StateChange.of(state.text(), host.state_text)
+    for unit, text in texts.items():
+        if text is not None and (unit not in host.units or host.units[unit].text != text):
+            changes.files.append({"path": f"{UNITS}/{unit}", "text": text})
+    script = command_script(runtime_folder(settings))
+    if services and host.command != script and UNIT_HEADER in (host.command or UNIT_HEADER):
+        changes.files.append({"path": COMMAND, "text": script, "mode": "0755"})
+
+    for unit in sorted(unit for unit, found in host.units.items() if found.ours and unit not in (*texts, GATEWAY_UNIT)):
+        _remove(changes, unit, host)
+    for service in services:
+        changes.summary += _converge(changes, service, settings, host)
+    wanted_keys = {unit_name(service.name) for service in services if settings.key_of(service.name) or not service.text}
+    # With the pruning, since a unit that is rolled back needs its key.
+    changes.prune += [f"{KEYS}/{unit}" for unit in sorted(host.keys or {}) if unit not in wanted_keys]
+    _converge_helpers(changes, helpers, host)
+    if services:
+        _enable(changes, TARGET, True, host)
+        idle = TARGET not in host.units or host.units[TARGET].state == "stopped"
+        changes.start += [TARGET] if idle and all(service.state != "down" for service in services) else []
+
+    touched = [*changes.remove, *(entry["path"] for entry in [*changes.files, *changes.links])]
+    # A reload can cut other people's containers off their cards, so it needs a reason.
+    pending = bool(changes.start) and any(unit.ours and unit.reload_pending for unit in host.units.values())
+    changes.reload = pending or any(path.startswith(UNITS) for path in touched)
+    unsettled = any(service.name in state.unproven for service in services if service.state == "started")
+    recorded = not changes.state or changes.state.text == host.state_text
+    if not changes.summary and (touched or changes.start or changes.prune or unsettled or not recorded):
+        changes.summary.append("bring our own units and records up to date")
+    return changes
+
+
+def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host) -> None:
+    accounts = [settings.user, *[build_account(settings)] * any(job.workshop for job in changes.jobs)]
+    changes.accounts = [name for name in accounts if name not in host.accounts]
+    changes.folders = [folder for folder in needed_folders(settings) if folder["path"] not in host.folders]
+    changes.runtime = None if host.runtime == runtime_digest else f"{settings.prefix}/runtime"
+    changes.summary += [f"add the account {name}" for name in changes.accounts]
+    changes.summary += [f"install the launcher under {settings.prefix}"] if changes.runtime or changes.folders else []
+
+
+def unit_link(unit: str) -> str:
+    return f"{UNITS}/{wanted_by(unit)}.wants/{unit}"
+
+
+def _enable(changes: Changes, unit: str, wanted: bool, host: Host) -> bool:
+    """Whether that is a change."""
+    if wanted == (unit in host.units and host.units[unit].enabled):
+        return False
+    if wanted:
+        changes.links.append({"path": unit_link(unit), "unit": f"{UNITS}/{unit}"})
+    else:
+        changes.remove.append(unit_link(unit))
+    return True
+
+
+def _remove(changes: Changes, unit: str, host: Host) -> None:
+    changes.stop += [unit] if host.units[unit].state != "stopped" else []
+    _enable(changes, unit, False, host)
+    changes.remove += (
+        [f"/var/cache/{cache_folder(unit)}", f"/var/lib/{own_folder(unit)}"] if unit.startswith("llm-") else []
+    )
+    changes.remove.append(f"{UNITS}/{unit}")
+    changes.summary.append(f"remove {unit}")
+
+
+def _converge_helpers(changes: Changes, helpers: Mapping[str, str], host: Host) -> None:
+    """One without an [Install] section is started by its timer or socket."""
+    for unit, text in helpers.items():
+        found, enabled = host.units.get(unit), "\n[Install]\n" in text
+        _enable(changes, unit, enabled, host)
+        if not found or found.text != text or (enabled and found.state != "running"):
+            changes.stop += [unit] if found and found.state != "stopped" else []
+            changes.start += [unit] * enabled
+            changes.summary += [f"start {unit}"] * enabled
+
+
+def _converge(changes: Changes, service: Service, settings: Settings, host: Host) -> Iterator[str]:
+    unit, keys = unit_name(service.name), host.keys
+    found = host.units.get(unit)
+    new_key = bool(settings.key_of(service.name)) and not _key_is_current(keys, unit, bool(found))
+    changes.keys += [{"path": f"{KEYS}/{unit}", "model": service.name}] if new_key else []
+    if service.state == "down":
+        if new_key and found and found.state != "stopped":
+            changes.stop.append(unit)
+            yield f"stop {service.name}, which would go on with its old key"
+        return
+    enabling = _enable(changes, unit, service.state == "started", host)
+    outdated = bool(found and service.text and service_part(found.text) != service_part(service.text))
+    outdated = outdated or new_key or service.renewed or service.forgets
+    changes.remove += [f"/var/lib/{own_folder(unit)}/{START_RECORD}"] if service.forgets else []
+    if found and found.state != "stopped" and (outdated or service.state == "stopped" or found.state == "failed"):
+        changes.stop.append(unit)
+    if service.state == "started" and (not found or outdated or found.state != "running"):
+        changes.start.append(unit)
+        yield f"{'restart' if unit in changes.stop else 'start'} {service.name}"
+    elif unit in changes.stop:
+        yield f"stop {service.name}"
+    elif enabling or new_key or (service.text and (not found or found.text != service.text)):
+        yield f"write the unit of {service.name}, which stays {'up' if service.state == 'started' else 'stopped'}"
+
+
+def _key_is_current(keys: Mapping[str, bool] | None, unit: str, deployed: bool) -> bool:
+    return deployed if keys is None else keys.get(unit, False)  # without root, a plan cannot see the keys

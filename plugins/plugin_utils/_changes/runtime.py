@@ -1,0 +1,38 @@
+"""The code that stays on a host, as one archive: our host-side package and the NVML bindings."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import zipfile
+from functools import cache
+from pathlib import Path
+
+from .._packages import nvml_source
+
+# Units name a link. Resolved once, so that a later upgrade does not mix two versions in one process.
+_MAIN = """import os, sys
+sys.path[0] = os.path.realpath(sys.path[0])
+from gpulab_host._runtime.main import main
+main()
+"""
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    package = Path(__file__).parents[2] / "module_utils"
+    files = {f"gpulab_host/{path.relative_to(package)}": path.read_bytes() for path in sorted(package.rglob("*.py"))}
+    return {**files, "gpulab_host/__init__.py": b"", "__main__.py": _MAIN.encode(), "pynvml.py": nvml_source().encode()}
+
+
+def runtime_digest() -> str:
+    """Without the bindings: two controllers may have different ones, and either will do."""
+    return hashlib.sha256(repr([item for item in _files().items() if item[0] != "pynvml.py"]).encode()).hexdigest()[:12]
+
+
+def runtime_archive() -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in _files().items():
+            archive.writestr(name, content)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""What runs: engine command lines and the systemd units around them."""

@@ -1,0 +1,73 @@
+"""Our units and files beside the models' own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...module_utils._paths import METRICS_UNIT, POWER_UNIT, PYTHON, TARGET, UNIT_HEADER
+from ...module_utils._quoting import command_word
+from .._addresses import with_port
+from .._wishes.settings import Settings
+from .engine import Launch
+from .units import SANDBOX, address_filter, path_word, unit_text
+
+
+def target_unit() -> str:
+    # Without default dependencies, or boot would wait for every model to load.
+    unit = ["Description=Language models", "DefaultDependencies=no"]
+    return unit_text(Unit=unit, Install=["WantedBy=multi-user.target"])
+
+
+def cards_unit(runtime: str, user: str) -> str:
+    unit = ["Description=Device nodes and links for the language models' cards", "StartLimitIntervalSec=0"]
+    unit += [f"After=nvidia-persistenced.service {POWER_UNIT}", f"RequiresMountsFor={runtime}"]
+    return unit_text(Unit=unit, Service=["Type=oneshot", f"ExecStart={PYTHON} -I {runtime} cards {user}"])
+
+
+def power_units(runtime: str, watts: Mapping[str, int]) -> dict[str, str]:
+    unit = ["Description=Power limits of the language models' cards", "StartLimitIntervalSec=0"]
+    unit += ["After=nvidia-persistenced.service", f"RequiresMountsFor={runtime}"]
+    command = " ".join([f"{PYTHON} -I {runtime} power", *(f"{uuid}={limit}" for uuid, limit in sorted(watts.items()))])
+    service = ["Type=oneshot", "RemainAfterExit=yes", f"ExecStart={command}", f"ExecStop={command} --reset"]
+    service += ["Restart=on-failure", "RestartSec=30"]  # the driver may come late
+    return {POWER_UNIT: unit_text(Unit=unit, Service=service, Install=["WantedBy=multi-user.target"])} if watts else {}
+
+
+def metrics_units(runtime: str, folder: str | None) -> dict[str, str]:
+    if not folder:
+        return {}
+    unit, target = ["Description=The language models' figures for node_exporter"], f"{folder}/gpulab.prom"
+    service = ["Type=oneshot", f"ExecStart={PYTHON} -I {runtime} cli metrics --to {command_word(target)}"]
+    service += ["LogLevelMax=notice", "ProtectSystem=strict", f"ReadWritePaths={path_word(folder)}"]
+    timer = ["OnActiveSec=0", "OnUnitActiveSec=60", "AccuracySec=5"]
+    return {
+        f"{METRICS_UNIT}.service": unit_text(Unit=unit, Service=service),
+        f"{METRICS_UNIT}.timer": unit_text(Unit=unit, Timer=timer, Install=["WantedBy=multi-user.target"]),
+    }
+
+
+def front_units(model_unit: str, launch: Launch, settings: Settings) -> dict[str, str]:
+    """An address filter covers a whole unit. So that the head's may admit only its nodes, clients get another."""
+    if not launch.node or launch.node.rank:
+        return {}
+    name = f"gpulab-front-{model_unit.removeprefix('llm-').removesuffix('.service')}"
+    unit = [f"Description=The clients' port of {model_unit}", f"PartOf={TARGET}"]
+    allowed = None if settings.allow_from is None else [launch.loopback, *settings.allow_from]
+    socket = [
+        f"ListenStream={with_port(launch.address, launch.port)}",
+        "FreeBind=yes",
+        "NoDelay=yes",
+        *address_filter(allowed),
+    ]
+    service = [
+        f"ExecStart=/lib/systemd/systemd-socket-proxyd --connections-max=4096 127.0.0.1:{launch.node.engine_port}"
+    ]
+    service += [f"User={settings.user}", "LimitNOFILE=65536", *(line for line in SANDBOX if line != "RemoveIPC=yes")]
+    return {
+        f"{name}.service": unit_text(Unit=[*unit, f"Requires={name}.socket"], Service=service),
+        f"{name}.socket": unit_text(Unit=unit, Socket=socket, Install=[f"WantedBy={TARGET}"]),
+    }
+
+
+def command_script(runtime: str) -> str:
+    return f'#!/bin/sh\n{UNIT_HEADER}\nexec {PYTHON} -I {runtime} cli "$@"\n'

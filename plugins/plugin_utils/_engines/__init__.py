@@ -1,0 +1,1 @@
+"""The engines as data: rows, their flags, and how each is installed."""

@@ -1,0 +1,61 @@
+// For nginx's JavaScript module, from version 0.7.9 on. table.js holds the names and the keys.
+import table from 'table.js';
+
+const crypto = require('crypto');
+
+function reply(r, status, body) {
+    r.headersOut['Content-Type'] = 'application/json';
+    r.return(status, JSON.stringify(body));
+}
+
+function refuse(r, status, code, message) {
+    reply(r, status, {error: {message, type: status < 500 ? 'invalid_request_error' : 'server_error', code}});
+}
+
+function describe(name) {
+    return {id: name, object: 'model', created: 0, owned_by: 'gpulab'};
+}
+
+// By hash, so that the time that the comparison takes tells nothing about the key.
+function admitted(r) {
+    const given = /^bearer +(\S+)$/i.exec(r.headersIn.Authorization || '');
+    return given && crypto.createHash('sha256').update(given[1]).digest('hex') === table.key_sha256 ? '1' : '';
+}
+
+function unauthorized(r) {
+    r.headersOut['WWW-Authenticate'] = 'Bearer';
+    refuse(r, 401, 'invalid_api_key', 'The API key is missing or wrong.');
+}
+
+function unknown(r, name) {
+    refuse(r, 404, 'model_not_found', `There is no model ${JSON.stringify(name)}. /v1/models lists them.`);
+}
+
+function unavailable(r) {
+    refuse(r, 503, 'model_unavailable', 'No host that has this model answers.');
+}
+
+function models(r) {
+    const name = r.uri.slice('/v1/models/'.length);
+    if (!name) {
+        return reply(r, 200, {object: 'list', data: table.names.map(describe)});
+    }
+    return table.names.includes(name) ? reply(r, 200, describe(name)) : unknown(r, name);
+}
+
+function route(r) {
+    let name;
+    try {
+        name = JSON.parse(r.requestText).model;
+    } catch (error) {
+        return refuse(r, 400, 'invalid_json', 'The body must be a JSON object that names a model.');
+    }
+    const number = table.names.indexOf(name);
+    return number < 0 ? unknown(r, name) : r.internalRedirect(`@model${number}`);
+}
+
+function backendKey(r) {
+    return table.backend_keys[r.variables.server_name] || '';
+}
+
+export default {admitted, unauthorized, unavailable, models, route, backendKey};

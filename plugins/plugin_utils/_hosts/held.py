@@ -1,0 +1,90 @@
+"""The state file: what was resolved or derived once, and stays until the user edits it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from typing import Any
+
+from ...module_utils._paths import STATE_FILE
+from .._problems import Refusal
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class HeldSeat:
+    sizing: str  # digest of all that decides how much memory the model takes
+    variant: str
+    claims: dict[str, int]  # by UUID, in PCI order
+    context: int
+    budget: int
+    share: float | None
+    split: list[int]
+
+
+@dataclass(frozen=True)
+class Held:
+    wish: str = ""  # digest
+    pins: dict[str, str] = field(default_factory=dict)  # UUID by index
+    revision: str | None = None  # as REPO@REVISION
+    commit: str | None = None
+    port: int | None = None
+    seat: HeldSeat | None = None
+    unit: str = ""  # its text
+    front: dict[str, str] = field(default_factory=dict)  # the texts of the units that take a head's clients
+    engine: str = ""
+    installs: list[str] = field(default_factory=list)  # the engine's folder, and then all else that it takes
+    about: dict[str, Any] = field(default_factory=dict)  # for `gpulab` on the host, and for the gateway
+
+    def wanted(self, state: str) -> Held:
+        return replace(self, about={**self.about, "started": state == "started"}) if self.about else self
+
+
+@dataclass(frozen=True)
+class State:
+    models: Mapping[str, Held] = field(default_factory=dict)
+    reserved: dict[str, str] = field(default_factory=dict)  # UUID by index
+    last_good: dict[str, list[str]] = field(default_factory=dict)  # folders by engine
+    power_pins: dict[str, str] = field(default_factory=dict)  # UUID by index
+    unproven: Mapping[str, Held | None] = field(default_factory=dict)  # see _changes/settling.py
+    rolled_back: dict[str, str] = field(default_factory=dict)  # by model, why the last run did that
+
+    def text(self) -> str:
+        stored = {key: dict(sorted(part.items())) for key, part in asdict(self).items()}
+        return json.dumps({"format": FORMAT, **stored}, indent=1) + "\n"
+
+
+def _held(stored: dict[str, Any]) -> Held:
+    return Held(**{**stored, "seat": stored["seat"] and HeldSeat(**stored["seat"])})
+
+
+def read_state(text: str) -> State:
+    if not text:
+        return State()
+    try:
+        stored = json.loads(text)
+        if stored["format"] > FORMAT:
+            raise Refusal("host", f"{STATE_FILE} is from a newer release of gpulab.llm. Upgrade this controller.")
+        return State(
+            models={name: _held(held) for name, held in stored["models"].items()},
+            unproven={name: held and _held(held) for name, held in stored["unproven"].items()},
+            **{key: dict(stored[key]) for key in ("reserved", "last_good", "power_pins", "rolled_back")},
+        )
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise Refusal(
+            "host", f"{STATE_FILE} is damaged. Restore it, or delete it to derive cards, ports and revisions anew."
+        ) from None
+
+
+def digest(*values: object) -> str:
+    """Fields at their default are left out, so that a release which adds one changes no digest."""
+
+    def plain(value: Any) -> Any:
+        if is_dataclass(value):
+            return {f.name: getattr(value, f.name) for f in fields(value) if getattr(value, f.name) != f.default}
+        return sorted(value)
+
+    return hashlib.sha256(json.dumps(values, default=plain, sort_keys=True).encode()).hexdigest()[:12]

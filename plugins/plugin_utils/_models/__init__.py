@@ -1,0 +1,1 @@
+"""What a model is, by its own files and never by its name."""

@@ -1,0 +1,68 @@
+"""What is wrong with a host itself."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ...module_utils._paths import CARDS_UNIT, COMMAND, POWER_UNIT, PYTHON, TARGET, UNIT_HEADER, UNITS
+from .._changes.jobs import Job
+from .._hosts.host import Host
+from .._problems import GIB, Problem, error, gib, listed, warning
+from .._wishes.settings import Settings
+from .._wishes.wish import Wish
+
+_SPARE_DISK = GIB // 2
+
+
+def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, applying: bool) -> Iterator[Problem]:
+    if host.assumed or not wishes:
+        return
+    machine, names = host.machine, listed(wish.name for wish in wishes[:5])
+    faults = {
+        "systemd is not its init. Use a real machine or a VM, not a container": not machine.systemd,
+        f"its systemd is {machine.systemd}. Upgrade to 245 or later (Ubuntu 20.04)": (machine.systemd or 245) < 245,
+        f"it has no {PYTHON}. Install the package python3": not machine.python,
+        "this run is not root there. Set `become: true` on the play": applying and not machine.root,
+    }
+    for cause in [cause for cause, applies in faults.items() if applies][:1]:
+        yield error(None, "host", f"This host cannot serve {names}: {cause}.")
+    for unit in (TARGET, CARDS_UNIT, POWER_UNIT, *(wish.unit for wish in wishes)):
+        if unit in host.units and not host.units[unit].ours:
+            owner = next((wish.name for wish in wishes if wish.unit == unit), None)
+            yield error(
+                owner, "host", f"{UNITS}/{unit} is masked, or someone else's. Move it away, and it will be ours."
+            )
+    if UNIT_HEADER not in (host.command or UNIT_HEADER):
+        yield warning(None, "host", f"{COMMAND} is someone else's, so our command is not installed.")
+    if not host.has_metrics_dir:
+        yield error(
+            None, "host", f"{settings.metrics_dir} does not exist. Install node_exporter, or correct `llm_metrics_dir`."
+        )
+    for wish in wishes:
+        for path in found.drop_ins if (found := host.our_unit(wish.name)) else ():
+            yield warning(wish.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
+
+
+def check_installing(jobs: Sequence[Job], settings: Settings, host: Host) -> Iterator[str]:
+    """What stands in the way of these jobs."""
+    machine = host.machine
+    if jobs and machine.architecture != "x86_64":
+        yield f"Our engines are for x86_64, and this host is {machine.architecture}. Name your own in `llm_engines`."
+    if jobs and host.missing_packages and not machine.apt and not settings.bundle:
+        yield f"The host lacks {listed(host.missing_packages)}, and has no apt. Install their equivalents."
+    places = {
+        False: ("prefix", settings.prefix, "llm_prefix"),
+        True: ("weights", settings.weights_dir, "llm_weights_dir"),
+    }
+    needs: Counter[int] = Counter()
+    for job in jobs:
+        needs[host.disks[places[job.for_weights][0]].device] += job.disk
+    for device, need in needs.items():
+        here = [place for place in places.values() if host.disks[place[0]].device == device]
+        free = host.disks[here[0][0]].free
+        if need + _SPARE_DISK > free:
+            yield (
+                f"The disk of {listed(place[1] for place in here)} has {gib(free)} free, and this run needs "
+                f"{gib(need + _SPARE_DISK)}. Make room, or set {listed((f'`{place[2]}`' for place in here), 'or')}."
+            )

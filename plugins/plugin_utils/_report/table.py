@@ -1,0 +1,83 @@
+"""The plan as the playbooks print it."""
+
+from __future__ import annotations
+
+import string
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from ...module_utils._cli.tables import columns
+from .._hosts.cards import Card, dotted
+from .._planner.models import PlannedModel
+from .._planner.plan import Plan
+from .._problems import GIB, Problem, gib
+
+_BAR = 32
+_WIDTH = 116
+
+
+def render(name: str, plan: Plan) -> str:
+    """Without the errors, which the task fails with."""
+    host = plan.host
+    if host is None:
+        return "\n".join(_problems(plan.problems))
+    driver = host.driver
+    about = "no NVIDIA card" if host.cpu_only else f"driver {driver.version if driver.state == 'ok' else driver.state}"
+    lines = [f"{name}: assumed cards, {about}" if host.assumed else f"{name}: {host.machine.os}, {about}"]
+    letters = {model.wish.name: string.ascii_letters[number % 52] for number, model in enumerate(plan.models)}
+    cards = [*host.cards, *[host.cpu] * any(model.seat.layout.on_cpu for model in plan.models)]
+    blocks = [columns([_card(card, plan, letters) for card in cards])]
+    blocks += [list(_model(model, letters[model.wish.name])) for model in plan.models]
+    blocks.append(list(_problems(plan.problems)))
+    if not plan.errors and not host.assumed:
+        changes = [f"  - {change}" for change in plan.changes.summary]
+        blocks.append(["To do:", *changes] if changes else ["Nothing to do."])
+    for block in filter(None, blocks):
+        lines += ["", *(f"  {line}".rstrip() for line in block)]
+    return "\n".join([*lines, ""])
+
+
+def _card(card: Card, plan: Plan, letters: dict[str, str]) -> list[str]:
+    label = ["CPU", "RAM", ""] if card.is_cpu else [str(card.index if card.index is not None else "?"), card.name]
+    label += [] if card.is_cpu else [f"sm{dotted(card.capability).replace('.', '')}"]
+    if card.fault:
+        return [*label, "", "", card.fault.partition(":")[0]]
+    tenants = [model for model in plan.models if card in model.seat.cards and model.wish.state == "started"]
+    claims = {model.wish.name: model.seat.fit.claims[model.seat.cards.index(card)] for model in tenants}
+    parts = [("#", "system" if card.is_cpu else "others", card.taken)] * bool(card.taken) + [
+        (letters[n], n, claim) for n, claim in claims.items()
+    ]
+    bar, used = "", 0
+    for letter, _, size in parts:
+        used += size
+        bar += letter * max(round(used / card.total * _BAR) - len(bar), 1)
+    legend = [f"{who} {size / GIB:.1f}" for _, who, size in parts] + ["reserved"] * (card.uuid in plan.reserved)
+    return [*label, f"{card.total / GIB:5.1f} GiB", f"[{bar[:_BAR]:.<{_BAR}}]", ", ".join(legend)]
+
+
+def _model(model: PlannedModel, letter: str) -> Iterator[str]:
+    wish, fit = model.wish, model.seat.fit
+    state = "" if wish.state == "started" else ", stopped"
+    yield f"{letter}  {wish.name}: {wish.model}, on {model.launch.address} port {model.launch.port}{state}"
+    memory = fit.memory
+    each = " on its fullest card" if len(model.seat.cards) > 1 else ""
+    sizes = f"{gib(memory.weights)} weights + {gib(memory.kv_cache)} cache + {gib(memory.overhead)} overhead"
+    for reason in [*model.reasons, f"a budget of {gib(fit.budget)}{each}, for {sizes}"]:
+        yield from _wrapped(reason, "   - ")
+
+
+def _problems(problems: Sequence[Problem]) -> Iterator[str]:
+    for problem in problems:
+        if problem.severity == "warning":
+            yield from _wrapped(sentence(problem), "Warning: ")
+
+
+def _wrapped(text: str, start: str) -> list[str]:
+    indent = " " * len(start)
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent=start, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def sentence(problem: Problem) -> str:
+    return f"{f'model {problem.model}: ' if problem.model else ''}{problem.message} [{problem.check}]"

@@ -1,0 +1,29 @@
+"""Prometheus' `file_sd` list for the lab. Each host replaces only its own entries, so `--limit` drops no other."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._planner.models import PlannedModel
+
+Target = dict[str, Any]
+
+
+def targets_of(host: str, address: str, models: Sequence[PlannedModel]) -> list[Target]:
+    targets = []
+    for model in models:
+        url = model.url(address)
+        if url and model.wish.state == "started" and not ipaddress.ip_address(model.launch.address).is_loopback:
+            parts = urlsplit(url)
+            labels = {"host": host, "model": model.wish.name, "engine": model.held.engine}
+            labels |= {"__scheme__": parts.scheme, "__metrics_path__": f"{parts.path.removesuffix('/v1')}/metrics"}
+            targets.append({"targets": [parts.netloc], "labels": labels})
+    return targets
+
+
+def merged(listed: list[Target], host: str, targets: list[Target]) -> list[Target]:
+    others = [target for target in listed if target.get("labels", {}).get("host") != host]
+    return sorted([*others, *targets], key=lambda target: target.get("labels", {}).get("host", ""))

@@ -1,0 +1,1 @@
+"""Files that reach hosts through the controller: bundles, and builds that another host made."""

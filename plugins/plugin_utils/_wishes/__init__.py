@@ -1,0 +1,1 @@
+"""What the user wants: the inventory, checked and in one spelling."""
