@@ -1,0 +1,7 @@
+---
+- name: Turn launch commands into inventory
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Adopt
+      gpulab.llm._adopt:

@@ -1,0 +1,8 @@
+---
+- name: Show each host's plan
+  hosts: "{{ llm_hosts | default('all') }}"
+  gather_facts: false
+  vars:
+    ansible_pipelining: true  # so that not even a temporary folder is left on the host
+  roles:
+    - gpulab.llm.plan

@@ -1,0 +1,14 @@
+---
+# Delegated, so that hosts outside --limit are asked too.
+- name: Ask each host where its models answer
+  gpulab.llm._endpoints:
+  delegate_to: "{{ item }}"
+  loop: "{{ groups['all'] | sort }}"
+  when: item == inventory_hostname or 'llm_models' in hostvars[item]
+  register: _gateway_asked
+  no_log: true
+  ignore_unreachable: true
+  failed_when: false
+
+- name: Forward to them
+  gpulab.llm._gateway:

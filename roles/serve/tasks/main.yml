@@ -1,0 +1,20 @@
+---
+- name: Plan
+  ansible.builtin.import_role:
+    name: gpulab.llm.plan
+  vars:
+    _llm_applying: true
+
+- name: Do what the plan lists
+  ansible.builtin.include_tasks: apply.yml
+  when: _serve_plan.work.summary | length > 0
+
+- name: List the models for Prometheus
+  gpulab.llm._targets:
+    targets: "{{ _serve_plan.work.targets }}"
+  when: llm_file_sd | default('') is truthy and llm_models is defined
+
+- name: Show where each model answers
+  ansible.builtin.debug:
+    msg: "{{ _serve_plan.work.urls }}"
+  when: _serve_plan.work.urls | length > 0
