@@ -1,0 +1,115 @@
+# Every target sets up what it needs under build/. See docs/testing.md.
+PYTHON ?= python3
+DEV := $(CURDIR)/build/dev/bin
+NEWEST := $(CURDIR)/build/newest/bin
+DEMO := $(CURDIR)/build/demo/bin
+export PYTHONPATH := $(CURDIR)/molecule
+export PYTHONWARNINGS := ignore:::ansible,ignore:DSA
+
+# Ansible refuses a non-blocking standard input.
+in_env = PATH="$(1):$$PATH" </dev/null
+scenario = $(call in_env,$(1)) molecule --base-config .config/molecule/config.yml test --scenario-name $(2)
+
+.PHONY: help demo demo-ask demo-down check lint test integration test-slow test-gpu bench reference lock clean host-tools
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: host-tools build/demo/ready ## serve a real model on a throwaway host
+	@$(call in_env,$(DEMO)) python -m testlab.demo up
+
+demo-ask: export QUESTION = $(value Q)
+demo-ask: ## ask the demo's model: make demo-ask Q="Why is the sky blue?"
+	@$(PYTHON) -m testlab.demo ask
+
+demo-down: ## remove the demo's host, image and environment
+	@$(PYTHON) -m testlab.demo down
+	rm -rf build/demo
+
+check: build/dev/ready ## the inner loop: ruff, mypy and the unit tests
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy --package ansible_collections.gpulab.llm.plugins
+	$(DEV)/mypy --ignore-missing-imports tools
+	$(call in_env,$(DEV)) pytest -q -n 2 tests/unit
+
+lint: build/dev/ready
+	$(call in_env,$(DEV)) ansible-lint
+
+# The longest first. They mostly wait, so several go side by side.
+SUITES := scenario-day_two scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
+	scenario-mixed hosts-test_two_hosts scenario-busy scenario-volta integration lint
+JOBS ?= 3
+
+test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
+	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(SUITES)
+
+integration:
+	$(call in_env,$(DEV)) pytest -q tests/integration
+
+hosts-%:
+	$(call in_env,$(DEV)) pytest -q tests/hosts/$*.py
+
+scenario-%:
+	$(call scenario,$(if $(filter $*,llama_cpp busy volta),$(NEWEST),$(DEV)),$*)
+
+test-slow: host-tools build/dev/ready ## the demo, and the real installs and builds for cards
+	$(call in_env,$(DEV)) pytest -q tests/slow
+
+test-gpu: ## on a machine with real cards; needs no network, systemd or root
+	$(PYTHON) tests/gpu/real_cards.py
+
+bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes build/bench.json
+	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py
+	$(call in_env,$(DEV)) python tests/bench/lab_speed.py
+
+reference: build/dev/ready ## write docs/reference.md anew
+	$(DEV)/python tools/reference.py
+
+lock: build/dev/ready ## renew every pinned dependency
+	$(DEV)/python tools/lock.py
+
+clean: ## remove build/ and the test hosts' images
+	$(PYTHON) -m testlab purge
+	rm -rf build
+
+host-tools:
+	@tools/need.sh mmdebstrap:mmdebstrap systemd-nspawn:systemd-container slirp4netns:slirp4netns ssh:openssh-client ip:iproute2 openssl:openssl
+
+build/uv/ready: requirements/dev.txt
+	@tools/need.sh --python "$(PYTHON)"
+	@echo "Installing uv into build/uv"
+	@$(PYTHON) -m venv --clear build/uv && build/uv/bin/pip install -q --constraint $< uv && touch $@
+
+# $(1): the Python to build on
+define environment
+@echo "Installing $< into $(@D)"
+@build/uv/bin/uv venv -q --clear --python $(1) $(@D)
+@build/uv/bin/uv pip install -q --system-certs --compile-bytecode --python $(@D) -r $< && touch $@
+endef
+
+define from_conda
+@echo "Installing $< from conda-forge into $(@D)"
+@rm -rf $(@D)
+@$(DEV)/python -I plugins/module_utils/_runtime/scripts/conda_install.py $< "$(CURDIR)/$(@D)" build/conda && touch $@
+endef
+
+build/demo/ready: requirements/controller.txt | build/uv/ready
+	$(call environment,build/uv/bin/python)
+
+build/dev/ready: requirements/dev.txt | build/uv/ready
+	@tools/need.sh gcc:gcc /usr/include/stdio.h:libc6-dev git:git
+	$(call environment,build/uv/bin/python)
+
+build/newest/ready: requirements/newest.txt build/python3.13/ready
+	$(call environment,build/python3.13/bin/python)
+
+.PRECIOUS: build/python%/ready
+build/python%/ready: requirements/python%.conda.txt | build/dev/ready
+	$(from_conda)
+
+build/prometheus/ready: tools/promtool.sh
+	@$< $(@D) && touch $@
+
+build/llama.cpp/ready: plugins/plugin_utils/_engines/locks/llama-cpu.conda.txt | build/dev/ready
+	$(from_conda)

@@ -1,0 +1,1 @@
+../../../examples/busy.yml

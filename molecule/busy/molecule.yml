@@ -1,0 +1,5 @@
+---
+platforms:
+  - name: busy
+scenario:
+  test_sequence: [destroy, create, prepare, check, side_effect, converge, idempotence, verify, destroy]

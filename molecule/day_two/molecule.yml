@@ -1,0 +1,3 @@
+---
+platforms:
+  - name: day_two

@@ -1,0 +1,161 @@
+"""A stand-in for `vllm serve` and `llama-server`. It takes simulated cards as CUDA would, and answers over HTTP.
+
+STANDIN_ANSWER is its text, STANDIN_SECONDS how long it loads, and /placement tells where it landed.
+A GET of /become/dead, hung or busy makes it so. With the file `broken-p2p`, several cards hang unless P2P is off.
+"""
+
+from __future__ import annotations
+
+import argparse
+import errno
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from . import hardware
+from .hardware import GIB, Card
+
+FOLDER = Path(os.environ.get("SIMULATED_GPUS", "/etc/simulated-gpus"))
+CONTEXT = int(0.45 * GIB)
+
+
+def may_open(card: Card) -> bool:
+    try:
+        os.close(os.open(f"/dev/nvidia{card.minor}", os.O_RDWR))
+    except OSError as error:
+        return error.errno != errno.EPERM  # with no driver behind it, an allowed node gives ENXIO
+    return True
+
+
+def visible_cards() -> list[Card]:
+    cards = [card for card in hardware.parse((FOLDER / "cards").read_text()) if card.state == "ok" and may_open(card)]
+    if os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        cards.sort(key=lambda card: -float(card.kind.capability))  # fastest first
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return cards if chosen is None else [cards[int(n)] for n in chosen.split(",") if n and 0 <= int(n) < len(cards)]
+
+
+def alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return error.errno != errno.ESRCH
+    return True
+
+
+def free(card: Card) -> int:
+    holds = [hold for hold in (FOLDER / "holds").glob(f"*_{card.uuid}") if alive(int(hold.name.split("_")[0]))]
+    return card.total - card.unlisted - sum(int(hold.read_text()) for hold in holds)
+
+
+def hold(card: Card, size: int) -> None:
+    partial = FOLDER / "holds" / f".{os.getpid()}"
+    partial.write_text(str(size))
+    partial.chmod(0o644)
+    partial.rename(FOLDER / "holds" / f"{os.getpid()}_{card.uuid}")
+
+
+def wait_for_workers(seconds: float) -> None:
+    """vLLM says the same whether it hangs or is only slow."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        print("INFO No available shared memory broadcast block found in 60 seconds.", flush=True)
+        time.sleep(min(left, 1))
+
+
+def load_vllm(options: argparse.Namespace) -> list[Card]:
+    cards, wanted = visible_cards(), options.tensor_parallel_size * options.pipeline_parallel_size // options.nnodes
+    if len(cards) < wanted:
+        sys.exit(f"ValueError: {wanted} GPUs are needed and {len(cards)} are visible")
+    for rank, card in enumerate(cards[:wanted]):
+        left, requested = free(card) - CONTEXT, int(card.total * options.gpu_memory_utilization)
+        if left < requested:
+            sys.exit(f"ValueError: Free memory on cuda:{rank} is {left / GIB:.2f} GiB, less than {requested / GIB:.2f}")
+        hold(card, requested + CONTEXT)
+    p2p_off = os.environ.get("NCCL_P2P_DISABLE") == "1" and "--disable-custom-all-reduce" in sys.argv
+    if wanted > 1 and (FOLDER / "broken-p2p").exists() and not p2p_off:
+        wait_for_workers(3600)
+    return cards[:wanted]
+
+
+def load_llama_cpp(options: argparse.Namespace) -> list[Card]:
+    cards = visible_cards()
+    for card in cards:
+        size = os.path.getsize(options.model) // len(cards) + CONTEXT
+        if free(card) < size:
+            sys.exit("error: cudaMalloc failed: out of memory")
+        hold(card, size)
+    return cards
+
+
+def serve(options: argparse.Namespace, placement: dict) -> None:
+    key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
+
+    is_vllm, condition = sys.argv[1] == "serve", ["well"]
+
+    class Handler(BaseHTTPRequestHandler):
+        def reply(self, status: int, body: dict | str) -> None:
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+        def do_GET(self) -> None:
+            if self.path == "/become/dead":  # as vLLM does: with status 0, and a worker left behind
+                self.reply(200, str(subprocess.Popen(["sleep", "3600"], start_new_session=True).pid))
+                os._exit(0)
+            if self.path.startswith("/become/"):
+                condition[0] = self.path.rpartition("/")[2]
+            if self.path != "/metrics":
+                return self.reply(200, placement if self.path == "/placement" else {})
+            time.sleep(3600 * (condition == ["hung"] and not is_vllm))
+            usage = time.time() % 1 if condition == ["busy"] else 0
+            info = 'vllm:cache_config_info{block_size="16",num_gpu_blocks="1000"} 1'
+            return self.reply(200, f"vllm:kv_cache_usage_perc {usage}\n{info}\n" if is_vllm else "")
+
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            time.sleep(3600 * (condition != ["well"]))
+            overflows = options.dtype == "float16" and "gemma-3" in " ".join(sys.argv)
+            text = os.environ.get("STANDIN_ANSWER", "" if overflows else "Paris")
+            allowed = not key or self.headers["Authorization"] == f"Bearer {key}"
+            answer = {"choices": [{"text": text, "message": {"content": text}}], "usage": {"completion_tokens": 1}}
+            self.reply(*((200, answer) if allowed else (401, {})))
+
+    if "--headless" in sys.argv:
+        time.sleep(86400)
+    ThreadingHTTPServer((options.host, options.port), Handler).serve_forever()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
+    parser.add_argument("--model")
+    parser.add_argument("--dtype")
+    parser.add_argument("--version", action="version", version="stand-in")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--gpu-memory-utilization", type=float, default=0.92)
+    parser.add_argument("--tensor-parallel-size", type=int, default=1)
+    parser.add_argument("--pipeline-parallel-size", type=int, default=1)
+    parser.add_argument("--nnodes", type=int, default=1)
+    parser.add_argument("--master-port", type=int)
+    options, _ = parser.parse_known_args()
+    began = time.time()
+    if options.master_port:  # as vLLM does, on every address
+        workers_port = ThreadingHTTPServer(("0.0.0.0", options.master_port), BaseHTTPRequestHandler)
+        threading.Thread(target=workers_port.serve_forever, daemon=True).start()
+    cards = load_vllm(options) if sys.argv[1] == "serve" else load_llama_cpp(options)
+    wait_for_workers(float(os.environ.get("STANDIN_SECONDS", "0")))
+    if failure := os.environ.get("STANDIN_FAILURE"):
+        sys.exit(failure)
+    variables = {name: value for name, value in os.environ.items() if not name.endswith("API_KEY")}
+    openable = [card.uuid for card in hardware.parse((FOLDER / "cards").read_text()) if may_open(card)]
+    placement = {"cards": [card.uuid for card in cards], "openable": openable, "loading": [began, time.time()]}
+    serve(options, {**placement, "argv": sys.argv[1:], "env": variables})

@@ -1,0 +1,1 @@
+"""Throwaway hosts with systemd as PID 1, for the molecule scenarios and the demo."""

@@ -1,0 +1,46 @@
+"""`python -m testlab.demo up|ask|down`, behind `make demo`, `make demo-ask` and `make demo-down`."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+from . import hosts
+
+HOST = "demo"
+QUESTION = "What is the capital of France?"
+
+
+def up() -> None:
+    if not hosts.ssh_config(HOST).exists() or not hosts.boot_id(HOST):
+        print("Booting a throwaway Debian 12 host in namespaces of its own (this needs root)", flush=True)
+        hosts.up(HOST, "bookworm")
+    reach = f"-F {shlex.quote(str(hosts.ssh_config(HOST).relative_to(hosts.ROOT)))}"
+    argv = ["ansible-playbook", "-i", "examples/cpu.yml", f"--ssh-common-args={reach}", "site.yml"]
+    print(shlex.join(argv), flush=True)
+    if status := subprocess.run(argv, cwd=hosts.ROOT, check=False).returncode:
+        sys.exit(status)
+    ask(QUESTION)
+    print('\nAsk more:       make demo-ask Q="Why is the sky blue?"')
+    print(f"Look around:    ssh {reach} {HOST} systemctl status llm-smol")
+    print("Remove it all:  make demo-down")
+
+
+def ask(question: str | None = None) -> None:
+    question = question or os.environ.get("QUESTION") or QUESTION
+    body = {"model": "smol", "messages": [{"role": "user", "content": question}], "max_tokens": 128, "temperature": 0}
+    curl = ["curl", "-fsS", "--json", json.dumps(body), "http://127.0.0.1:8000/v1/chat/completions"]
+    reply = hosts.ssh(HOST, shlex.join(curl))
+    if reply.returncode:
+        sys.exit(f"The demo's model does not answer: {reply.stderr.strip()}\nStart it with `make demo`.")
+    print(f"> {question}\n{json.loads(reply.stdout)['choices'][0]['message']['content']}")
+
+
+def down() -> None:
+    hosts.down(HOST)
+    hosts.as_root("purge")
+
+
+if __name__ == "__main__":
+    {"up": up, "ask": ask, "down": down}[sys.argv[1]]()

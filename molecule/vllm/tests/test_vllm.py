@@ -1,0 +1,50 @@
+import json
+import re
+
+import openai
+import parsers
+import pytest
+from testlab import hosts, promtool
+
+KEY = "sk-test-c03a51"
+
+
+def test_it_answers_the_openai_client(name):
+    with hosts.tunnel(name, 8000) as local:
+        client = openai.OpenAI(base_url=f"http://127.0.0.1:{local}/v1", api_key=KEY)
+        messages = [{"role": "user", "content": "What is the capital of France?"}]
+        reply = client.chat.completions.create(model="smol", messages=messages, max_tokens=16, temperature=0)
+    assert "Paris" in reply.choices[0].message.content
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/invocations", "/tokenize"])
+def test_no_route_runs_the_model_without_the_key(host, path):
+    assert (
+        host.check_output("curl -s -o /dev/null -w %s --json {} %s", "%{http_code}", f"localhost:8000{path}") == "401"
+    )
+
+
+def test_its_workers_listen_on_loopback_only(host):
+    listening = {socket for socket in host.socket.get_listening_sockets() if socket.startswith("tcp")}
+    assert {socket for socket in listening if "127.0.0.1" not in socket and not socket.endswith(":22")} == set()
+
+
+def test_its_unit_scores_2_5_or_better(host):
+    assert float(re.search(r"level for \S+ ([\d.]+)", host.check_output("systemd-analyze security llm-smol"))[1]) <= 2.5
+
+
+def test_its_metrics_hold_the_counters_that_the_watchdog_reads(host):
+    metrics = host.check_output(f"curl -fsS --oauth2-bearer {KEY} localhost:8000/metrics")
+    assert (
+        "vllm:generation_tokens_total" in metrics and "vllm:kv_cache_usage_perc" in metrics and promtool.parses(metrics)
+    )
+    assert json.loads(host.check_output("gpulab --json"))["models"][0]["cache_tokens"]["measured"] > 512
+
+
+def test_it_has_its_own_python_and_compiler(host):
+    assert host.check_output("/usr/bin/python3 --version").startswith("Python 3.8.") and not host.exists("gcc")
+    assert host.check_output("/opt/gpulab/installs/vllm-*/bin/gcc -dumpversion").startswith("14")
+
+
+def test_its_parser_accepts_our_command_lines(host, name):
+    parsers.check_vllm(name, host.check_output("echo /opt/gpulab/installs/vllm-*"))

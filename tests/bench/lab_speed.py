@@ -1,0 +1,134 @@
+"""`make bench`: re-runs, starts and the launcher's cost, on test hosts over SSH. docs/speed.md has the method."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import yaml
+from testlab import hosts, scenario
+
+HERE = Path(__file__).parent
+NAMES = [f"bench{number}" for number in range(20)]
+ROUNDS = 5
+GOALS = {
+    "rerun_ratio": "at most 0.2", "rerun_growth": "at most 1.25", "fleet_growth": "at most 10",
+    "ready_extra_s": "at most 0.5", "tokens_ratio": "at least 0.98", "boot_ratio": "at most 1.3",
+    "launcher_mib": "at most 25",
+}  # fmt: skip
+STAND_IN = [{"name": "sm70", "source": {"path": "/opt/stand-in/engine"}}]
+
+
+def models(count, **more):
+    """Each with files of its own, two to a card from the seventeenth on."""
+    return [
+        {"name": f"m{n}", "model": f"/srv/bench/{n}", "gpus": [n % 16], "port": 9000 + n, **more} for n in range(count)
+    ]
+
+
+class Play:
+    def __init__(self, folder, names, playbook=hosts.ROOT / "site.yml", **variables):
+        entries = {name: {"ansible_ssh_common_args": f"-F {hosts.ssh_config(name)}"} for name in names}
+        inventory = folder / f"{len(list(folder.iterdir()))}.yml"
+        inventory.write_text(
+            yaml.safe_dump({"all": {"hosts": entries, "vars": {"llm_engines": STAND_IN, **variables}}})
+        )
+        self._argv = ["ansible-playbook", "-i", inventory, playbook]
+        self._run()
+
+    def _run(self):
+        done = subprocess.run(self._argv, cwd=hosts.ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+        return done.stdout
+
+    def unchanged(self):
+        began = time.monotonic()
+        recap = self._run().rpartition("PLAY RECAP")[2]
+        assert recap.count("changed=0 ") == recap.count("changed=") > 0, recap
+        return time.monotonic() - began
+
+
+def in_turns(**trials):
+    """Medians, with the trials interleaved so that a busy moment hits them alike."""
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    return {name: median(figures[name] for figures in rounds) for name in trials}
+
+
+def start_seconds(count):
+    units = " ".join(f"llm-m{n}" for n in range(count))
+    clock = "date +%s.%N"
+    began, ended = hosts.check(
+        NAMES[0], f"sudo sh -c 'systemctl stop llm-m*; {clock}; systemctl start {units}; {clock}'"
+    ).split()
+    return float(ended) - float(began)
+
+
+def measure(folder, add_host):
+    for name in NAMES[:4]:
+        add_host(name)
+    seconds = in_turns(
+        ours_8=Play(folder, NAMES[:1], llm_models=models(8, env={"STANDIN_SECONDS": 5})).unchanged,
+        plain_8=Play(folder, NAMES[1:2], HERE / "baseline.yml", plain_models=models(8)).unchanged,
+        ours_1=Play(folder, NAMES[2:3], llm_models=models(1)).unchanged,
+        ours_32=Play(folder, NAMES[3:4], llm_models=models(32)).unchanged,
+    )
+    seconds |= in_turns(start_8=lambda: start_seconds(8), start_1=lambda: start_seconds(1))
+    hosts.check(NAMES[1], "sudo systemctl stop 'plain-*'")
+    for name in NAMES[2:4]:
+        hosts.check(name, "sudo systemctl stop 'llm-*'")
+
+    smol = {
+        "name": "smol",
+        "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "gpus": "cpu",
+        "context": 1024,
+        "port": 8000,
+    }
+    Play(folder, NAMES[:1], llm_models=[smol])
+    hosts.unpack(NAMES[0], hosts.archive("-C", HERE, "on_host.py"), "/opt/bench")
+    pairs = json.loads(hosts.check(NAMES[0], "sudo python3 /opt/bench/on_host.py"))
+
+    for name in NAMES[4:]:
+        add_host(name)
+    seconds |= in_turns(
+        hosts_20=Play(folder, NAMES, llm_models=models(1)).unchanged,
+        hosts_2=Play(folder, NAMES[:2], llm_models=models(1)).unchanged,
+    )
+    return {
+        "rerun_ratio": seconds["ours_8"] / seconds["plain_8"],
+        "rerun_growth": seconds["ours_32"] / seconds["ours_1"],
+        "fleet_growth": seconds["hosts_20"] / seconds["hosts_2"],
+        "ready_extra_s": median(pair["unit"]["seconds"] - pair["hand"]["seconds"] for pair in pairs),
+        "tokens_ratio": median(pair["unit"]["tokens"] / pair["hand"]["tokens"] for pair in pairs),
+        "boot_ratio": seconds["start_8"] / seconds["start_1"],
+        "launcher_mib": max(pair["unit"]["mib"] for pair in pairs),
+        "seconds": seconds,
+        "pairs": pairs,
+    }
+
+
+def main():
+    with contextlib.ExitStack() as stack:
+
+        def add_host(name):
+            stack.callback(hosts.down, name)
+            scenario.create(name, "bookworm", lab="offline")
+            copies = "for n in $(seq 0 31); do cp -r --sparse=always /srv/models/Qwen3-0.6B /srv/bench/$n; done"
+            hosts.check(name, f"sudo sh -c 'mkdir /srv/bench; {copies}'")
+
+        figures = measure(Path(stack.enter_context(tempfile.TemporaryDirectory())), add_host)
+    (hosts.ROOT / "build/bench.json").write_text(json.dumps(figures, indent=2) + "\n")
+    for key, goal in GOALS.items():
+        limit = float(goal.split()[-1])
+        met = figures[key] <= limit if "most" in goal else figures[key] >= limit
+        print(f"{key:14} {figures[key]:6.2f}  {goal:14} {'met' if met else 'NOT MET'}")
+    print(*(f"{name} {value:.2f} s" for name, value in figures["seconds"].items()), sep=", ")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""Command lines that between them hold every flag that the planner writes."""
+
+from planning import Lab, example
+from simulation import models
+from simulation.hardware import GIB, LABS, R535, RTX3090, cards
+
+M = "/srv/models/"
+GGUF = M + "Llama-8B-Q4_K_M.gguf"
+OTHERS = [
+    {"model": M + "Llama-2-13B", "gpu_count": 3, "kv_cache_dtype": "fp8", "served_names": ["a", "b"]},
+    {
+        "model": M + "Qwen3-8B",
+        "args": {"enable-prefix-caching": False, "cc.mode": 2, "enforce_eager": True, "seed": -1},
+    },
+    {"model": GGUF, "gpu_count": 2, "concurrency": 4, "args": {"lora": ["/a", "/b"], "jinja": False, "ub": 256}},
+    {"model": GGUF, "gpus": "cpu", "kv_cache_dtype": "q8_0", "served_names": ["a", "b"], "args": "--load-mode mlock"},
+    {"model": GGUF, "gpus": "cpu", "args": "--embedding"},
+    {"model": M + "ranker", "gpus": "cpu"},
+]
+
+
+def command_lines(engine, **variables):
+    plans = [Lab(LABS[name], R535).plan(example(name), llm_api_key="k", **variables) for name in LABS]
+    ranker = {**models.QWEN3_SMALL, "architectures": ["Qwen3ForSequenceClassification"]}
+    lab = Lab(cards(*[RTX3090] * 3)).add_model("ranker", ranker, 2 * GIB)
+    plans += [lab.plan(wish, **variables) for wish in OTHERS]
+    assert all(plan.ok for plan in plans)
+    # The fork has flag values of its own, and cannot be installed from a registry.
+    planned = [model for plan in plans for model in plan.models.values() if model["variant"] != "sm70"]
+    return [model["argv"] for model in planned if model["engine"] == engine]

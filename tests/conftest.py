@@ -1,0 +1,20 @@
+import pytest
+from simulation import stub
+from simulation.hardware import render
+
+
+@pytest.fixture(scope="session")
+def nvml_folder(tmp_path_factory):
+    return stub.build(tmp_path_factory.mktemp("nvml")).parent
+
+
+@pytest.fixture
+def simulated(tmp_path, nvml_folder):
+    """Gives the environment in which a process sees these cards."""
+
+    def environment(cards, **options):
+        (tmp_path / "holds").mkdir(exist_ok=True)
+        (tmp_path / "cards").write_text(render(cards, **options))
+        return {"LD_LIBRARY_PATH": str(nvml_folder), "SIMULATED_GPUS": str(tmp_path)}
+
+    return environment

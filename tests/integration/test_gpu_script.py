@@ -1,0 +1,47 @@
+"""`make test-gpu` rarely meets a card, so the script itself is tried here, against stubs."""
+
+import subprocess
+
+import pytest
+from planning import ROOT
+from simulation.hardware import LABS, R580
+
+HOST = LABS["mixed"]
+# Card n has the UUID that hardware.py gives it. Without bus order, the V100 comes last.
+CUDA = """
+#include <stdlib.h>
+#include <string.h>
+static int chosen[8], count;
+int cuInit(unsigned flags) {
+  int by_bus = !strcmp(getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID") && !getenv("IGNORE_ORDER");
+  for (char *c = getenv("CUDA_VISIBLE_DEVICES"); *c && *c != '-'; c++)
+    if (*c != ',') chosen[count++] = (*c - '0' + !by_bus) % 3;
+  return 0;
+}
+int cuDeviceGetCount(int *to) { *to = count; return 0; }
+int cuDeviceGet(int *to, int ordinal) { *to = chosen[ordinal]; return 0; }
+int cuDeviceGetUuid(char *to, int card) {
+  memcpy(to, "\\0\\0\\0\\0\\x11\\x11\\x22\\x22\\x33\\x33\\xab\\xcd\\xef\\x01\\x23\\x45", 16);
+  to[3] = card;
+  return 0;
+}
+"""
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [({}, "\nOK"), ({"IGNORE_ORDER": "1"}, "FAILED (failures=1)")])
+def test_it_tells_right_cards_from_wrong_ones(tmp_path, simulated, fault, verdict):
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=CUDA.encode(), check=True
+    )
+    rows = [
+        (n, c.uuid, c.kind.name, c.kind.capability, f"00000000:{c.bus:02X}:00.0", R580, c.kind.total_mib, c.total >> 20)
+        for n, c in enumerate(HOST)
+    ]
+    (tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\n" + "".join(f"echo '{', '.join(map(str, row))}'\n" for row in rows)
+    )
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    environment = {**simulated(HOST), **fault, "PATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment["LD_LIBRARY_PATH"] += f":{tmp_path}"
+    argv = [ROOT / "build/python3.8/bin/python", ROOT / "tests/gpu/real_cards.py"]
+    assert verdict in subprocess.run(argv, env=environment, capture_output=True, text=True).stderr

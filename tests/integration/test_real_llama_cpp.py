@@ -1,0 +1,103 @@
+"""The pinned llama-server: its parser, and its own account of the cache for each kind of attention."""
+
+import re
+import subprocess
+
+import gguf
+import numpy
+import parsers
+import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
+from planning import ROOT, Lab
+from simulation.hardware import MIB
+from testlab.hosts import free_port
+
+SERVER = ROOT / "build/llama.cpp/bin/llama-server"
+LAYERS, WIDTH, HEADS, KV_HEADS, HEAD, TOKENS = 12, 64, 4, 2, 64, 259
+STATE, GROUPS, VALUE_HEADS = 64, 2, 8
+
+
+def test_its_parser_accepts_our_command_lines():
+    as_this_build = [
+        {"name": name, "based_on": "cpu", "cuda": "12.9", "architectures": [7.0, 8.6]} for name in ("cuda12", "cuda13")
+    ]
+    parsers.check_llama_cpp(
+        lambda argv: subprocess.run([SERVER, *argv], capture_output=True).returncode, llm_engines=as_this_build
+    )
+
+
+def layer_tensors(architecture, layer):
+    """Shapes as llama.cpp lists them."""
+    shapes = {"attn_norm": [WIDTH], "ffn_gate": [WIDTH, 32], "ffn_up": [WIDTH, 32], "ffn_down": [32, WIDTH]}
+    shapes |= dict.fromkeys(
+        {
+            "llama": ["ffn_norm"],
+            "gemma3": ["ffn_norm", "post_attention_norm", "post_ffw_norm"],
+            "qwen35": ["post_attention_norm"],
+        }[architecture],
+        (WIDTH,),
+    )
+    if architecture == "qwen35" and (layer + 1) % 4:
+        inner, channels = STATE * VALUE_HEADS, STATE * (2 * GROUPS + VALUE_HEADS)
+        shapes |= {"attn_qkv": [WIDTH, channels], "attn_gate": [WIDTH, inner], "ssm_conv1d": [4, channels]}
+        shapes |= {"ssm_beta": [WIDTH, VALUE_HEADS], "ssm_alpha": [WIDTH, VALUE_HEADS], "ssm_norm": [STATE]}
+        shapes |= {"ssm_out": [inner, WIDTH]}
+        return {"ssm_dt.bias": [VALUE_HEADS], "ssm_a": [VALUE_HEADS]} | {f"{n}.weight": s for n, s in shapes.items()}
+    shapes |= {
+        "attn_q": [WIDTH, HEADS * HEAD * (2 if architecture == "qwen35" else 1)],
+        "attn_output": [HEADS * HEAD, WIDTH],
+    }
+    shapes |= {"attn_k": [WIDTH, KV_HEADS * HEAD], "attn_v": [WIDTH, KV_HEADS * HEAD]}
+    shapes |= {} if architecture == "llama" else {"attn_q_norm": [HEAD], "attn_k_norm": [HEAD]}
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+def write_model(path, architecture):
+    writer = gguf.GGUFWriter(path, architecture)
+    numbers = {
+        "block_count": LAYERS, "context_length": 32768, "embedding_length": WIDTH, "feed_forward_length": 32,
+        "attention.head_count": HEADS, "attention.head_count_kv": KV_HEADS, "attention.key_length": HEAD,
+        "attention.value_length": HEAD, "rope.dimension_count": HEAD,
+    }  # fmt: skip
+    if architecture == "gemma3":
+        numbers["attention.sliding_window"] = 700
+    if architecture == "qwen35":
+        numbers |= {"ssm.conv_kernel": 4, "ssm.inner_size": STATE * VALUE_HEADS, "ssm.state_size": STATE}
+        numbers |= {"ssm.time_step_rank": VALUE_HEADS, "ssm.group_count": GROUPS, "full_attention_interval": 4}
+        writer.add_array("qwen35.rope.dimension_sections", [11, 11, 10, 0])
+    for key, value in numbers.items():
+        writer.add_uint32(f"{architecture}.{key}", value)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))])
+    writer.add_token_types([2, 3, 3, *[6] * 256])
+    tensors = {
+        f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer_tensors(architecture, n).items()
+    }
+    for name, shape in {"token_embd.weight": [WIDTH, TOKENS], "output_norm.weight": [WIDTH], **tensors}.items():
+        writer.add_tensor(name, numpy.zeros(shape[::-1], "float32"))
+    for write in (
+        writer.write_header_to_file,
+        writer.write_kv_data_to_file,
+        writer.write_tensors_to_file,
+        writer.close,
+    ):
+        write()
+
+
+@pytest.mark.parametrize("cache", ["f16", "q8_0", "q4_0"])
+@pytest.mark.parametrize("architecture", ["llama", "gemma3", "qwen35"], ids=["plain", "window", "hybrid"])
+def test_the_cache_is_what_the_server_logs(tmp_path, architecture, cache):
+    path, lab = tmp_path / "m.gguf", Lab()
+    write_model(path, architecture)
+    lab.paths[str(path)] = {**describe_path(str(path)), "identity": "same"}
+    wish = {"model": str(path), "context": 9000, "concurrency": 2, "kv_cache_dtype": cache, "port": free_port()}
+    model, log = lab.plan({**wish, "args": "-lv 4 --no-warmup"})["m"], ""
+    with subprocess.Popen(
+        [SERVER, *model["argv"][1:]], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
+        while (line := server.stdout.readline()) and "compute buffer size" not in line:
+            log += line
+        server.kill()
+    logged = sum(map(float, re.findall(r"(?:kv_cache|memory_recurrent): size = +([\d.]+) MiB", log)))
+    assert 2 * model["memory"]["kv_cache"] / MIB == pytest.approx(logged, rel=0.002), log[-2000:]

@@ -1,0 +1,35 @@
+"""The CUDA 13 compilers on a tiny tree of llama.cpp's shape, and the result as a prebuilt archive."""
+
+from pathlib import PurePosixPath
+
+from testlab import hosts
+
+HOST, LAB = "cuda13", "busy"
+WISH = {"name": "m", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": [0], "state": "stopped"}
+TREE = {
+    "main.c": "int main() {}",
+    "kernel.cu": "__global__ void add(float *x) { *x += 1; }\nvoid run(float *x) { add<<<1, 1>>>(x); }",
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.20)
+        project(fork C CXX CUDA)
+        set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+        set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+        add_library(ggml-cuda MODULE kernel.cu)
+        add_executable(llama-server main.c)
+        add_dependencies(llama-server ggml-cuda)
+    """,
+}
+
+
+def test_a_prebuilt_archive_is_taken_only_where_it_holds_code_for_the_card(play):
+    hosts.commit(HOST, "/home/admin/fork", "v1", TREE)
+    built = play(
+        llm_models=[WISH], llm_engines=[{"name": "cuda13", "source": {"git": "/home/admin/fork", "ref": "v1"}}]
+    )
+    assert built.changed and "for sm_86" in built.output
+    folder = PurePosixPath(built.model("m")["argv"][0]).parents[1]
+    checksum = hosts.check(HOST, f"sudo tar -czf /srv/built.tar.gz -C {folder} bin && sha256sum /srv/built.tar.gz")[:64]
+    rows = [{"name": "cuda13", "source": {"url": "file:///srv/built.tar.gz", "sha256": checksum}}]
+    assert play(llm_models=[WISH], llm_engines=rows).changed
+    hosts.check(HOST, "sudo sed -i 's/ 8.6 / 7.5 /' /etc/simulated-gpus/cards")
+    assert "holds no code for compute capability 7.5" in play(llm_models=[WISH], llm_engines=rows).output

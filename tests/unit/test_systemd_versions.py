@@ -1,0 +1,53 @@
+"""Ubuntu 20.04 has systemd 245, which ignores a directive that it does not know."""
+
+import re
+
+import pytest
+from planning import Lab
+from simulation.hardware import RTX3090, cards
+
+# The release that brought each directive, by systemd's NEWS. 230 stands for that one or an earlier one.
+SINCE = {
+    230: """Description Wants Requires After Before PartOf RequiresMountsFor DefaultDependencies WantedBy Type User
+        ExecStart ExecStop Environment EnvironmentFile SyslogIdentifier TimeoutStartSec TimeoutStopSec KillMode Restart
+        RestartSec RemainAfterExit LimitMEMLOCK LimitNOFILE DevicePolicy DeviceAllow NoNewPrivileges UMask PrivateTmp
+        CapabilityBoundingSet ProtectSystem RestrictAddressFamilies SystemCallArchitectures SystemCallFilter
+        SystemCallErrorNumber RuntimeDirectory StartLimitIntervalSec OnActiveSec OnUnitActiveSec AccuracySec
+        ListenStream FreeBind NoDelay""",
+    231: "RestrictRealtime ReadWritePaths",
+    232: "ProtectControlGroups ProtectKernelTunables ProtectKernelModules RemoveIPC",
+    233: "RestrictNamespaces BindReadOnlyPaths BindPaths",
+    235: """CacheDirectory CacheDirectoryMode StateDirectory RuntimeDirectoryPreserve LockPersonality IPAddressDeny
+        IPAddressAllow""",
+    236: "CollectMode LogLevelMax",
+    238: "ProtectHome",  # as tmpfs
+    242: "ProtectHostname RestrictSUIDSGID",
+    244: "ProtectKernelLogs",
+    245: "ProtectClock",
+    247: "LoadCredential ProtectProc",
+}
+BROUGHT_BY = {name: version for version, names in SINCE.items() for name in names.split()}
+
+
+def directives(systemd):
+    lab = Lab(cards(RTX3090, RTX3090), systemd=systemd, fabric_manager="active")
+    lab.named, lab.found["addresses"] = {"/home/a/t.jinja": 1}, {"10.0.0.1": "eno1"}
+    small = {"model": "/srv/models/Qwen3-0.6B", "listen": "0.0.0.0", "args": "--chat-template /home/a/t.jinja"}
+    plan = lab.plan(
+        [{**small, "name": "a"}, {**small, "name": "b", "hosts": ["lab", "other"]}],
+        llm_api_key="k",
+        llm_allow_from="10.0.0.0/8",
+        llm_power_limits={"gpus": "3090", "watts": 280},
+        llm_metrics_dir="/var/lib/prometheus",
+    )
+    assert len(plan.changes.files) == 10
+    return {name for file in plan.changes.files for name in re.findall(r"(?m)^(\w+)=", file["text"])}
+
+
+@pytest.mark.parametrize("systemd", [245, 247])
+def test_each_directive_is_known_to_the_hosts_systemd(systemd):
+    assert max(BROUGHT_BY[name] for name in directives(systemd)) == systemd
+
+
+def test_none_is_known_to_break_cuda():
+    assert not directives(257) & {"PrivateDevices", "ProcSubset", "MemoryDenyWriteExecute", "PrivateNetwork"}
