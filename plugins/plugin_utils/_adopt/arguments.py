@@ -1,0 +1,47 @@
+"""The options that have no key of ours, as `args`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from . import places
+from .flags import switched
+from .reading import Reading, plain
+from .words import Word
+
+_FILE_FLAGS = re.compile(r"--(mmproj|model-draft|lora|chat-template-file|grammar-file|slot-save-path|ssl-\w+-?file)")
+_ADDING_UP = re.compile(
+    r"--(middleware|override-(kv|tensor)\S*|lora\S*|logit-bias|dry-sequence-breaker|control-vector\S*)"
+)
+
+
+def left_over(launch: Reading) -> dict[str, Any]:
+    args: dict[str, Any] = {}
+    for option in launch.options:
+        name, takes = option.name.removeprefix("--"), launch.spelling.takes.get(option.name)
+        values = [_value(launch, option.name, word) for word in option.values]
+        if takes == "nothing" and values:
+            values = [switched(option.values[0])]
+        if name in args and (takes == "commas" or _ADDING_UP.fullmatch(option.name)):
+            values = [*(args[name] if isinstance(args[name], list) else [args[name]]), *values]
+        value = values[0] if len(values) == 1 else values or True
+        if args.get(name, value) != value and not isinstance(value, list):
+            launch.note(option.line, "hazard", f"`{option.name}` is given twice. The last one counts.")
+        args[name] = value
+    return args
+
+
+def _value(launch: Reading, flag: str, word: Word) -> Any:
+    def mapped(text: str) -> str:
+        is_path = launch.command.container and text.startswith("/") and flag not in ("--api-prefix", "--root-path")
+        is_file = _FILE_FLAGS.fullmatch(flag) or re.fullmatch(r"(\.\.?|~)/.*|\S+\.jinja2?", text)
+        return places.host_path(word._replace(text=text), launch.command, launch.notes) if is_path or is_file else text
+
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(word.text), dict) and found:
+            return {key: mapped(item) if isinstance(item, str) else item for key, item in found.items()}
+    name, path = parts.groups() if (parts := re.fullmatch(r"([\w.-]+=)(\.{0,2}/.*)", word.text)) else ("", word.text)
+    return word.text if flag.endswith("revision") else plain(name + mapped(path))
