@@ -30,6 +30,8 @@ ACCOUNT_COMMENT = "gpulab.llm"  # of the accounts that we made
 UNIT_HEADER = "# Managed by gpulab.llm. Edit the inventory: the next run overwrites this file."
 KEY_VARIABLE = "GPULAB_API_KEY"
 KEY_VARIABLES = {"vllm": "VLLM_API_KEY", "llama_cpp": "LLAMA_API_KEY"}
+# Either alone leaves vLLM a way to use peer-to-peer transfers.
+NO_P2P_FLAG, NO_P2P_VARIABLE = "--disable-custom-all-reduce", "NCCL_P2P_DISABLE"
 TRAY = "tray"  # in a job's folder of parcels
 SHARED_BUILD = "build.tar.gz"
 

@@ -1,8 +1,24 @@
 import json
+import sys
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._logs import causal_line
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.probe import ProbeFailed, judge
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher, main
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.probe import BadAnswer, judge
+from testlab.hosts import free_port
+
+ENGINE = """
+import http.server, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self, status=200):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(sys.argv[3].encode())
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET(int(sys.argv[2]))
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
 
 
 def chat(**message):
@@ -12,7 +28,7 @@ def chat(**message):
 def verdict(kind, reply, expect=None):
     try:
         judge(kind, json.dumps(reply).encode(), expect)
-    except ProbeFailed as failure:
+    except BadAnswer as failure:
         return str(failure)
     return "ready"
 
@@ -36,6 +52,25 @@ def verdict(kind, reply, expect=None):
 )
 def test_only_a_sane_answer_counts(answer, words):
     assert words in verdict(*answer)
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "reply", "hung"),
+    [
+        ("completion", 200, {"choices": [{"text": ""}]}, False),
+        ("embedding", 200, {"data": [{"embedding": [0, 0]}]}, False),
+        ("chat", 200, {"error": "x"}, False),
+        ("chat", 500, {"error": "a worker timed out"}, True),
+    ],
+)
+def test_a_bad_answer_after_a_long_start_is_no_hang(monkeypatch, capsys, kind, status, reply, hung):
+    monkeypatch.setattr(launcher, "_HANG_SECONDS", 0)
+    monkeypatch.setattr(launcher.signal, "signal", lambda *_: None)
+    port = str(free_port())
+    options = ["--p2p-fallback", "--address=127.0.0.1", f"--port={port}", "--model=m", f"--probe={kind}"]
+    engine = [sys.executable, "-c", ENGINE, port, str(status), json.dumps(reply)]
+    assert launcher.launch(main._parser().parse_args(["launch", *options, "--", *engine])) == 1
+    assert ("Trying again with peer-to-peer transfers off" in capsys.readouterr().out) == hung
 
 
 def test_verify_wants_its_words():

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._files import write_whole
 from .._gpu import nvml
-from .._paths import KEY_VARIABLES, unit_name
+from .._paths import KEY_VARIABLES, NO_P2P_FLAG, NO_P2P_VARIABLE, unit_name
 from .doctor import findings
 from .metrics import metrics_text
 from .status import Snapshot
@@ -84,7 +84,7 @@ def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
     del env["HOME"]  # the service account's
     env["CUDA_VISIBLE_DEVICES"] = ",".join(str(working.index(uuid)) for uuid in uuids) or "-1"
     if uuids and snapshot.units.get(unit_name(options.name), {}).get("p2p_off") == uuids:
-        argv, env = [*argv, "--disable-custom-all-reduce"], {**env, "NCCL_P2P_DISABLE": "1"}
+        argv, env = [*argv, NO_P2P_FLAG], {**env, NO_P2P_VARIABLE: "1"}
     key = KEY_VARIABLES[held["engine"]] if held["about"]["keyed"] else None
     words = [f'{key}="${{{key}:?set it to a key}}"'] * bool(key)
     words += [*(f"{name}={shlex.quote(value)}" for name, value in env.items()), shlex.join(argv)]

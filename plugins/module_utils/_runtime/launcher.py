@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Iterator
 
 from .._files import read_fields
-from .._paths import KEY_VARIABLE
+from .._paths import KEY_VARIABLE, NO_P2P_FLAG, NO_P2P_VARIABLE
 from . import cards, record
 from .backoff import Backoff
 from .engine import Engine
-from .probe import Probe
+from .probe import BadAnswer, Probe
 from .status import FAILURE_PREFIX, PAUSING, WAITING, StartFailed, allow, notify, report
 from .tether import Tether
 from .watchdog import Watchdog
@@ -84,7 +84,7 @@ class _Launch:
                 if self._probe.port_is_open():  # or the probe would judge someone else's server
                     raise StartFailed(f"Another program listens on port {options.port}. Stop it, or change `port`.")
                 began = time.monotonic()
-                argv = [*options.engine, *["--disable-custom-all-reduce"] * p2p_off]
+                argv = [*options.engine, *[NO_P2P_FLAG] * p2p_off]
                 engine = Engine(argv, self._environment(indices, p2p_off=p2p_off))
                 running.callback(engine.end)
                 running.callback(self._tether.cut)  # first, so that the other nodes end meanwhile
@@ -129,7 +129,7 @@ class _Launch:
         # Not empty for none: vLLM takes that for a Ray worker which is yet to get its cards.
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, indices)) or "-1"
         if p2p_off:
-            variables["NCCL_P2P_DISABLE"] = "1"
+            variables[NO_P2P_VARIABLE] = "1"
         if self._key:
             variables[self._options.key_variable] = self._key
         return variables
@@ -147,7 +147,7 @@ class _Launch:
                 report("Asking for a first answer")
                 self._probe.ask(max(began + timeout - time.monotonic(), 10))
         except StartFailed as failure:
-            if time.monotonic() - began >= min(timeout, _HANG_SECONDS) and not str(failure).startswith("The answer"):
+            if time.monotonic() - began >= min(timeout, _HANG_SECONDS) and not isinstance(failure, BadAnswer):
                 raise _Hung(str(failure)) from None
             raise
 

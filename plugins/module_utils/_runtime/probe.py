@@ -19,8 +19,8 @@ _QUESTION, _OPENING = "What is the capital of France?", "The capital of France i
 _DTYPE_HINT = "That is what an overflow looks like: try `dtype: float32` or bfloat16, and no quantized cache."
 
 
-class ProbeFailed(StartFailed):
-    pass
+class BadAnswer(StartFailed):
+    """The engine works, and what it says is wrong."""
 
 
 class Probe:
@@ -90,9 +90,9 @@ class Probe:
         try:
             status, reply = self._request(path, body, timeout)
         except (OSError, http.client.HTTPException) as error:
-            raise ProbeFailed(f"The engine reported itself healthy, then did not answer {path}: {error}") from None
+            raise StartFailed(f"The engine reported itself healthy, then did not answer {path}: {error}") from None
         if status != 200:
-            raise ProbeFailed(f"The engine answered {path} with {status}: {reply[:300].decode(errors='replace')}")
+            raise StartFailed(f"The engine answered {path} with {status}: {reply[:300].decode(errors='replace')}")
         judge(options.probe, reply, options.expect)
         if tokens := re.search(rb'"completion_tokens": ?([1-9]\d*)', reply):
             self.tokens_per_second = round(int(tokens[1]) / (time.monotonic() - began), 1)
@@ -110,17 +110,17 @@ def judge(kind: str, reply: bytes, expect: str | None) -> None:
         message = choice["message"] if kind == "chat" else {"content": choice["text"]}
         text = " ".join(message.get(part) or "" for part in ("reasoning", "reasoning_content", "content")).strip()
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise ProbeFailed(f"The engine's reply is not an OpenAI answer: {reply[:200]!r}") from None
+        raise BadAnswer(f"The engine's reply is not an OpenAI answer: {reply[:200]!r}") from None
     if expect:
         if expect.casefold() not in text.casefold():
-            raise ProbeFailed(f"The answer {text[:200]!r} lacks {expect!r}. Check the model, or change `verify`.")
+            raise BadAnswer(f"The answer {text[:200]!r} lacks {expect!r}. Check the model, or change `verify`.")
     elif not text:
-        raise ProbeFailed(f"The answer is empty. {_DTYPE_HINT}")
+        raise BadAnswer(f"The answer is empty. {_DTYPE_HINT}")
     elif re.fullmatch(r"(.{1,24}?)\1{7,}", "".join(text.split())[:400]):
-        raise ProbeFailed(f"The answer repeats one token: {text[:60]!r}. {_DTYPE_HINT}")
+        raise BadAnswer(f"The answer repeats one token: {text[:60]!r}. {_DTYPE_HINT}")
     return None
 
 
 def _judge_vector(vector: list[Any]) -> None:
     if not any(vector) or not all(isinstance(value, (int, float)) and math.isfinite(value) for value in vector):
-        raise ProbeFailed(f"The embedding is empty, all zeros or not finite. {_DTYPE_HINT}")
+        raise BadAnswer(f"The embedding is empty, all zeros or not finite. {_DTYPE_HINT}")

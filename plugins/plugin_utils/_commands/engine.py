@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...module_utils._paths import NO_P2P_FLAG, NO_P2P_VARIABLE
 from .._engines.advice import task_of
 from .._engines.safe_types import LLAMA_CPP_NAMES
 from .._engines.spelling import SPELLINGS, Flag
@@ -116,7 +117,7 @@ def _vllm_flags(seat: Seat, layout: VllmLayout, launch: Launch) -> Iterator[Flag
     if layout.request.wish.kv_cache_dtype:
         yield _flag("kv-cache-dtype", types.key)
     if launch.without_p2p:
-        yield _flag("disable-custom-all-reduce")
+        yield Flag(NO_P2P_FLAG, ())
     if launch.has_key:
         yield _flag("middleware", "gpulab_guard.RequireKey")
 
@@ -171,7 +172,7 @@ def environment(seat: Seat, launch: Launch) -> dict[str, str]:
         **(_VLLM_ENVIRONMENT if is_vllm else {}),
         # Its own limit is ten minutes, which a healthy start on a V100 can pass.
         **({"VLLM_ENGINE_READY_TIMEOUT_S": str(start_timeout(seat))} if is_vllm else {}),
-        **({"NCCL_P2P_DISABLE": "1"} if launch.without_p2p else {}),
+        **({NO_P2P_VARIABLE: "1"} if launch.without_p2p else {}),
         **(toolkit_environment(launch.toolkit) if launch.toolkit else {}),
         **(_node_environment(launch.node) if launch.node else {}),
         **theirs,
