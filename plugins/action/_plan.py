@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
+from ..module_utils._files import write_whole
 from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._models.hub import Hub
@@ -71,11 +71,9 @@ class ActionModule(Action):
         if not folder or not isinstance(folder, str):
             return
         path = Path(folder).expanduser() / f"{self.host.replace('/', '_')}.json"
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(document(self.host, plan), indent=2) + "\n", encoding="utf-8")
-            partial.replace(path)
+            write_whole(path, json.dumps(document(self.host, plan), indent=2) + "\n", mode=None)
         except OSError as failure:
             raise AnsibleActionFail(f"Cannot write {path}: {failure.strerror}. Correct `llm_plan_dir`.") from None
 

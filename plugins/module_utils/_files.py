@@ -38,12 +38,13 @@ def read_json(path: Path, limit: int = 2**24) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def write_whole(path: Path, text: str, mode: int = 0o644) -> None:
-    """A reader, or a boot after a power cut, finds the old text or the new one."""
+def write_whole(path: Path, text: str, mode: int | None = 0o644) -> None:
+    """A reader, or a boot after a power cut, finds the old text or the new one. With no mode, the umask decides."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("w", encoding="utf-8") as file:
-            os.fchmod(file.fileno(), mode)
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

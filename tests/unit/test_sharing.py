@@ -44,8 +44,8 @@ def collect(tmp_path):
     settings = Settings(mirrors={"github": (tmp_path / "github").as_uri(), "python": (tmp_path / "index").as_uri()})
     (tmp_path / "bundle").mkdir()
 
-    def run(kind, source):
-        download = Download("it", kind, {"sources": [source]})
+    def run(kind, source=None, **what):
+        download = Download("it", kind, what or {"sources": [source]})
         Collector(Bundle(tmp_path / "bundle", []), settings, print).collect(download)
         return [parcel.name for parcel in Bundle.open(str(tmp_path / "bundle")).parcels(download)]
 
@@ -61,6 +61,18 @@ def test_a_wheel_that_names_torch_by_address_gets_it_from_the_mirror(tmp_path, c
     assert collect("vllm wheel", source) == [f"sources/{source['sha256']}", "python/torch-2.10.0-py3-none-any.whl"]
     with pytest.raises(OSError, match="pinned checksum"):
         collect("vllm wheel", {**source, "sha256": "0" * 64})
+
+
+def test_a_row_from_the_index_is_collected_with_all_that_it_needs(tmp_path, collect):
+    wheel(tmp_path / "index/vllm", "vllm", "0.2", "torch")
+    row = {"name": "sm70", "source": {"pip": "vllm==0.2"}}
+    wanted = next(d for d in Lab(cards(V100)).plan(SMALL, llm_engines=[row]).plan.downloads if d.kind == "requirement")
+    assert sorted(collect(wanted.kind, **wanted.what)) == [
+        "python/torch-2.10.0-py3-none-any.whl",
+        "python/vllm-0.2-py3-none-any.whl",
+    ]
+    with pytest.raises(OSError, match="Give it as `url` and `sha256`"):
+        collect("requirement", text="vllm @ https://example.org/vllm.whl")
 
 
 def test_what_a_build_clones_is_there_offline_with_its_submodules(tmp_path, collect, monkeypatch):
