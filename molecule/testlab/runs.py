@@ -31,7 +31,7 @@ class Run:
         return next(model for model in self.plan["models"] if model["name"] == name)
 
 
-def run(inventory: Path, playbook: str = "site", *options: str, kill_at: str = "", **variables: object) -> Run:
+def run(inventory: Path, playbook: str | Path = "site", *options: str, kill_at: str = "", **variables: object) -> Run:
     """With `kill_at`, the run is killed as soon as it prints those words."""
     # Molecule's own settings would otherwise stand in for those that a user has.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
@@ -49,7 +49,7 @@ def run(inventory: Path, playbook: str = "site", *options: str, kill_at: str = "
             "ansible-playbook",
             "-i",
             str(inventory),
-            f"{hosts.ROOT}/playbooks/{playbook}.yml",
+            playbook if isinstance(playbook, Path) else f"{hosts.ROOT}/playbooks/{playbook}.yml",
             "-e",
             f"@{extra}",
             *options,

@@ -26,6 +26,17 @@ PROJECT = """
     add_executable(llama-server main.c)
     add_custom_command(TARGET llama-server POST_BUILD COMMAND id -un > bin/built-by COMMAND uname -n > bin/built-on)
 """
+# It takes ccache as llama.cpp does, and halts between its two files until the test opens the gate.
+GATED = f"""{PROJECT}
+    find_program(CCACHE ccache REQUIRED)
+    set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ${{CCACHE}})
+    add_library(first STATIC first.c)
+    add_custom_command(TARGET first POST_BUILD COMMAND echo once >> bin/first-built)
+    add_custom_target(gate COMMAND sh ${{CMAKE_SOURCE_DIR}}/gate.sh DEPENDS first USES_TERMINAL)
+    add_dependencies(llama-server gate)
+    file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/bin)
+"""
+GATE = "until [ -e /opt/open ]; do echo at the gate; sleep 1; done"
 # It answers --version, and else becomes the stand-in.
 MAIN = """#include <string.h>
     #include <unistd.h>
@@ -72,9 +83,9 @@ class Fleet:
             "source": {"url": f"https://github.com/{name}.tar.gz", "sha256": checksum},
         }
 
-    def site(self, row, names=NAMES[:1], **wish):
+    def site(self, row, names=NAMES[:1], playbook="site", kill_at="", **wish):
         variables = {"llm_engines": [row], "llm_models": [{**WISH, **wish}], "llm_hosts": ",".join(names)}
-        return runs.run(self.folder / "inventory.yml", "site", **variables)
+        return runs.run(self.folder / "inventory.yml", playbook, kill_at=kill_at, **variables)
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +135,15 @@ def test_a_damaged_build_in_the_cache_is_made_anew(fleet):
     assert run.changed and "does not match its checksum" in run.output and beside(run, "built-on", NAMES[1]) == NAMES[1]
 
 
+def test_a_play_of_the_users_own_gives_its_proxy_to_a_build(fleet):
+    play = {"hosts": NAMES[1], "become": True, "gather_facts": False, "roles": ["gpulab.llm.serve"]}
+    own = fleet.folder / "own.yml"
+    own.write_text(yaml.safe_dump([{**play, "environment": {"https_proxy": "http://127.0.0.1:3128"}}]))
+    with Proxy() as proxy, hosts.tunnel(NAMES[1], 3128, to_controller=proxy.port):
+        assert fleet.site(fleet.release("proxied"), playbook=own).changed
+    assert {address for address, _ in proxy.places} == {"127.0.0.1"}  # the mirror
+
+
 def test_a_source_in_git_is_built_and_a_failure_shows_its_line(fleet):
     hosts.commit(NAMES[0], "/home/admin/fork", "good", {"CMakeLists.txt": PROJECT, "main.c": MAIN})
     hosts.commit(NAMES[0], "/home/admin/fork", "bad", {"main.c": "int main() { return missing; }"})
@@ -133,6 +153,29 @@ def test_a_source_in_git_is_built_and_a_failure_shows_its_line(fleet):
     assert built.changed and beside(built, "built-by") == "gpulab-build"
     assert not list(fleet.cache.glob("*-good-*"))  # that path may be another repository on another host
     assert hosts.check(NAMES[0], "ls /opt/gpulab/builds") == ""
+
+
+def test_a_build_outlives_its_run_resumes_where_it_died_and_fills_the_compiler_cache(fleet):
+    files = {"CMakeLists.txt": GATED, "main.c": MAIN, "first.c": "int first;", "gate.sh": GATE}
+    row = fleet.release("gated", **files)
+    assert fleet.site(row, kill_at="at the gate").status < 0
+    assert "A job is under way: Build llama.cpp gated" in hosts.ssh(NAMES[0], "sudo gpulab doctor").stdout
+
+    hosts.check(NAMES[0], "sudo systemctl kill --signal=KILL 'gpulab-job-*'")
+    runs.eventually(lambda: "Build llama.cpp gated for the CPU failed" in hosts.ssh(NAMES[0], "gpulab doctor").stdout)
+    assert "gated" not in hosts.check(NAMES[0], "systemctl cat llm-m || true")
+    hosts.check(NAMES[0], "sudo touch /opt/open")
+    resumed = fleet.site(row)
+    assert resumed.changed and beside(resumed, "first-built") == "once" and compiler_cache()["cache_miss"] >= 2
+
+    before = compiler_cache()
+    assert fleet.site(fleet.release("next", **files)).changed
+    assert compiler_cache()["direct_cache_hit"] == before["direct_cache_hit"] + 2
+
+
+def compiler_cache():
+    command = "sudo /opt/gpulab/installs/compilers-cpu-*/bin/ccache --dir /opt/gpulab/cache/ccache --print-stats"
+    return {name: int(count) for name, count in map(str.split, hosts.check(NAMES[0], command).splitlines())}
 
 
 def test_installs_are_pruned_but_for_the_last_good_one(fleet):
