@@ -78,10 +78,14 @@ def test_models_in_a_home_and_the_estimate_against_the_servers_own_log(host, nam
         {"name": kind, "model": path, "kv_cache_dtype": kind, "context": 5000, "args": "-lv 4"}
         for kind in ("f16", "q8_0", "q4_0")
     ]
+    template = "/home/admin/templates/rome.jinja"
+    host.check_output("printf %%s %s | install -D -m 644 /dev/stdin %s", "The capital of Italy is", template)
+    more[1]["args"] += f" --jinja --chat-template-file {template}"
     assert "gpulab cannot read" in play("site", llm_models=[*models, more[0]]).errors[0]["message"]
     host.check_output("chmod o+r %s", path)
     run = play("site", llm_models=[*models, *more])
     assert run.changed and "Paris" in answer(name, run.model("f16")["port"])
+    assert "Rome" in answer(name, run.model("q8_0")["port"])  # so the path in `args` was read
     for model in more:
         log, memory = host.check_output(f"sudo journalctl -u llm-{model['name']}"), run.model(model["name"])["memory"]
         logged = {
