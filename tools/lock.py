@@ -21,15 +21,17 @@ LEAST_GLIBC = "2.31"  # Ubuntu 20.04
 
 BUILD_TOOLS = ["python 3.12.*", "gcc 14.*", "gxx 14.*", "sysroot_linux-64 2.28.*", "cmake", "ninja", "ccache", "git"]
 CUDA_TOOLS = ["cuda-nvcc", "cuda-cudart-dev", "libcublas-dev", "cuda-driver-dev", "cuda-nvml-dev", "cuda-cuobjdump"]
+# nvcc 13.2 miscompiles llama.cpp's IQ1_S, IQ2_S and IQ3_S: https://github.com/ggml-org/llama.cpp/issues/28581
+CUDA_13 = "cuda-version 13.1.*"
 FOR_VLLM = ["cuda-libraries-dev", "cuda-nvtx-dev", "patch"]
 
 CONDA = {
     HOSTS / "compilers-cpu.conda.txt": BUILD_TOOLS,
     HOSTS / "compilers-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 12.9.*"],
-    HOSTS / "compilers-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 13.2.*"],
+    HOSTS / "compilers-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, CUDA_13],
     # For building vLLM, and for the fork, which also compiles kernels while it runs.
     HOSTS / "toolkit-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 12.8.*"],
-    HOSTS / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 13.*"],
+    HOSTS / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, CUDA_13],
     HOSTS / "inspect.conda.txt": ["cuda-cuobjdump", "cuda-driver-dev", "cuda-version 12.9.*"],
     HOSTS / "python.conda.txt": ["python 3.12.*"],
     HOSTS / "llama-cpu.conda.txt": ["llama.cpp ==9222 cpu*"],
@@ -39,13 +41,14 @@ CONDA = {
     TESTS / "python3.8.conda.txt": ["python 3.8.*"],
     TESTS / "python3.13.conda.txt": ["python 3.13.*"],
 }
-# Lock file: the Python that it is for, and what to resolve.
-WHEELS = {
+# Lock file: the Python that it is for, what to resolve, and options for uv.
+WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
     HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
     HOSTS / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
     HOSTS / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
-    HOSTS / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1"]),
+    # With the packages of its time: it sets no upper limits, and a later transformers breaks some of its models.
+    HOSTS / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1", "bitsandbytes"], "--exclude-newer=2026-04-25T00:00:00Z"),
 }
 # Controllers run on whatever Python the machine has, so these pin versions and no files.
 CONTROLLERS = {
@@ -69,9 +72,10 @@ def conda_lines(specs: list[str]) -> list[str]:
     return sorted(f"{r.subdir}/{r.file_name} {(r.sha256 or b'').hex()}" for r in asyncio.run(solving))
 
 
-def wheel_lines(python: str, requirements: list[str]) -> list[str]:
+def wheel_lines(python: str, requirements: list[str], *options: str) -> list[str]:
     platform = f"--python-platform=x86_64-manylinux_{LEAST_GLIBC.replace('.', '_')}"
-    lock = tomllib.loads(compile_with_uv(requirements, python, platform, "--only-binary=:all:", "--format=pylock.toml"))
+    options = (*options, platform, "--only-binary=:all:", "--format=pylock.toml")
+    lock = tomllib.loads(compile_with_uv(requirements, python, *options))
     return [
         " ".join([f"{p['name']}=={p['version']}", *(f"--hash=sha256:{w['hashes']['sha256']}" for w in p["wheels"])])
         for p in lock["packages"]

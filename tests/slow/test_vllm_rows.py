@@ -7,6 +7,8 @@ import pytest
 from testlab import hosts, repositories
 
 HOST, LAB = "rows", "mixed"
+# Verification imports no model, and these break first when a lock pairs a release with the wrong transformers.
+FAMILIES = ("llama", "qwen3_5", "qwen3_vl", "gemma3_mm", "mistral3", "llava", "granite", "gpt_oss", "deepseek_v2")
 SMALL = {"name": "m", "model": "/srv/models/Qwen3-0.6B"}
 
 
@@ -14,7 +16,10 @@ SMALL = {"name": "m", "model": "/srv/models/Qwen3-0.6B"}
 def test_a_pinned_release_is_verified_and_its_parser_accepts_our_command_lines(play, variant, card):
     run = play(llm_models=[{**SMALL, "variant": variant, "gpus": [card], "state": "stopped"}])
     assert run.changed and "Verify vLLM" in run.output
-    parsers.check_vllm(HOST, str(PurePosixPath(run.model("m")["argv"][0]).parents[1]))
+    install = PurePosixPath(run.model("m")["argv"][0]).parents[1]
+    parsers.check_vllm(HOST, str(install))
+    modules = [f"vllm.model_executor.models.{name}" for name in FAMILIES] + ["bitsandbytes"] * (variant != "stock")
+    hosts.check(HOST, f"{install}/bin/python -c 'import {', '.join(modules)}'")
 
 
 def test_the_stock_release_is_rejected_for_a_v100(play):
