@@ -8,6 +8,7 @@ import numpy
 import parsers
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.scripts import check_flags
 from planning import ROOT, Lab
 from simulation.hardware import MIB
 from testlab.hosts import free_port
@@ -24,6 +25,13 @@ def test_its_parser_accepts_our_command_lines():
     parsers.check_llama_cpp(
         lambda argv: subprocess.run([SERVER, *argv], capture_output=True).returncode, llm_engines=as_this_build
     )
+
+
+def test_verification_leaves_devices_to_the_start():
+    args = "-ot exps=CUDA0 -otd exps=CUDA0 -devd CUDA0"
+    argv = [str(SERVER), *Lab().plan({"model": "/srv/models/Llama-8B-Q4_K_M.gguf", "args": args})["m"]["argv"][1:]]
+    assert subprocess.run([*argv, "--version"], capture_output=True).returncode
+    assert check_flags.llama_cpp(argv) is None and "--no-such" in check_flags.llama_cpp([*argv, "--no-such"])
 
 
 def layer_tensors(architecture, layer):

@@ -12,10 +12,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_NAME_DEVICES = {"--device", "--override-tensor", "--spec-draft-device", "--spec-draft-override-tensor"}
+
 
 def llama_cpp(argv: list[str]) -> str | None:
     """With `--version` last it only parses. Devices are left to the start: a card's state is no fault of the flags."""
-    kept = [word for word, before in zip(argv, ["", *argv]) if "--device" not in (word, before)]
+    kept = [word for word, before in zip(argv, ["", *argv]) if not _NAME_DEVICES & {word, before}]
     done = subprocess.run([*kept, "--version"], capture_output=True, text=True, errors="replace")
     complaints = [line for line in done.stderr.splitlines() if line.startswith("error")]
     return (complaints or [f"exit status {done.returncode}"])[0] if done.returncode else None
