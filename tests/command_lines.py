@@ -2,7 +2,7 @@
 
 from planning import Lab, example
 from simulation import models
-from simulation.hardware import GIB, LABS, R535, RTX3090, cards
+from simulation.hardware import GIB, H100, LABS, R535, RTX3090, cards
 
 M = "/srv/models/"
 GGUF = M + "Llama-8B-Q4_K_M.gguf"
@@ -24,6 +24,7 @@ def command_lines(engine, **variables):
     ranker = {**models.QWEN3_SMALL, "architectures": ["Qwen3ForSequenceClassification"]}
     lab = Lab(cards(*[RTX3090] * 3)).add_model("ranker", ranker, 2 * GIB)
     plans += [lab.plan(wish, **variables) for wish in OTHERS]
+    plans += [Lab(cards(H100)).plan({"model": M + "Qwen3.6-27B-AWQ", "kv_cache_dtype": "fp8_e5m2"}, **variables)]
     assert all(plan.ok for plan in plans)
     # The fork has flag values of its own, and cannot be installed from a registry.
     planned = [model for plan in plans for model in plan.models.values() if model["variant"] != "sm70"]

@@ -26,9 +26,10 @@ _VLLM_ENVIRONMENT = {
     "HF_HUB_OFFLINE": "1",
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
-    # Or its workers listen on the LAN, with no key.
+    # Or its workers listen on the LAN with no key, and `llm_allow_from` keeps them from each other.
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
     # That sampler is compiled with nvcc at first use, and has no fallback.
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }

@@ -12,6 +12,7 @@ from .._models.model import Model
 from .._problems import BadInput, Findings, Problem, Refusal, did_you_mean, listed
 from .._wishes.request import Request
 from .._wishes.wish import ENGINES, Wish
+from .kernels import check_ptx, without_nvcc
 from .safe_types import GGUF_INSTEAD, Types, llama_cpp_types, vllm_types
 from .table import OwnBinary, Row
 
@@ -79,12 +80,15 @@ def _setup(
     row = request.row
     if not all(_has_code(row, card) for card in cards):
         findings.refuse(*_no_code(request.wish, [rival.row for rival in rivals], cards))
-    if row.cuda and (driver := version_numbers(host.driver.version)) and driver[0] < row.least_driver:
+    capabilities, driver = [card.capability for card in cards if card.capability], version_numbers(host.driver.version)
+    if row.cuda and driver and driver[0] < row.least_driver:
         findings.refuse(
             "driver",
             f"Row {row.name} is built with CUDA {row.cuda}, which needs driver {row.least_driver}; the host has "
             f"{host.driver.version}. Upgrade the driver{', or take `variant` out' if request.wish.variant else ''}.",
         )
+    elif driver:
+        check_ptx(request, model, capabilities, driver[0], findings)
     if isinstance(row.source, OwnBinary):
         if row.source.path not in host.programs and not host.assumed:
             findings.refuse(
@@ -95,10 +99,12 @@ def _setup(
             "host",
             f"Row {row.name} needs glibc {dotted(row.least_glibc)}; the host has {dotted(glibc)}. Upgrade its system.",
         )
-    capability = min((card.capability for card in cards if card.capability), default=None)
+    capability = min(capabilities, default=None)
     types = (vllm_types if row.engine == "vllm" else llama_cpp_types)(request, model, capability, findings)
     reasons = (_why_row(request, model, cards, host), *filter(None, [types.reason]))
-    return Setup(request, model, types, tuple(findings.warnings), reasons)
+    adjusted = without_nvcc(request, model, capabilities, findings)
+    reasons += ("Triton's kernels, as FlashInfer's need nvcc",) * (adjusted is not request)
+    return Setup(adjusted, model, types, tuple(findings.warnings), reasons)
 
 
 def version_numbers(version: str | None) -> tuple[int, ...]:

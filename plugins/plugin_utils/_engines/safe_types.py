@@ -133,10 +133,6 @@ def _vllm_cache(request: Request, capability: Capability | None, findings: Findi
                 f"The attention backend {backend} has no {wanted} cache at compute capability {dotted(capability)}. "
                 "Take `attention-backend` or `kv_cache_dtype` out.",
             )
-        elif _AMPERE <= capability < (8, 9):
-            findings.doubt(
-                "dtype", f"On Ampere an {wanted} cache needs FlashInfer's kernels: nvcc, or flashinfer-cubin."
-            )
     return row.plain_fp8_cache if wanted == "fp8" else wanted
 
 

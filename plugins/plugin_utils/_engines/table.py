@@ -88,6 +88,8 @@ class Row:
     margin: int = GIB  # kept free on a card beyond the budgets: graphs, growth under load, the engine's own reserve
     repacking: float = 0  # what loading takes on top of quantized weights, as a share of them
     compiles_kernels: bool = False  # with nvcc, while it runs
+    prefers_flashinfer: tuple[Capability, ...] = ((10, 0), (10, 3))  # where that is its first choice for attention
+    driver_for_ptx: int = 0  # where that is newer than the least driver
     start_timeout: int = 900
 
     @property
@@ -134,6 +136,8 @@ _STOCK_CU12 = Row(
     cuda="12.9",
     architectures=_FROM_TURING,
     tried=True,
+    prefers_flashinfer=((7, 5), *_STOCK.prefers_flashinfer),
+    driver_for_ptx=575,
     methods={**_STOCK_METHODS, "modelopt fp8": Method((8, 9)), "bitsandbytes": Method((7, 0)), "gguf": Method((6, 0))},
 )
 _FORK = Row(
@@ -212,6 +216,6 @@ BUILT_IN = (
         flags_recorded=True,
         start_timeout=300,
     ),
-    replace(_LLAMA_CUDA12, name="cuda13", tried=False, cuda="13.2", architectures=_FROM_TURING),
+    replace(_LLAMA_CUDA12, name="cuda13", tried=False, cuda="13.1", architectures=_FROM_TURING),
     _LLAMA_CUDA12,
 )
