@@ -91,7 +91,7 @@ def measure(folder, add_host):
     }
     Play(folder, NAMES[:1], llm_models=[smol])
     hosts.unpack(NAMES[0], hosts.archive("-C", HERE, "on_host.py"), "/opt/bench")
-    pairs = json.loads(hosts.check(NAMES[0], "sudo python3 /opt/bench/on_host.py"))
+    rounds = json.loads(hosts.check(NAMES[0], "sudo python3 /opt/bench/on_host.py"))
 
     for name in NAMES[4:]:
         add_host(name)
@@ -103,12 +103,12 @@ def measure(folder, add_host):
         "rerun_ratio": seconds["ours_8"] / seconds["plain_8"],
         "rerun_growth": seconds["ours_32"] / seconds["ours_1"],
         "fleet_growth": seconds["hosts_20"] / seconds["hosts_2"],
-        "ready_extra_s": median(pair["unit"]["seconds"] - pair["hand"]["seconds"] for pair in pairs),
-        "tokens_ratio": median(pair["unit"]["tokens"] / pair["hand"]["tokens"] for pair in pairs),
+        "ready_extra_s": median(one["extra_seconds"] for one in rounds),
+        "tokens_ratio": median(ratio for one in rounds for ratio in one["tokens_ratios"]),
         "boot_ratio": seconds["start_8"] / seconds["start_1"],
-        "launcher_mib": max(pair["unit"]["mib"] for pair in pairs),
+        "launcher_mib": max(one["mib"] for one in rounds),
         "seconds": seconds,
-        "pairs": pairs,
+        "rounds": rounds,
     }
 
 

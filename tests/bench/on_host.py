@@ -1,5 +1,6 @@
 """As root on a test host: real llama.cpp under our unit and by hand, in turns. Prints the figures as JSON."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,44 +9,62 @@ import time
 import urllib.request
 from pathlib import Path
 
-PAIRS = 9
+ROUNDS, TURNS = 9, 24
+UNIT, HAND = 8000, 8001  # their ports
 
 
-def post(path, **body):
-    request = urllib.request.Request(f"http://127.0.0.1:8000{path}", json.dumps({"temperature": 0, **body}).encode())
+def post(port, path, **body):
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", json.dumps({"temperature": 0, **body}).encode())
     return json.load(urllib.request.urlopen(request))
 
 
-def speed():
-    return post("/completion", prompt="Once", n_predict=256, ignore_eos=True)["timings"]["predicted_per_second"]
+def speed(port):
+    return post(port, "/completion", prompt="Once", n_predict=12, ignore_eos=True)["timings"]["predicted_per_second"]
 
 
+def speed_ratio(turn):
+    """Short and back to back, as a shared machine's own speed drifts by a fifth within seconds."""
+    speeds = {port: speed(port) for port in ((UNIT, HAND) if turn % 2 else (HAND, UNIT))}
+    return speeds[UNIT] / speeds[HAND]
+
+
+@contextlib.contextmanager
 def under_the_unit():
+    """Gives the seconds that its start took."""
     began = time.monotonic()
     subprocess.run(["systemctl", "start", "llm-smol"], check=True)
-    seconds, tokens = time.monotonic() - began, speed()
-    pid = subprocess.check_output(["systemctl", "show", "llm-smol", "-P", "MainPID"], text=True).strip()
-    resident = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    yield time.monotonic() - began
     subprocess.run(["systemctl", "stop", "llm-smol"], check=True)
-    return {"seconds": seconds, "tokens": tokens, "mib": resident}
 
 
+@contextlib.contextmanager
 def by_hand(command):
-    began = time.monotonic()
-    with subprocess.Popen(command["argv"], env={**os.environ, **command["env"]}, stderr=subprocess.DEVNULL) as server:
+    """Gives the seconds to its first answer."""
+    began, argv = time.monotonic(), [str(HAND) if word == str(UNIT) else word for word in command["argv"]]
+    with subprocess.Popen(argv, env={**os.environ, **command["env"]}, stderr=subprocess.DEVNULL) as server:
         while True:
             try:
                 question = [{"role": "user", "content": "What is the capital of France?"}]
-                post("/v1/chat/completions", messages=question, max_tokens=16)
+                post(HAND, "/v1/chat/completions", messages=question, max_tokens=16)
                 break
             except OSError:
                 time.sleep(0.01)
-        seconds, tokens = time.monotonic() - began, speed()
+        yield time.monotonic() - began
         server.terminate()
-    return {"seconds": seconds, "tokens": tokens}
+
+
+def launcher_mib():
+    pid = subprocess.check_output(["systemctl", "show", "llm-smol", "-P", "MainPID"], text=True).strip()
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def one_round(command):
+    with under_the_unit() as unit_seconds, by_hand(command) as hand_seconds:
+        ratios = [speed_ratio(turn) for turn in range(TURNS)]
+        return {"extra_seconds": unit_seconds - hand_seconds, "tokens_ratios": ratios, "mib": launcher_mib()}
 
 
 if __name__ == "__main__":
     line = json.loads(subprocess.check_output(["gpulab", "command", "smol", "--json"]))
     subprocess.run(["systemctl", "stop", "llm-smol"], check=True)
-    print(json.dumps([{"unit": under_the_unit(), "hand": by_hand(line)} for _ in range(PAIRS)]))
+    print(json.dumps([one_round(line) for _ in range(ROUNDS)]))
