@@ -19,7 +19,8 @@ def test_a_pinned_release_is_verified_and_its_parser_accepts_our_command_lines(p
     install = PurePosixPath(run.model("m")["argv"][0]).parents[1]
     parsers.check_vllm(HOST, str(install))
     modules = [f"vllm.model_executor.models.{name}" for name in FAMILIES] + ["bitsandbytes"] * (variant != "stock")
-    hosts.check(HOST, f"{install}/bin/python -c 'import {', '.join(modules)}'")
+    stub = "$(ls /opt/gpulab/installs/inspect-*/targets/*/lib/stubs/libcuda.so)"
+    hosts.check(HOST, f"LD_PRELOAD={stub} {install}/bin/python -c 'import {', '.join(modules)}'")
 
 
 def test_the_stock_release_is_rejected_for_a_v100(play):
@@ -35,8 +36,8 @@ def test_a_fork_is_built_for_volta_and_one_without_its_kernel_never_reaches_a_un
     hosts.commit(HOST, "/home/admin/fork", "good", repositories.tiny_fork())
     hosts.commit(HOST, "/home/admin/fork", "bad", {"architectures": "7.5 8.0"})
 
-    def serve(source):
-        return play(llm_models=[{**SMALL, "gpus": [0]}], llm_engines=[{"name": "sm70", "source": source}])
+    def serve(source, **more):
+        return play(llm_models=[{**SMALL, "gpus": [0], **more}], llm_engines=[{"name": "sm70", "source": source}])
 
     def invocation():
         return hosts.check(HOST, "systemctl is-active llm-m && systemctl show llm-m --property=InvocationID")
@@ -45,6 +46,13 @@ def test_a_fork_is_built_for_volta_and_one_without_its_kernel_never_reaches_a_un
     assert good.changed
     assert hosts.check(HOST, f"PATH={good.model('m')['env']['PATH']}; nvcc --version && ninja --version").count("12.8")
     running = invocation()
+
+    gcc, old_driver = PurePosixPath(good.model("m")["argv"][0]).with_name("gcc"), "/usr/lib/libcuda.so.1"
+    hosts.check(HOST, f"sudo {gcc} -shared -xc /dev/null -o {old_driver}")
+    refused = serve({"git": "/home/admin/fork", "ref": "good"}, args="--seed 1")
+    hosts.check(HOST, f"sudo rm {old_driver}")
+    assert refused.status != 0 and "driver is too old for vllm._sm70_sampler_C" in refused.output
+
     bad = serve({"git": "/home/admin/fork", "ref": "bad"})
     assert bad.status != 0 and "vllm._C is not whole: undefined symbol: _Z17awq_moe_gemm_sm70" in bad.output
     assert invocation() == running

@@ -1,4 +1,4 @@
-"""What the pinned vLLM releases need at run time, on hosts with no CUDA toolkit."""
+"""What the vLLM rows need at run time, on hosts with no CUDA toolkit."""
 
 import pytest
 from planning import Lab
@@ -75,6 +75,18 @@ def test_ptx_needs_a_driver_as_new_as_its_compiler(kind, driver, model, outcome)
     assert [problem["severity"] for problem in plan.problems if problem["check"] == "driver"] == [outcome] * bool(
         outcome
     )
+
+
+@pytest.mark.parametrize(("width", "backend"), [(128, "FLASH_ATTN_V100"), (96, None)])
+def test_the_forks_attention_is_named_only_for_heads_that_it_takes(width, backend):
+    lab = Lab(cards(V100)).add_model("x", {**models.QWEN3_SMALL, "head_dim": width}, 2 * GIB)
+    assert value(lab.plan({"model": M + "x"}), "--attention-backend") == backend
+
+
+@pytest.mark.parametrize(("driver", "warned"), [(R535, True), (R570, False)])
+def test_the_fork_wants_a_driver_for_its_own_cuda(driver, warned):
+    plan = Lab(cards(V100), driver).plan(SMALL)
+    assert plan.ok and ("ask for driver 570" in said(plan)) == warned
 
 
 def test_the_ranks_of_one_host_meet_on_loopback_which_the_address_filter_lets_through():

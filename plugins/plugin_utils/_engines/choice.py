@@ -12,7 +12,7 @@ from .._models.model import Model
 from .._problems import BadInput, Findings, Problem, Refusal, did_you_mean, listed
 from .._wishes.request import Request
 from .._wishes.wish import ENGINES, Wish
-from .kernels import check_ptx, without_nvcc
+from .kernels import check_driver, with_own_attention, without_nvcc
 from .safe_types import GGUF_INSTEAD, Types, llama_cpp_types, vllm_types
 from .table import OwnBinary, Row
 
@@ -88,7 +88,7 @@ def _setup(
             f"{host.driver.version}. Upgrade the driver{', or take `variant` out' if request.wish.variant else ''}.",
         )
     elif driver:
-        check_ptx(request, model, capabilities, driver[0], findings)
+        check_driver(request, model, capabilities, driver[0], findings)
     if isinstance(row.source, OwnBinary):
         if row.source.path not in host.programs and not host.assumed:
             findings.refuse(
@@ -104,7 +104,7 @@ def _setup(
     reasons = (_why_row(request, model, cards, host), *filter(None, [types.reason]))
     adjusted = without_nvcc(request, model, capabilities, findings)
     reasons += ("Triton's kernels, as FlashInfer's need nvcc",) * (adjusted is not request)
-    return Setup(adjusted, model, types, tuple(findings.warnings), reasons)
+    return Setup(with_own_attention(adjusted, model), model, types, tuple(findings.warnings), reasons)
 
 
 def version_numbers(version: str | None) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Kernels that our pinned vLLM releases would compile as they run, with an nvcc or a driver that the host may lack."""
+"""Which of vLLM's kernels to ask for, and whether the driver can load them."""
 
 from __future__ import annotations
 
@@ -10,11 +10,22 @@ from .._models.model import Model
 from .._problems import Findings
 from .._wishes.request import Request
 from .spelling import Flag
-from .table import Capability, Locked
+from .table import Capability, Locked, OwnBinary
 
 _HOPPER = (9, 0)
 _TRITON_HAS_FP8 = (8, 9)
+_NAME_A_BACKEND = ("--attention-backend", "--attention-config")
 _RUN_BY_MARLIN = ("awq", "gptq", "compressed-tensors int4")
+
+
+def with_own_attention(request: Request, model: Model) -> Request:
+    """Named, so that a broken one fails rather than give way to a slow one. For other heads the engine chooses."""
+    if not request.row.own_attention or request.has(*_NAME_A_BACKEND):
+        return request
+    backend, widths = request.row.own_attention
+    layers = [layer for layer in model.shape.layers if layer.kind in ("full", "sliding")]
+    fits = all(layer.key_width in widths and layer.value_width for layer in layers)
+    return replace(request, flags=(*request.flags, Flag("--attention-backend", (backend,)))) if fits else request
 
 
 def without_nvcc(request: Request, model: Model, cards: Collection[Capability], findings: Findings) -> Request:
@@ -25,7 +36,7 @@ def without_nvcc(request: Request, model: Model, cards: Collection[Capability], 
         return request
     layers, flags = model.shape.layers, []
     need = f"FlashInfer, which compiles its kernels with nvcc. Name a CUDA {row.cuda} toolkit as `CUDA_HOME` in `env`"
-    if request.has("--attention-backend", "--attention-config"):
+    if request.has(*_NAME_A_BACKEND):
         if (request.value("--attention-backend") or "").upper() == "FLASHINFER":
             findings.doubt("engine", f"`args` asks for {need}, or take `attention-backend` out.")
     elif any(layer.value_width for layer in layers) and any(_takes_flashinfer(request, card) for card in cards):
@@ -48,9 +59,17 @@ def _takes_flashinfer(request: Request, card: Capability) -> bool:
     return card in request.row.prefers_flashinfer or (_has_fp8_cache(request) and not flash_attention_has_it)
 
 
-def check_ptx(request: Request, model: Model, cards: Collection[Capability], driver: int, findings: Findings) -> None:
-    """From Hopper on, some kernels are there only as PTX, which a driver older than their compiler cannot read."""
+def check_driver(
+    request: Request, model: Model, cards: Collection[Capability], driver: int, findings: Findings
+) -> None:
     row, newest = request.row, max(cards, default=(0, 0))
+    if driver < row.advised_driver and not isinstance(row.source, OwnBinary):
+        findings.doubt(
+            "driver",
+            f"The makers of row {row.name} ask for driver {row.advised_driver}, and under {driver} it may not load. "
+            "Upgrade to R580 first, as you would learn that only after its install.",
+        )
+    # From Hopper on, some kernels are there only as PTX, which a driver older than their compiler cannot read.
     if not isinstance(row.source, Locked) or newest < _HOPPER or driver >= row.driver_for_ptx:
         return
     uses_marlin = model.quantization and model.quantization.method in _RUN_BY_MARLIN

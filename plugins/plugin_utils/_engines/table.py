@@ -89,6 +89,8 @@ class Row:
     repacking: float = 0  # what loading takes on top of quantized weights, as a share of them
     compiles_kernels: bool = False  # with nvcc, while it runs
     prefers_flashinfer: tuple[Capability, ...] = ((10, 0), (10, 3))  # where that is its first choice for attention
+    own_attention: tuple[str, tuple[int, ...]] | None = None  # a backend, and the widths of heads that it takes
+    advised_driver: int = 0  # by its makers
     driver_for_ptx: int = 0  # where that is newer than the least driver
     start_timeout: int = 900
 
@@ -154,7 +156,8 @@ _FORK = Row(
     cuda="12.8",
     architectures=(_VOLTA,),
     tried=False,
-    args=(TypedFlag("attention-backend", ("FLASH_ATTN_V100",)),),
+    own_attention=("FLASH_ATTN_V100", (64, 128, 256)),
+    advised_driver=570,
     methods={
         "awq": Method(_VOLTA, (32, 64, 128)),
         "gptq": Method(_VOLTA, (128,)),

@@ -14,7 +14,10 @@ setup(
     version="1.0",
     packages=["vllm"],
     install_requires=["torch==2.10.0"],
-    ext_modules=[CUDAExtension("vllm._C", ["binding.cpp", *(["kernel.cu"] if "7.0" in wanted else [])])],
+    ext_modules=[
+        CUDAExtension("vllm._C", ["binding.cpp", *(["kernel.cu"] if "7.0" in wanted else [])]),
+        CUDAExtension("vllm._sm70_sampler_C", ["operators.cpp"]),
+    ],
     cmdclass={"build_ext": BuildExtension},
     entry_points={"console_scripts": ["vllm = vllm:main"]},
 )
