@@ -21,7 +21,7 @@ from ...module_utils._paths import (
 )
 from .._commands.engine import cache_folder
 from .._commands.helpers import cards_unit, command_script, target_unit
-from .._commands.units import own_folder, service_part
+from .._commands.units import has_install_section, own_folder, service_part
 from .._hosts.held import State
 from .._hosts.host import Host
 from .._problems import gib
@@ -175,7 +175,7 @@ def _remove(changes: Changes, unit: str, host: Host) -> None:
 def _converge_helpers(changes: Changes, helpers: Mapping[str, str], host: Host) -> None:
     """One without an [Install] section is started by its timer or socket."""
     for unit, text in helpers.items():
-        found, enabled = host.units.get(unit), "\n[Install]\n" in text
+        found, enabled = host.units.get(unit), has_install_section(text)
         _enable(changes, unit, enabled, host)
         if not found or found.text != text or (enabled and found.state != "running"):
             changes.stop += [unit] if found and found.state != "stopped" else []

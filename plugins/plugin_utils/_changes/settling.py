@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
 from ...module_utils._paths import UNITS, unit_name
-from .._commands.units import service_part, wants_key
+from .._commands.units import has_install_section, service_part
 from .._hosts.held import Held, State, read_state
 from .difference import Changes, StateChange, unit_link
 
@@ -48,7 +48,7 @@ def settle(pending: Pending, failures: Mapping[str, str]) -> Changes:
         changes.stop += new
         changes.remove += [path for gone in new if gone not in old for path in (unit_link(gone), f"{UNITS}/{gone}")]
         changes.files += [{"path": f"{UNITS}/{kept}", "text": text} for kept, text in old.items()]
-        changes.start += [kept for kept, text in old.items() if "\n[Install]\n" in text]
+        changes.start += [kept for kept, text in old.items() if has_install_section(text)]
         changes.links += [
             {"path": unit_link(k), "unit": f"{UNITS}/{k}"} for k in changes.start if k in old and k not in new
         ]
@@ -72,7 +72,7 @@ def _is_safe(good: Held, wanted: Held) -> bool:
     closed = [ip_address(held.about["listen"]).is_loopback for held in (good, wanted)]
     before, now = (re.findall(r"(?m)^IPAddressAllow=(.*)", "".join(h.front.values()) or h.unit) for h in (good, wanted))
     filtered = not now or (bool(before) and set(before[0].split()) <= set(now[0].split()))
-    return (wants_key(good.unit) or not wants_key(wanted.unit)) and (closed[0] or (filtered and not closed[1]))
+    return (good.about["keyed"] or not wanted.about["keyed"]) and (closed[0] or (filtered and not closed[1]))
 
 
 def _to_roll_back(state: State, failed: set[str], started: list[str]) -> set[str]:

@@ -9,7 +9,7 @@ from ...module_utils._quoting import command_word
 from .._addresses import with_port
 from .._wishes.settings import Settings
 from .engine import Launch
-from .units import SANDBOX, address_filter, path_word, unit_text
+from .units import PROXY_SANDBOX, address_filter, allowed_clients, path_word, unit_text
 
 
 def target_unit() -> str:
@@ -52,17 +52,16 @@ def front_units(model_unit: str, launch: Launch, settings: Settings) -> dict[str
         return {}
     name = f"gpulab-front-{model_unit.removeprefix('llm-').removesuffix('.service')}"
     unit = [f"Description=The clients' port of {model_unit}", f"PartOf={TARGET}"]
-    allowed = None if settings.allow_from is None else [launch.loopback, *settings.allow_from]
     socket = [
         f"ListenStream={with_port(launch.address, launch.port)}",
         "FreeBind=yes",
         "NoDelay=yes",
-        *address_filter(allowed),
+        *address_filter(allowed_clients(launch, settings)),
     ]
     service = [
         f"ExecStart=/lib/systemd/systemd-socket-proxyd --connections-max=4096 127.0.0.1:{launch.node.engine_port}"
     ]
-    service += [f"User={settings.user}", "LimitNOFILE=65536", *(line for line in SANDBOX if line != "RemoveIPC=yes")]
+    service += [f"User={settings.user}", "LimitNOFILE=65536", *PROXY_SANDBOX]
     return {
         f"{name}.service": unit_text(Unit=[*unit, f"Requires={name}.socket"], Service=service),
         f"{name}.socket": unit_text(Unit=unit, Socket=socket, Install=[f"WantedBy={TARGET}"]),

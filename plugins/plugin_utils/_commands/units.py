@@ -35,6 +35,7 @@ SANDBOX = (
     "LockPersonality=yes", "RemoveIPC=yes", "UMask=0077", "RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK",
     "SystemCallArchitectures=native", "SystemCallFilter=@system-service", "SystemCallErrorNumber=EPERM",
 )  # fmt: skip
+PROXY_SANDBOX = tuple(line for line in SANDBOX if line != "RemoveIPC=yes")
 
 
 def unit_text(**sections: Sequence[str]) -> str:
@@ -47,8 +48,8 @@ def service_part(text: str) -> str:
     return text.partition("\n[Service]\n")[2].partition("\n[Install]\n")[0]
 
 
-def wants_key(text: str) -> bool:
-    return any(line.startswith(("LoadCredential=", "EnvironmentFile=")) for line in text.splitlines())
+def has_install_section(text: str) -> bool:
+    return "\n[Install]\n" in text
 
 
 def own_folder(unit: str) -> str:
@@ -100,7 +101,7 @@ def model_unit(
         "RestartSec=2",  # the launcher adds pauses that grow
         "LimitMEMLOCK=infinity",
         "LimitNOFILE=65536",
-        *address_filter(_allowed(launch, settings)),
+        *address_filter(launch.node.addresses if launch.node else allowed_clients(launch, settings)),
         *_binds(seat, launch, settings),
         *(["DeviceAllow=char-infiniband_verbs rw"] if launch.node and settings.device_filter else []),
         *(_device_filter(seat, host) if settings.device_filter else []),
@@ -155,9 +156,7 @@ def address_filter(allowed: Sequence[str] | None) -> list[str]:
     return [] if allowed is None else ["IPAddressDeny=any", f"IPAddressAllow={' '.join(['localhost', *others])}"]
 
 
-def _allowed(launch: Launch, settings: Settings) -> Sequence[str] | None:
-    if launch.node:
-        return launch.node.addresses
+def allowed_clients(launch: Launch, settings: Settings) -> Sequence[str] | None:
     return None if settings.allow_from is None else [launch.loopback, *settings.allow_from]  # the probe's own first
 
 

@@ -11,7 +11,7 @@ from importlib.resources import files
 from ...module_utils._paths import GATEWAY_RUN
 from .._addresses import with_port
 from .._changes.jobs import gateway_account
-from .._commands.units import SANDBOX, unit_text
+from .._commands.units import PROXY_SANDBOX, unit_text
 from .._hosts.held import digest
 from .._problems import BadInput
 from .._wishes.settings import Settings
@@ -148,7 +148,7 @@ def gateway_unit(folder: str, settings: Settings) -> str:
         "RestartSec=2",
         "LimitNOFILE=16384",
         "PrivateDevices=yes",
-        *(line for line in SANDBOX if line != "RemoveIPC=yes"),
+        *PROXY_SANDBOX,
         "CapabilityBoundingSet=CAP_CHOWN CAP_DAC_READ_SEARCH CAP_KILL CAP_NET_BIND_SERVICE CAP_SETGID CAP_SETUID",
     ]
     unit = ["Description=One OpenAI endpoint for the lab", "Wants=network-online.target", "After=network-online.target"]

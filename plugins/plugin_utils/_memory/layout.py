@@ -39,8 +39,11 @@ class Fit:
     share: float | None = None  # vLLM's utilization
     split: tuple[int, ...] = ()  # llama.cpp's layers on each card
 
+    def claims_at_most(self, rooms: Sequence[int]) -> bool:
+        return all(claim <= room for claim, room in zip(self.claims, rooms, strict=True))
+
     def within(self, rooms: Sequence[int]) -> bool:
-        return not self.starved and all(claim <= room for claim, room in zip(self.claims, rooms, strict=True))
+        return not self.starved and self.claims_at_most(rooms)
 
 
 def ceil_div(number: int, step: int) -> int:

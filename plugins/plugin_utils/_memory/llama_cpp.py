@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections.abc import Sequence
 from functools import cache, cached_property
 
@@ -131,7 +132,7 @@ class LlamaCppLayout(Layout):
             return (self.offloaded,)
         if given := self.request.tensor_split:
             marks = [self.offloaded * mark / sum(given) for mark in itertools.accumulate(given)]
-            ends = [min(int(-(-round(mark, 6) // 1)), self.offloaded) for mark in marks]
+            ends = [min(math.ceil(round(mark, 6)), self.offloaded) for mark in marks]
             return tuple(end - start for start, end in itertools.pairwise([0, *ends]))
         sums, fixed, pinned = self._totals_up_to(context), self._buffers(context), self.request.wish.memory
         spaces = [max((pinned or room - self.outside) - fixed, 1) for room in rooms]

@@ -48,9 +48,7 @@ def locate_models(
 ) -> dict[str, Model | Refusal]:
     ask_once = cache(ask_hub)
     located: dict[str, Model | Refusal] = {}
-    for wish in settings.models:
-        if wish.state == "absent":
-            continue
+    for wish in settings.present_models:
         held = Held() if wish.name in settings.refresh else state.models.get(wish.name, Held())
         try:
             if isinstance(wish.model, HubId):

@@ -73,11 +73,11 @@ class Offers:
 
     def _stay(self, demand: Demand, anchor: Seat, ledger: Ledger) -> Iterator[Offer]:
         cards, layout, kept = anchor.cards, anchor.layout, anchor.fit
-        squeezed = not _holds(kept, easy_rooms(ledger, cards, kept.margin))
+        squeezed = not kept.claims_at_most(easy_rooms(ledger, cards, kept.margin))
         for step, goal in enumerate(demand.goals(layout)):
             least = layout.shrunk(kept, min(goal, kept.context))
-            least = least if _holds(least, kept.claims) else kept
-            if _holds(least, rooms(ledger, cards, least.margin)):
+            least = least if least.claims_at_most(kept.claims) else kept
+            if least.claims_at_most(rooms(ledger, cards, least.margin)):
                 yield Offer(SHRINKING * squeezed + SHORT_CONTEXT * step, Seat(cards, layout, least), kept)
 
     def _offer(self, demand: Demand, cards: Group, goal: int, base: int, ledger: Ledger) -> Offer | None:
@@ -141,10 +141,6 @@ def _levels(demand: Demand) -> list[tuple[int, int]]:
 
 def _kind(card: Card) -> tuple[str, int]:
     return card.name, round(card.total, -9)  # like cards differ by a few MiB
-
-
-def _holds(fit: Fit, limits: Sequence[int]) -> bool:
-    return all(claim <= limit for claim, limit in zip(fit.claims, limits, strict=True))
 
 
 def _rank(offer: Offer, base: int, ledger: Ledger, pack: bool) -> tuple[int, ...]:

@@ -74,7 +74,7 @@ class Planner:
 
     def _plan(self, undisturbed: set[str]) -> Plan:
         settings, host, toolchain = self.settings, self.host, Toolchain(self.settings, self.host)
-        wishes = [wish for wish in settings.models if wish.state != "absent"]
+        wishes = settings.present_models
         seater = Seater(settings, host, self.models, {wish.name: self._held(wish.name) for wish in wishes})
         seating, power = seater.seat_all(undisturbed), plan_power(settings, host)
         problems = [*check_machine(wishes, settings, host, applying=self.applying), *seating.problems]

@@ -15,7 +15,7 @@ from .._wishes.wish import HubId
 
 
 def survey_request(settings: Settings) -> dict[str, Any]:
-    wishes = [wish for wish in settings.models if wish.state != "absent"]
+    wishes = settings.present_models
     hub_ids = [wish.model for wish in wishes if isinstance(wish.model, HubId)]
     return {
         "prefix": settings.prefix,

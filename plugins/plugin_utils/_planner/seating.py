@@ -66,7 +66,7 @@ class Seater:
                 error(None, "host", f"The host has {len(host.cards)} cards. The limit is {CARD_LIMIT}.")
             )
             return result
-        wishes = [wish for wish in self._settings.models if wish.state != "absent"]
+        wishes = self._settings.present_models
         demands = [demand for wish in wishes if (demand := self._demand_of(wish))]
         if self._driver_fault:
             result.problems.append((error if self._driver_matters else warning)(None, "driver", self._driver_fault))

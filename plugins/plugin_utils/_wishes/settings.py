@@ -59,6 +59,10 @@ class Settings:
     gateway_tls_certificate: str | None = None
     gateway_tls_key: str | None = None
 
+    @property
+    def present_models(self) -> list[Wish]:
+        return [wish for wish in self.models if wish.state != "absent"]
+
     def key_of(self, model: str) -> str | None:
         return self.api_keys.get(model, self.api_key)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...module_utils._paths import unit_name
+from ...module_utils._paths import NO_P2P_VARIABLE, unit_name
 from .._problems import CHECKS, BadInput, Problem, did_you_mean, error, listed
 from . import forms
 from .args import TypedFlag, parse_args
@@ -206,8 +206,8 @@ def _read_entry(entry: object) -> tuple[dict[str, Any], list[str]]:
 def _contradictions(wish: Wish) -> list[str]:
     named = len(wish.gpus.selectors)
     cases = {
-        "`NCCL_P2P_DISABLE` in `env` contradicts `p2p`. Keep one of them.": (
-            wish.p2p is not None and dict(wish.env).get("NCCL_P2P_DISABLE") == str(int(wish.p2p))
+        f"`{NO_P2P_VARIABLE}` in `env` contradicts `p2p`. Keep one of them.": (
+            wish.p2p is not None and dict(wish.env).get(NO_P2P_VARIABLE) == str(int(wish.p2p))
         ),
         f"`gpus` lists {named} cards and `gpu_count` is {wish.gpu_count}. Take `gpu_count` out.": (
             wish.gpus.kind == "exactly" and wish.gpu_count not in (None, named)
