@@ -10,7 +10,7 @@ export PYTHONWARNINGS := ignore:::ansible,ignore:DSA
 in_env = PATH="$(1):$$PATH" </dev/null
 scenario = $(call in_env,$(1)) molecule --base-config .config/molecule/config.yml test --scenario-name $(2)
 
-.PHONY: help demo demo-ask demo-down check lint test integration test-slow test-gpu bench reference lock clean host-tools
+.PHONY: help demo demo-ask demo-down check lint test integration test-slow test-gpu bench reference record lock clean host-tools
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -38,7 +38,7 @@ lint: build/dev/ready
 
 # The longest first. They mostly wait, so several go side by side.
 SUITES := scenario-day_two scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
-	scenario-mixed hosts-test_two_hosts scenario-busy scenario-volta integration lint
+	scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta integration lint
 JOBS ?= 3
 
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
@@ -65,6 +65,9 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 
 reference: build/dev/ready ## write docs/reference.md anew
 	$(DEV)/python tools/reference.py
+
+record: host-tools build/dev/ready ## record what a release stores and offers: make record COMMIT=eda666f
+	$(call in_env,$(DEV)) python tests/released/record.py $(COMMIT)
 
 lock: build/dev/ready ## renew every pinned dependency
 	$(DEV)/python tools/lock.py

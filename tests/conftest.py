@@ -1,4 +1,5 @@
 import pytest
+from fake_host import FakeHost
 from simulation import stub
 from simulation.hardware import render
 
@@ -18,3 +19,8 @@ def simulated(tmp_path, nvml_folder):
         return {"LD_LIBRARY_PATH": str(nvml_folder), "SIMULATED_GPUS": str(tmp_path)}
 
     return environment
+
+
+@pytest.fixture
+def fake_host(tmp_path, monkeypatch, capsys):
+    return FakeHost(tmp_path / "root", monkeypatch, capsys)

@@ -31,11 +31,18 @@ class Run:
         return next(model for model in self.plan["models"] if model["name"] == name)
 
 
-def run(inventory: Path, playbook: str | Path = "site", *options: str, kill_at: str = "", **variables: object) -> Run:
-    """With `kill_at`, the run is killed as soon as it prints those words."""
+def run(
+    inventory: Path,
+    playbook: str | Path = "site",
+    *options: str,
+    kill_at: str = "",
+    tree: Path = hosts.ROOT,
+    **variables: object,
+) -> Run:
+    """With `kill_at`, the run is killed as soon as it prints those words. `tree` is the checkout whose code runs."""
     # Molecule's own settings would otherwise stand in for those that a user has.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
-    environment["ANSIBLE_CONFIG"] = str(hosts.ROOT / "ansible.cfg")
+    environment["ANSIBLE_CONFIG"] = str(tree / "ansible.cfg")
     with tempfile.TemporaryDirectory() as scratch:
         environment["XDG_CACHE_HOME"] = scratch  # no build from an earlier test run
         extra = Path(scratch, "variables.yml")
@@ -49,7 +56,7 @@ def run(inventory: Path, playbook: str | Path = "site", *options: str, kill_at: 
             "ansible-playbook",
             "-i",
             str(inventory),
-            playbook if isinstance(playbook, Path) else f"{hosts.ROOT}/playbooks/{playbook}.yml",
+            playbook if isinstance(playbook, Path) else f"{tree}/playbooks/{playbook}.yml",
             "-e",
             f"@{extra}",
             *options,

@@ -1,0 +1,5 @@
+---
+platforms:
+  - name: upgrade
+scenario:
+  test_sequence: [destroy, create, prepare, converge, idempotence, verify, destroy]

@@ -1,0 +1,148 @@
+"""What a release has stored still opens, and what it has offered is still there. See tests/released/record.py."""
+
+import json
+import re
+import shlex
+from dataclasses import asdict
+
+import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._files import finished_work
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards as unit_cards
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.main import _parser
+from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.downloads import Download
+from ansible_collections.gpulab.llm.plugins.plugin_utils._gateway.backends import Backend
+from ansible_collections.gpulab.llm.plugins.plugin_utils._hosts.held import read_state
+from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.bundle import Bundle
+from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes.wish import HubId
+from fake_host import RUNNING, STOPPED
+from planning import ROOT, UNITS, Lab
+from simulation import hardware
+
+RELEASE = ROOT / "tests/released/eda666f"
+LABS = {path.stem: json.loads(path.read_text()) for path in sorted(RELEASE.glob("labs/*.json"))}
+INSTALLS = json.loads((RELEASE / "installs.json").read_text())
+HOST = json.loads((RELEASE / "host.json").read_text())
+each_lab = pytest.mark.parametrize("recorded", LABS.values(), ids=LABS)
+
+
+def released_lab(recorded):
+    lab, host = Lab(hardware.LABS[recorded["cards"]]), json.loads(json.dumps(recorded["host"]))
+    lab.machine.update(host["machine"])
+    lab.found.update(host["found"])
+    lab.keys, lab.processes = host["keys"], host["processes"]
+    lab.hub["org/repo", "main"] = lab.hub["org/repo", "1" * 40] = ("1" * 40, "Qwen3-0.6B")
+    return lab
+
+
+def lost(old, new, *, values, path=""):
+    """The places in `old` that `new` lacks, or where it has another type, or with `values` another value."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = [(key, old[key], new.get(key, ...)) for key in old]
+    elif isinstance(old, list) and isinstance(new, list) and (values or all(isinstance(x, dict) for x in old)):
+        pairs = [(n, item, new[n] if n < len(new) else ...) for n, item in enumerate(old)]
+    else:
+        same = old == new if values else new is not ... and (None in (old, new) or type(old) is type(new))
+        return [] if same else [path]
+    return [place for key, a, b in pairs for place in lost(a, b, values=values, path=f"{path}/{key}")]
+
+
+@each_lab
+def test_each_state_opens_whole(recorded):
+    for text in (recorded["host"]["found"]["state"], *recorded["states_mid_run"]):
+        assert lost(json.loads(text), json.loads(read_state(text).text()), values=True) == []
+
+
+@each_lab
+def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
+    lab = released_lab(recorded)
+    plan = lab.apply(recorded["variables"])
+    for model in recorded["plan"]["models"]:
+        kept = ("gpus", "port", "variant", "context", "unit_name")
+        assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]
+    assert not plan.changes.keys and not [job.title for job in plan.changes.jobs if not job.for_weights]
+    assert not lab.plan(recorded["variables"]).changes.summary
+
+
+@each_lab
+def test_the_plans_json_has_all_that_it_had(recorded):
+    assert lost(recorded["plan"], released_lab(recorded).plan(recorded["variables"]).json, values=False) == []
+
+
+@each_lab
+def test_a_saved_plan_still_leads_to_the_same_downloads(recorded):
+    wanted = {download.key for download in released_lab(recorded).plan(recorded["variables"]).plan.downloads}
+    assert {Download(**entry).key for entry in recorded["plan"]["downloads"]} == wanted
+
+
+@pytest.mark.parametrize("recorded", INSTALLS.values(), ids=INSTALLS)
+def test_no_variant_is_installed_or_bundled_anew(recorded):
+    lab = Lab(hardware.cards(getattr(hardware, recorded["card"])), glibc=recorded["glibc"])
+    plan = lab.plan(recorded["variables"])
+    assert [job.folder for job in plan.changes.jobs] == recorded["folders"], "on purpose? Then the changelog says so"
+    assert [download.key for download in plan.plan.downloads] == recorded["bundle_keys"]
+
+
+def test_the_runtime_takes_the_command_line_of_each_deployed_unit():
+    units = [unit["text"] for recorded in LABS.values() for unit in recorded["host"]["found"]["units"].values()]
+    text = "\n".join([*units, *HOST["files"].values()]).replace("\\\n", "")
+    lines = [shlex.split(line) for line in re.findall(r"(?m)^Exec\w+=\S+ -I \S+/runtime/current (?!cli)(.*)", text)]
+    assert {words[0] for words in lines} == {"launch", "cards", "power"}
+    for words in lines:
+        options = _parser().parse_args(words)
+        if words[0] == "launch":
+            assert options.engine == words[words.index("--") + 1 :] and f"--port={options.port}" in words
+            assert options.cards == [word[7:] for word in words if word.startswith("--card=")]
+
+
+def test_a_bundle_opens_and_gives_its_weights():
+    bundle = Bundle.open(str(RELEASE / "bundle"))
+    commit, found = bundle.describe(HubId("org/tiny", None), "main")
+    download = Download("it", "weights", {"model": "org/tiny", "commit": commit})
+    assert [parcel.size for parcel in bundle.parcels(download)] == list(found["files"].values())
+
+
+def test_the_gateways_backends_open_whole():
+    stored = json.loads(HOST["files"]["/etc/gpulab/gateway/backends.json"])["backends"]
+    assert len(stored) == 3 and lost(stored, [asdict(Backend(**entry)) for entry in stored], values=True) == []
+
+
+@pytest.fixture
+def host(fake_host):
+    lab = Lab(hardware.LABS["mixed"])
+    lab.plan([])
+    fake_host.deploy(lab)
+    for path, text in HOST["files"].items():
+        fake_host.write(path, text)
+        if path.startswith(UNITS):
+            fake_host.units[path.removeprefix(UNITS)] = STOPPED if re.search("coder|spare", path) else RUNNING
+    return fake_host
+
+
+@pytest.mark.parametrize("command", ["status", "doctor", "command chat"])
+def test_the_json_of_gpulab_has_all_that_it_had(host, command):
+    assert lost(json.loads(HOST["gpulab"][f"{command} --json"]), host.json(*command.split()), values=False) == []
+
+
+def test_gpulab_reads_the_state_and_the_records_of_starts(host):
+    old, new = json.loads(HOST["gpulab"]["status --json"])["models"], host.json("status")["models"]
+    keys = ("name", "state", "url", "engine", "variant", "cache_tokens", "ready_seconds", "tokens_per_second")
+    assert [[model[key] for key in keys] for model in new] == [[model[key] for key in keys] for model in old]
+    assert new[0]["gpus"][0]["at_start"] == old[0]["gpus"][0]["at_start"] > 0
+    assert host.json("command", "chat") == json.loads(HOST["gpulab"]["command chat --json"])
+
+
+def test_each_metric_is_still_there(host):
+    samples = {line for line in HOST["gpulab"]["metrics"].splitlines() if not line.startswith("# HELP")}
+    assert samples <= set(host.gpulab("metrics")[1].splitlines())
+
+
+def test_a_card_that_was_seen_is_still_known(host):
+    assert "(Tesla V100-SXM2-32GB, slot 0000:03:00.0)" in unit_cards._with_slot(hardware.LABS["mixed"][0].uuid)
+
+
+def test_each_install_still_counts_as_finished(host):
+    markers = [host.path(path) for path in HOST["files"] if path.endswith("/gpulab.json")]
+    for marker in markers:
+        for name in json.loads(marker.read_text())["files"]:
+            host.write(f"/{marker.parent.relative_to(host.root)}/{name}", "")
+    assert len(markers) > 3 and all(finished_work(marker.parent) for marker in markers)
