@@ -53,7 +53,7 @@ def doctor(host):
     def ask():
         result = host.run("sudo gpulab doctor")
         assert result.rc == any(line.startswith("Error: ") for line in result.stdout.splitlines()), result
-        return result.stdout
+        return runs.unwrapped(result.stdout)
 
     return ask
 

@@ -7,8 +7,23 @@
   gather_facts: false
   vars:
     ansible_pipelining: true
-  roles:
-    - gpulab.llm.serve
+  tasks:
+    - name: Serve the models
+      block:
+        - name: Serve
+          ansible.builtin.import_role:
+            name: gpulab.llm.serve
+      always:
+        # A host that has failed takes no part in the next play, and a failed rollout has none.
+        - name: Have the gateway follow what is deployed
+          ansible.builtin.include_role:
+            name: gpulab.llm.gateway
+          vars:
+            _gateway_only_if_set_up: "{{ _gateway_host != inventory_hostname or _serve_outcome is not defined }}"
+            _gateway_candidates: "{{ ansible_play_hosts_all if llm_serial is defined else [inventory_hostname] }}"
+          loop: "{{ [] if _serve_done is defined else groups.llm_gateway | default([]) | intersect(_gateway_candidates) }}"
+          loop_control:
+            loop_var: _gateway_host
 
 - name: Put one endpoint before the lab
   hosts: "{{ llm_hosts | default('all') }}"

@@ -15,3 +15,8 @@
       gpulab.llm._status:
         answers: "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, '_status_answer'))) }}"
       run_once: true
+
+    - name: Fail each host that has an error
+      gpulab.llm._status:
+        judge: "{{ _status_answer }}"
+      when: llm_strict is defined

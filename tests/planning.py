@@ -90,7 +90,7 @@ class Lab:
         self.driver = {"state": "ok" if cards else "absent", "version": driver if cards else None}
         self.machine = {
             "os": "Debian", "architecture": "x86_64", "glibc": "2.39", "systemd": 252, "apt": True,
-            "python": "python3.11", "root": True, "ram": 128 * GIB, "fabric_manager": None,
+            "python": "python3.11", "root": True, "ram": 128 * GIB, "fabric_manager": None, "user_namespaces": True,
             "cpu_features": ["sse4_2", "avx", "avx2", "bmi2", "fma", "f16c"], **machine,
         }  # fmt: skip
         self.processes = []  # each a card's serial number, a pid, a name, a unit and bytes
@@ -100,6 +100,7 @@ class Lab:
             "ports": [], "disks": {place: {"device": 1, "free": 900 * GIB} for place in ("prefix", "weights")},
             "missing_packages": [], "accounts": [], "folders": [], "runtime": None, "state": "", "units": {},
             "finished": [], "made": [], "old_jobs": {}, "addresses": {}, "command": None, "has_metrics_dir": True,
+            "mounts": [], "prefix_owner": None, "closed_stores": {},
         }  # fmt: skip
         self.stored = {}
 
@@ -156,9 +157,18 @@ class Lab:
         data = yaml.safe_load(inventory) if isinstance(inventory, str) else inventory
         if isinstance(data, dict) and "llm_models" not in data:
             data = [{"name": "m", **data}]
+        options = {key: variables.pop(key) for key in ("held_back", "gateways") if key in variables}
         data = {**(data if isinstance(data, dict) else {"llm_models": data}), **variables}
         self.settings, plan = plan_host(
-            self.name, data, self.survey, lambda _: self._ask_hub, Bundle.open, "v1", applying=applying, peers=peers
+            self.name,
+            data,
+            self.survey,
+            lambda _: self._ask_hub,
+            Bundle.open,
+            "v1",
+            applying=applying,
+            peers=peers,
+            **options,
         )
         return Result(plan)
 

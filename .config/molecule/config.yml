@@ -10,6 +10,7 @@ driver:
 ansible:
   cfg:
     defaults:
+      stdout_callback: gpulab.llm._brief
       callback_result_format: yaml
       display_skipped_hosts: false
       inject_facts_as_vars: false

@@ -1,7 +1,8 @@
 """A stand-in for `vllm serve` and `llama-server`. It takes simulated cards as CUDA would, and answers over HTTP.
 
 STANDIN_ANSWER is its text, STANDIN_SECONDS how long it loads, and /placement tells where it landed.
-A GET of /become/dead, hung or busy makes it so. With the file `broken-p2p`, several cards hang unless P2P is off.
+A GET of /become/dead, hung or busy makes it so. A request that holds POISON kills it.
+With the file `broken-p2p`, several cards hang unless P2P is off. Like llama.cpp, it answers to any model's name.
 """
 
 from __future__ import annotations
@@ -97,6 +98,7 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
     key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
 
     is_vllm, condition = sys.argv[1] == "serve", ["well"]
+    names = options.served_model_name or options.alias.split(",")
 
     class Handler(BaseHTTPRequestHandler):
         def reply(self, status: int, body: dict | str) -> None:
@@ -107,12 +109,18 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
         def log_message(self, *_: object) -> None:
             pass
 
+        def has_key(self) -> bool:
+            return not key or self.headers["Authorization"] == f"Bearer {key}"
+
         def do_GET(self) -> None:
             if self.path == "/become/dead":  # as vLLM does: with status 0, and a worker left behind
                 self.reply(200, str(subprocess.Popen(["sleep", "3600"], start_new_session=True).pid))
                 os._exit(0)
             if self.path.startswith("/become/"):
                 condition[0] = self.path.rpartition("/")[2]
+            if self.path == "/v1/models":  # llama.cpp shows it to anyone
+                listed = [{"id": name} for name in names] if is_vllm else [{"id": names[0], "aliases": names}]
+                return self.reply(*((200, {"data": listed}) if self.has_key() or not is_vllm else (401, {})))
             if self.path != "/metrics":
                 return self.reply(200, placement if self.path == "/placement" else {})
             time.sleep(3600 * (condition == ["hung"] and not is_vllm))
@@ -121,13 +129,13 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
             return self.reply(200, f"vllm:kv_cache_usage_perc {usage}\n{info}\n" if is_vllm else "")
 
         def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["Content-Length"]))
+            if b"POISON" in self.rfile.read(int(self.headers["Content-Length"])):
+                os._exit(1)
             time.sleep(3600 * (condition != ["well"]))
             overflows = options.dtype == "float16" and "gemma-3" in " ".join(sys.argv)
             text = os.environ.get("STANDIN_ANSWER", "" if overflows else "Paris")
-            allowed = not key or self.headers["Authorization"] == f"Bearer {key}"
             answer = {"choices": [{"text": text, "message": {"content": text}}], "usage": {"completion_tokens": 1}}
-            self.reply(*((200, answer) if allowed else (401, {})))
+            self.reply(*((200, {**answer, "model": names[0]}) if self.has_key() else (401, {})))
 
     if "--headless" in sys.argv:
         time.sleep(86400)
@@ -138,6 +146,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
     parser.add_argument("--model")
     parser.add_argument("--dtype")
+    parser.add_argument("--served-model-name", nargs="+")
+    parser.add_argument("--alias", default="")
     parser.add_argument("--version", action="version", version="stand-in")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)

@@ -13,9 +13,16 @@ from pathlib import Path
 from . import hosts
 
 
+def unwrapped(text: str) -> str:
+    """With each of our errors and warnings on one line again."""
+    paragraph = r"(?m)^ *(?:\S+: )?(?:Error|Warning): .*(?:\n +(?!Error: |Warning: )\S.*)+"
+    return re.sub(paragraph, lambda match: re.sub(r"\n +", " ", match[0]), text)
+
+
 class Run:
     def __init__(self, status: int, output: str, plan: dict | None) -> None:
-        self.status, self.output, self.plan = status, output, plan
+        self.status, self.printed, self.plan = status, output, plan
+        self.output = unwrapped(output)
 
     @property
     def changed(self) -> int:

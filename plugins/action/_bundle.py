@@ -8,8 +8,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
-
 from ..module_utils._fetching import without_login
 from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._changes.downloads import Download
@@ -27,19 +25,16 @@ class ActionModule(Action):
     _requires_connection = False
 
     def act(self, downloads: list[dict[str, Any]] | None = None) -> Result:
-        try:
-            settings = read_settings(self._templar, self.variables, *_SETTINGS)
-            if not settings.bundle:
-                raise BadInput("`llm_bundle` is not set. Name a folder for the bundle, as in `-e llm_bundle=bundle`.")
-            wanted = self._saved(settings) if downloads is None else [Download(**entry) for entry in downloads]
-            if not settings.bundle_weights and any(download.kind == "weights" for download in wanted):
-                self.say("Weights from the hub are left out. `llm_bundle_weights: true` takes them in.")
-                wanted = [download for download in wanted if download.kind != "weights"]
-            if self._task.check_mode:
-                return {"changed": bool(wanted)}
-            return {"changed": self._collect(wanted, Path(settings.bundle).expanduser().absolute(), settings)}
-        except Refusal as refusal:
-            raise AnsibleActionFail(f"{self.host}: {refusal.message}") from None
+        settings = read_settings(self._templar, self.variables, *_SETTINGS)
+        if not settings.bundle:
+            raise BadInput("`llm_bundle` is not set. Name a folder for the bundle, as in `-e llm_bundle=bundle`.")
+        wanted = self._saved(settings) if downloads is None else [Download(**entry) for entry in downloads]
+        if not settings.bundle_weights and any(download.kind == "weights" for download in wanted):
+            self.say("Weights from the hub are left out. `llm_bundle_weights: true` takes them in.")
+            wanted = [download for download in wanted if download.kind != "weights"]
+        if self._task.check_mode:
+            return {"changed": bool(wanted)}
+        return {"changed": self._collect(wanted, Path(settings.bundle).expanduser().absolute(), settings)}
 
     def _collect(self, wanted: list[Download], folder: Path, settings: Settings) -> bool:
         changed, doing = False, f"write to {folder}"

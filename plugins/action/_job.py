@@ -14,7 +14,7 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._paths import SHARED_BUILD, TRAY, name_in_tray
 from ..plugin_utils._actions import Action, Result, TaskFailed
-from ..plugin_utils._problems import GIB
+from ..plugin_utils._problems import GIB, listed
 from ..plugin_utils._sharing.build_cache import default_folder, find_build, keep_build
 from ..plugin_utils._sharing.locking import our_turn
 from ..plugin_utils._variables import read_settings
@@ -28,16 +28,31 @@ _MIRROR_VARIABLES = {
 }
 
 
+class _JobFailed(TaskFailed):
+    def __init__(self, message: str, refused: dict[str, str] | None = None) -> None:
+        super().__init__({"msg": message})
+        self.refused = refused or {}  # by model, where it fails for some and not for all
+
+
 class ActionModule(Action):
-    def act(self, jobs: list[Spec]) -> Result:
+    def act(self, jobs: list[Spec], held_back: list[str] | None = None) -> Result:
+        """A job that fails holds back the models that need it. The caller fails later, with `errors`."""
         self._settings = read_settings(self._templar, self.variables, "hf_token", "mirrors", "build_cache", "bundle")
+        waiting, errors = set(held_back or ()), []
         for job in [] if self._task.check_mode else jobs:
+            if set(job["models"]) <= waiting:
+                continue
             self.say(job["title"])
-            if job["sharing"] and self._settings.build_cache is not False:
-                self._build_once(job)
-            else:
-                self._run(job)
-        return {"changed": bool(jobs)}
+            try:
+                self._build_once(job) if job["sharing"] and self._settings.build_cache is not False else self._run(job)
+            except TaskFailed as failure:
+                refused = failure.refused if isinstance(failure, _JobFailed) else {}
+                names = sorted((refused.keys() & job["models"] or set(job["models"])) - waiting)
+                causes = [f"{job['title']}: {cause}" for cause in refused.values()]
+                errors += causes or [f"{failure} That holds back {listed(names)}."]
+                waiting.update(names)
+                self.say(f"That has failed, and holds back {listed(names)}")
+        return {"changed": bool(jobs), "held_back": sorted(waiting), "errors": errors}
 
     def _run(self, job: Spec) -> None:
         self._deliver(job)
@@ -47,7 +62,8 @@ class ActionModule(Action):
             self.say(f"{job['title']}: {seen['progress']}")
             seen = self.patient_module("_job", job=job)["job"]
         if seen["state"] == "failed":
-            raise self.failure(f"{job['title']} failed at {seen['cause']}\nIts log is {seen['log']} there.")
+            message = f"{job['title']} failed at {seen['cause'].rstrip('.')}. Its log is {seen['log']} there."
+            raise _JobFailed(message, seen["refused"])
 
     def _secrets(self, job: Spec) -> dict[str, str]:
         mirrors, token = {} if self._settings.bundle else self._settings.mirrors, self._settings.hf_token
@@ -107,7 +123,7 @@ class ActionModule(Action):
             )
             left -= parcels[name]["size"]
         if damaged := lacking(names):
-            raise self.failure(f"{damaged[0]} was damaged on its way to the host. Check the disk there, and run again.")
+            raise _JobFailed(f"{damaged[0]} was damaged on its way to the host. Check the disk there, and run again.")
 
     @cached_property
     def _login(self) -> int:

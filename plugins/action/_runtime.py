@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._changes.runtime import runtime_archive, runtime_digest
+from ..plugin_utils._changes.runtime import runtime_arguments
 
 
 class ActionModule(Action):
     def act(self, folder: str) -> Result:
-        archive = base64.b64encode(runtime_archive()).decode()
-        return self.module("_runtime", folder=folder, digest=runtime_digest(), archive=archive)
+        return self.module("_runtime", **runtime_arguments(folder))

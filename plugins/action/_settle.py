@@ -16,4 +16,5 @@ class ActionModule(Action):
         changes = settle(Pending(**pending), failures)
         for line in changes.summary:
             self.say(line)
-        return {"changed": False, "work": asdict(changes), "failures": list(failures.values())}
+        errors = [f"{cause} See `journalctl -u {unit}`." for unit, cause in failures.items()]
+        return {"changed": False, "work": asdict(changes), "errors": errors}

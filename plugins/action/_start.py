@@ -1,4 +1,4 @@
-"""Waits until each unit has answered or failed. The caller acts on the failures."""
+"""Starts units, or waits until each has answered or failed. The caller acts on the failures."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ from ..plugin_utils._actions import Action, Result
 
 
 class ActionModule(Action):
-    def act(self, units: list[str]) -> Result:
-        waiting = {} if self._task.check_mode else dict.fromkeys(units, "")
+    def act(self, units: list[str], began: float | None = None) -> Result:
+        if self._task.check_mode:
+            return {"changed": began is None, "began": 0, "failures": {}}
+        return self.module("_start", units=units) if began is None else self._wait(units, began)
+
+    def _wait(self, waiting: list[str], began: float) -> Result:
         failures = {}
         said: dict[str, str] = {}
         while waiting:
-            seen = self.patient_module("_start", units=waiting)["units"]
+            seen = self.patient_module("_start", units=waiting, began=began)["units"]
             for unit, status in seen.items():
                 if status["state"] == "failed":
-                    failures[unit] = f"{self.host}: {unit} did not start. {status['text']}\nSee `journalctl -u {unit}`."
+                    failures[unit] = f"{unit} did not start. {status['text']}"
                 elif status["text"] not in ("", said.get(unit)):
                     said[unit] = status["text"]
                     self.say(f"{unit}: {status['text']}")
-            waiting = {unit: status["invocation"] for unit, status in seen.items() if status["state"] == "starting"}
+            waiting = [unit for unit, status in seen.items() if status["state"] == "starting"]
         return {"changed": False, "failures": failures}

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from . import _systemd
 from ._apt import INSTALL_SCRIPT, play_proxies
+from ._causes import causal_line
 from ._files import read_text, write_whole
-from ._logs import causal_line, journal
+from ._logs import journal
 from ._paths import ACCOUNT_COMMENT, GATEWAY_FOLDER, GATEWAY_RUN, GATEWAY_UNIT, UNIT_HEADER, UNITS
 
 _NGINX, _MODULE = "/usr/sbin/nginx", "/usr/lib/nginx/modules/ngx_http_js_module.so"
@@ -36,6 +37,7 @@ class Gateway:
         self._folder, self._unit_file = Path(GATEWAY_FOLDER), Path(UNITS, GATEWAY_UNIT)
         self._stamp = Path(GATEWAY_RUN, "loaded")  # so that a run that was cut short is finished by the next
         self._digest = hashlib.sha256(repr([sorted(self._files.items()), unit]).encode()).hexdigest()
+        self._began = time.time()
         self.before = read_text(self._folder / "nginx.conf")
 
     def is_current(self) -> bool:
@@ -62,7 +64,8 @@ class Gateway:
         earlier = {name: read_text(self._folder / name) for name in self._files}
         for name, text in self._files.items():
             write_whole(self._folder / name, text, 0o600)
-        new_unit = read_text(self._unit_file) != self._unit or self._shown("NeedDaemonReload") == "yes"
+        earlier_unit = read_text(self._unit_file)
+        new_unit = earlier_unit != self._unit or self._shown("NeedDaemonReload") == "yes"
         if new_unit:
             write_whole(self._unit_file, self._unit)
             _run("systemctl", "daemon-reload", doing="reload systemd")
@@ -79,6 +82,8 @@ class Gateway:
             if running:
                 for name, text in earlier.items():
                     write_whole(self._folder / name, text, 0o600)
+                write_whole(self._unit_file, earlier_unit)
+                subprocess.call(["systemctl", "daemon-reload"])
                 subprocess.call(["systemctl", "restart", GATEWAY_UNIT], stderr=subprocess.DEVNULL)
             raise GatewayError(f"The gateway does not start{', and has its old settings again' * running}: {complaint}")
         self._stamp.write_text(self._digest)
@@ -137,5 +142,6 @@ class Gateway:
         time.sleep(0.2)  # for the old workers to stop accepting
 
     def _last_complaint(self) -> str:
-        lines = [line for line in journal(f"--unit={GATEWAY_UNIT}") if "[emerg]" in line and "still could" not in line]
+        lines = [entry.text for entry in journal(GATEWAY_UNIT, self._began)]
+        lines = [line for line in lines if "[emerg]" in line and "still could" not in line]
         return lines[-1] if lines else f"see `journalctl -u {GATEWAY_UNIT}`"

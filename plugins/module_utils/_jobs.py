@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -11,11 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from . import _systemd
+from ._causes import causal_line, with_fix
+from ._escaping import environment_line, printable, unit_word
 from ._files import finished_work, read_text
-from ._logs import causal_line
-from ._paths import JOBS, PYTHON, is_hidden
-from ._quoting import bind_word
-from ._runtime.job import STEP_PREFIX
+from ._ownership import hand_over
+from ._paths import HOMES, JOBS, PYTHON, is_hidden
+from ._runtime.job import REFUSED_PREFIX, STEP_PREFIX
+from ._shapes import fits
+from ._survey.access import Account, can_create
 
 _SYSTEM_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _FULL = 2**22
@@ -40,6 +45,8 @@ class Job:
 
     def start(self, secret_environment: dict[str, str]) -> None:
         spec = self._spec
+        if spec["user"]:
+            self._give_folder(Path(spec["folder"]), spec["user"])
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
         for name, text in {**spec["inputs"], "job.json": json.dumps(spec)}.items():
@@ -47,14 +54,20 @@ class Job:
         self._log.touch(0o600)  # a mirror's address may hold a password
         with tempfile.NamedTemporaryFile("w", dir="/run", prefix="gpulab-job-") as secrets:
             for name, value in secret_environment.items():
-                secrets.write(f"{name}={json.dumps(value, ensure_ascii=False)}\n")
+                secrets.write(environment_line(name, value))
             secrets.flush()
             # With Type=exec this returns only once systemd has read the file.
             properties = ["Type=exec", *self._properties(), f"EnvironmentFile={secrets.name}"]
-            argv = ["systemd-run", "--quiet", "--collect", f"--unit={self._unit}", f"--description={spec['title']}"]
-            argv += [f"--property={setting}" for setting in properties]
+            argv = ["systemd-run", "--quiet", "--collect", f"--unit={self._unit}"]
+            argv += [f"--description={printable(spec['title'])}", *(f"--property={setting}" for setting in properties)]
             argv += [PYTHON, "-I", spec["runtime"], "job", str(self._folder)]
             subprocess.run(argv, check=True, capture_output=True, text=True)
+
+    @staticmethod
+    def _give_folder(folder: Path, user: str) -> None:
+        """Where the account can make it, root keeps out: on NFS it may have no rights at all."""
+        if os.path.lexists(folder) or not can_create(Account.named(user), folder):
+            hand_over(folder, user)
 
     def _properties(self) -> list[str]:
         spec = self._spec
@@ -63,13 +76,14 @@ class Job:
             "Nice=10",  # running models keep serving
             "PrivateTmp=yes",
             "ProtectHome=tmpfs",
+            f"TemporaryFileSystem={HOMES}:ro",
             "NoNewPrivileges=yes",
             "Environment=HOME=/tmp LANG=C.UTF-8",
             *(f"Environment={name}={_SYSTEM_CERTIFICATES}" for name in ("SSL_CERT_FILE", "PIP_CERT", "GIT_SSL_CAINFO")),
             "EnvironmentFile=-/etc/environment",  # proxies
         ]
-        properties += [f"BindReadOnlyPaths={bind_word(path)}" for path in spec["reads"] if is_hidden(path)]
-        properties += [f"BindPaths={bind_word(spec['writes'])}"] if is_hidden(spec["writes"]) else []
+        properties += [f"BindReadOnlyPaths={unit_word(path, 'property')}" for path in spec["reads"] if is_hidden(path)]
+        properties += [f"BindPaths={unit_word(spec['writes'], 'property')}"] if is_hidden(spec["writes"]) else []
         return properties + ([f"User={spec['user']}"] if spec["user"] else [])
 
     def watch(self, seconds: float, *, tidy: bool = True) -> dict[str, Any]:
@@ -87,7 +101,16 @@ class Job:
             for folder in (self._spec["parcel_folder"], self._folder) if tidy else ():
                 shutil.rmtree(folder, ignore_errors=True)
             return {"state": "finished"}
-        cause = causal_line(output) or "it was stopped"
-        if full := [path for path in (JOBS, self._spec["writes"]) if shutil.disk_usage(path).free < _FULL]:
-            cause = f"the disk of {full[0]} is full. Make room, and run again. {cause}"
-        return {"state": "failed", "cause": f"step {step}: {cause}", "log": str(self._log)}
+        cause = with_fix(causal_line(output) or "it was stopped")
+        places = filter(os.path.isdir, (JOBS, self._spec["writes"]))
+        if full := [path for path in places if shutil.disk_usage(path).free < _FULL]:
+            cause = f"the disk of {full[0]} is full. {cause}"
+        return {"state": "failed", "cause": f"step {step}: {cause}", "log": str(self._log), "refused": _refused(output)}
+
+
+def _refused(output: list[str]) -> dict[str, str]:
+    for line in reversed(output):
+        with contextlib.suppress(ValueError):
+            if line.startswith(REFUSED_PREFIX) and fits(found := json.loads(line[len(REFUSED_PREFIX) :]), {str: str}):
+                return dict(found)
+    return {}

@@ -1,38 +1,76 @@
-"""Finding the line that matters in a long log."""
+"""A unit's journal, and what it says about the unit's last failure."""
 
 from __future__ import annotations
 
-import re
+import json
 import subprocess
+import time
+from typing import NamedTuple
 
-from ._runtime.status import FAILURE_PREFIX
+from ._causes import cause_at, fix_for
+from ._runtime.status import FAILURE_PREFIX, LOADING, SERVING
 
-_ERROR = re.compile(r"\berror\b|Error\b|Exception\b|\bfailed\b|out of memory|No space left|\bE [a-z]", re.IGNORECASE)
-# These follow every failure and say nothing about its cause.
-_ECHO = re.compile(r"See root cause above|exiting due to|^gpulab: |cleaning up before exit|Traceback|\braise \w")
-_ASIDE = re.compile(r"\b(WARNING|INFO|DEBUG)\b")  # these may quote an error
-_EXCEPTION = re.compile(r"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|Killed signal|^E: ")
+_LAST_MOMENTS = 20  # seconds; in a serving engine's log, an error before them is some client's
 
 
-def journal(*matches: str) -> list[str]:
+class Entry(NamedTuple):
+    time: float
+    run: str  # systemd's id of that start
+    text: str
+    from_systemd: bool
+
+    @property
+    def when(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
+
+
+def journal(unit: str, since: float = 0) -> list[Entry]:
     subprocess.run(["journalctl", "--sync"], capture_output=True)
-    argv = ["journalctl", "--output=cat", "--lines=600", "--quiet", *matches]
-    return subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace").stdout.splitlines()
+    fields = "--output-fields=MESSAGE,_SYSTEMD_INVOCATION_ID,INVOCATION_ID,_PID"
+    argv = ["journalctl", f"--unit={unit}", "--boot", "--output=json", fields, "--all", "--lines=5000", "--quiet"]
+    printed = subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace").stdout
+    entries: list[Entry] = []
+    for found in map(json.loads, filter(None, printed.split("\n"))):
+        text = found.get("MESSAGE") or ""
+        text = text if isinstance(text, str) else bytes(text).decode(errors="replace")  # a list, where it has colours
+        run = found.get("INVOCATION_ID") or found.get("_SYSTEMD_INVOCATION_ID") or (entries[-1].run if entries else "")
+        entries.append(Entry(int(found["__REALTIME_TIMESTAMP"]) / 1e6, run, text, found.get("_PID") == "1"))
+    return [entry for entry in entries if entry.time >= since]
 
 
-def last_failure(lines: list[str]) -> str | None:
-    """The launcher's last verdict in a unit's log, with the line of that start's engine that explains it."""
-    end = max((number for number, line in enumerate(lines) if line.startswith(FAILURE_PREFIX)), default=None)
-    if end is None:
+def last_failure(entries: list[Entry], under_way: str = "") -> str | None:
+    """Why the last start that has ended did so. `under_way` is the id of one that has not."""
+    own = [entry for entry in entries if not entry.from_systemd]
+    ended = [entry for entry in own if entry.run != under_way or entry.text.startswith(FAILURE_PREFIX)]
+    if not ended:
         return None
-    start = max((number for number, line in enumerate(lines[:end]) if line == "gpulab: Loading the model"), default=-1)
-    verdict, cause = lines[end][len(FAILURE_PREFIX) :], causal_line(lines[start + 1 : end])
-    return f"{verdict} Its log says: {cause}" if cause and verdict.startswith(("The engine", "It did")) else verdict
+    lines = [entry for entry in own if entry.run == ended[-1].run]
+    if verdicts := [number for number, entry in enumerate(lines) if entry.text.startswith(FAILURE_PREFIX)]:
+        return _explain(lines[verdicts[-1]], lines[: verdicts[-1]])
+    if not any(entry.text.startswith("gpulab: ") for entry in lines):  # it never came to the launcher
+        return _quote(lines[-1], "It could not be run.", lines)
+    told = [entry for entry in entries if entry.run == ended[-1].run and entry.from_systemd]
+    end = next((entry for entry in told if "OOM" in entry.text or "process exited" in entry.text), None)
+    how = f" systemd says: {end.text.partition(': ')[2] or end.text}" if end else ""
+    return f"It was ended from outside, at {(end or lines[-1]).when}.{how}"
 
 
-def causal_line(lines: list[str]) -> str | None:
-    """The first exception or compiler error, as later ones follow from it; else any error; else the last words."""
-    telling = [line.strip() for line in lines if line.strip() and not _ECHO.search(line)]
-    grave = [line for line in telling if not _ASIDE.search(line)]
-    found = list(filter(_EXCEPTION.search, grave)) or list(filter(_ERROR.search, grave)) or telling[-1:]
-    return found[0][:600] if found else None
+def _explain(end: Entry, lines: list[Entry]) -> str:
+    verdict = end.text[len(FAILURE_PREFIX) :]
+    start = max((number for number, entry in enumerate(lines) if entry.text == f"gpulab: {LOADING}"), default=-1)
+    lines = lines[start + 1 :]
+    if any(entry.text.startswith(f"gpulab: {SERVING}") for entry in lines):
+        lines = [entry for entry in lines if entry.time > end.time - _LAST_MOMENTS]
+    # A killed engine has no last words, and the launcher's other verdicts are whole.
+    explained_by_log = verdict.startswith(("The engine", "It did")) and not verdict.endswith(
+        ("signal 9.", "signal 15.")
+    )
+    return _quote(end, verdict, lines if explained_by_log else [])
+
+
+def _quote(end: Entry, verdict: str, lines: list[Entry]) -> str:
+    found = cause_at([entry.text for entry in lines])
+    fix = fix_for(found[1] if found else "") or fix_for(verdict) * verdict.startswith("The engine")
+    if not found:
+        return f"{verdict} That was at {end.when}. {fix}".strip()
+    return f"{verdict} Its log says, at {lines[found[0]].when}: {found[1].rstrip('.')}. {fix}".strip()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import pwd
 import subprocess
@@ -12,8 +13,11 @@ from ._paths import SHARED_BUILD, TRAY, name_in_tray
 
 
 def _tray(folder: Path, login: int) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.is_symlink() or folder.stat().st_uid != 0:  # it may lie in someone's hub cache
+        raise OSError(errno.EEXIST, "It is there already, and is not ours. Delete it")
     tray = folder / TRAY
-    tray.mkdir(parents=True, exist_ok=True)
+    tray.mkdir(exist_ok=True)
     tray.chmod(0o700)
     os.chown(tray, login, -1)
     return tray

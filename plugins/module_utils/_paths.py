@@ -5,10 +5,14 @@ from __future__ import annotations
 import hashlib
 
 STATE_FILE = "/var/lib/gpulab/state.json"
+DAMAGED_STATE = "/var/lib/gpulab/state.json.damaged"
 KNOWN_CARDS = "/var/lib/gpulab/cards.json"  # the name and slot of each card that was ever seen
 JOBS = "/var/lib/gpulab/jobs"
 RECORDS = "/var/lib/gpulab/models"  # a folder for each unit, which it writes itself
 START_RECORD = "start.json"
+RUN_FOLDERS = "/run/gpulab/models"  # likewise, until it is stopped
+FAILURE_COUNT = "failures"
+HOMES = "/var/cache/gpulab"
 KEYS = "/etc/gpulab/keys"
 UNITS = "/etc/systemd/system"
 CARD_LINKS = "/dev/gpulab"
@@ -28,6 +32,7 @@ FABRIC_MANAGER = "nvidia-fabricmanager.service"
 ACCOUNT_COMMENT = "gpulab.llm"  # of the accounts that we made
 # A unit file that does not begin with this is someone else's.
 UNIT_HEADER = "# Managed by gpulab.llm. Edit the inventory: the next run overwrites this file."
+RECORD_PREFIX = "# Noted by gpulab.llm: "  # in a unit, before JSON
 KEY_VARIABLE = "GPULAB_API_KEY"
 KEY_VARIABLES = {"vllm": "VLLM_API_KEY", "llama_cpp": "LLAMA_API_KEY"}
 # Either alone leaves vLLM a way to use peer-to-peer transfers.
@@ -36,11 +41,16 @@ TRAY = "tray"  # in a job's folder of parcels
 SHARED_BUILD = "build.tar.gz"
 
 # Our units see an empty folder in each of these places, but for what is bound into it.
-_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/")
+_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/", f"{HOMES}/")
 
 
 def unit_name(model: str) -> str:
     return f"llm-{model.replace('/', '--')}.service"
+
+
+def front_name(model_unit: str) -> str:
+    """Of the two units that take the clients of a model that spans hosts."""
+    return f"gpulab-front-{model_unit[len('llm-') : -len('.service')]}"
 
 
 def wanted_by(unit: str) -> str:

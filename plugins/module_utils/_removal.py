@@ -7,11 +7,12 @@ import glob
 import os
 import pwd
 import shutil
+import stat
 import subprocess
 from pathlib import Path
 from typing import Iterator
 
-from . import _paths
+from . import _paths, _systemd
 from ._files import read_text
 from ._survey import deployed
 
@@ -21,9 +22,9 @@ _IN_PREFIX = (
     *(f"runtime/{name}" for name in (_HASH, "current")),
     *(f"cache/{name}" for name in ("uv", "conda", "ccache")),
 )
-_BY_MODEL = (_paths.RECORDS, "/var/cache/gpulab")  # either may be the user's place for weights too
+_BY_MODEL = (_paths.RECORDS, _paths.HOMES)  # either may be the user's place for weights too
 _ELSEWHERE = (
-    *(_paths.STATE_FILE, _paths.KNOWN_CARDS, _paths.JOBS, _paths.KEYS, _paths.CARD_LINKS),
+    *(_paths.STATE_FILE, _paths.DAMAGED_STATE, _paths.KNOWN_CARDS, _paths.JOBS, _paths.KEYS, _paths.CARD_LINKS),
     *("/run/gpulab", _paths.GATEWAY_FOLDER),
 )
 
@@ -32,10 +33,11 @@ class Removal:
     def __init__(
         self, prefix: str, weights_dir: str, metrics_dir: str | None, accounts: list[str], *, with_weights: bool
     ) -> None:
-        self._systemd_runs = os.path.isdir("/run/systemd/system")
-        found = deployed.units(systemd_runs=self._systemd_runs)
+        self._systemd_runs = _systemd.is_init()
+        found = deployed.units()
         self.units = [name for name, unit in found.items() if unit["ours"]]
         self.accounts = [name for name in accounts if _made_by_us(name)]
+        self._owners = {0, *(pwd.getpwnam(name).pw_uid for name in self.accounts)}
         self._kept = [] if with_weights else [Path(weights_dir, name) for name in ("hub", "converted")]
         in_store = [f"parcels-{_HASH}", *(["hub/*--*/" + "[0-9a-f]" * 40, f"converted/*-{_HASH}"] * with_weights)]
         self.paths = [
@@ -61,7 +63,8 @@ class Removal:
             shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
         for folder in self._folders if self.paths else ():
             with contextlib.suppress(OSError):
-                os.rmdir(folder)
+                if self._is_as_we_make_it(folder):
+                    os.rmdir(folder)
         for account in self.accounts:
             for store in filter(Path.exists, self._kept):  # or the next account with that number would own them
                 argv = ["chown", "--recursive", "--no-dereference", f"--from={account}", "root:root", f"{store}/"]
@@ -70,6 +73,11 @@ class Removal:
         if self.units and self._systemd_runs:
             subprocess.run(["systemctl", "daemon-reload"], check=True, capture_output=True)
             subprocess.run(["systemctl", "reset-failed", "--", *self.units], capture_output=True)
+
+    def _is_as_we_make_it(self, folder: str) -> bool:
+        """One with another owner or mode was there before us."""
+        status = os.stat(folder)
+        return status.st_uid in self._owners and stat.S_IMODE(status.st_mode) == 0o755
 
 
 def _find(folder: str, *patterns: str) -> Iterator[str]:

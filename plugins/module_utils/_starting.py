@@ -1,56 +1,60 @@
-"""Watching model units until each is ready or has failed."""
+"""Starts units, and watches them until each is ready or has failed. No earlier start has a say in that."""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import subprocess
 import time
-from typing import Any
+from typing import Sequence
 
 from . import _systemd
-from ._logs import causal_line, journal, last_failure
-from ._runtime.status import PAUSING
-
-_PROPERTIES = ("ActiveState", "SubState", "StatusText", "Result", "Job", "InvocationID")
+from ._logs import journal, last_failure
+from ._paths import FAILURE_COUNT, RUN_FOLDERS
 
 
-def watch(invocations: dict[str, str], seconds: float) -> dict[str, dict[str, Any]]:
-    """`invocations` holds each unit's run as last seen, or ''. Another run means that the first one failed."""
+def begin(units: Sequence[str]) -> float:
+    """Returns the time, by this host's clock."""
+    for unit in units:  # systemd leaves it behind when a unit is stopped between two attempts
+        with contextlib.suppress(OSError):
+            os.unlink(f"{RUN_FOLDERS}/{unit.rpartition('.')[0]}/{FAILURE_COUNT}")
+    subprocess.run(["systemctl", "reset-failed", "--", *units], capture_output=True)  # fails for one that is not loaded
+    began = time.time()
+    subprocess.run(["systemctl", "start", "--no-block", "--", *units], capture_output=True, text=True, check=True)
+    return began
+
+
+def watch(units: Sequence[str], began: float, seconds: float) -> dict[str, dict[str, str]]:
     deadline = time.monotonic() + seconds
     while True:
-        shown = _systemd.show(list(invocations), *_PROPERTIES)
-        invocations = {unit: run or _begun_run(shown[unit]) for unit, run in invocations.items()}
-        states = {unit: _state(shown[unit], run) for unit, run in invocations.items()}
+        shown = _systemd.show(
+            units, "ActiveState", "SubState", "StatusText", "Result", "Job", "NRestarts", "InvocationID"
+        )
+        states = {unit: _state(shown[unit]) for unit in units}
         if set(states.values()) != {"starting"} or time.monotonic() > deadline:
             break
         time.sleep(0.2)
     return {
-        unit: {
-            "state": state,
-            "invocation": invocations[unit],
-            "text": _failure(shown[unit], invocations[unit])
-            if state == "failed"
-            else shown[unit].get("StatusText", ""),
-        }
+        unit: {"state": state, "text": _failure(shown[unit], began) if state == "failed" else _progress(shown[unit])}
         for unit, state in states.items()
     }
 
 
-def _begun_run(unit: dict[str, str]) -> str:
-    return "" if unit["ActiveState"] == "inactive" else unit["InvocationID"]  # a queued unit shows its previous run
-
-
-def _state(unit: dict[str, str], invocation: str) -> str:
+def _state(unit: dict[str, str]) -> str:
     if unit["ActiveState"] == "active":
         return "ready"
-    if unit["ActiveState"] == "activating" and unit["StatusText"].startswith(PAUSING):  # it failed before we looked
+    if int(unit.get("NRestarts") or 0) or unit["SubState"].startswith("auto-restart"):  # `begin` has reset the count
         return "failed"
-    queued = unit["ActiveState"] == "inactive" and unit["Job"] and not invocation
-    loading = unit["ActiveState"] == "activating" and not unit["SubState"].startswith("auto-restart")
-    return "starting" if queued or (loading and unit["InvocationID"] == invocation) else "failed"
+    queued = unit["ActiveState"] in ("inactive", "failed") and unit["Job"]
+    return "starting" if queued or unit["ActiveState"] == "activating" else "failed"
 
 
-def _failure(unit: dict[str, str], invocation: str) -> str:
-    pauses = unit["StatusText"].startswith(PAUSING)
-    lines = journal(f"_SYSTEMD_UNIT={unit['Id']}" if pauses else f"_SYSTEMD_INVOCATION_ID={invocation}")
+def _progress(unit: dict[str, str]) -> str:
+    return unit.get("StatusText", "") if unit["ActiveState"].startswith("activ") else ""  # else an earlier start's
+
+
+def _failure(unit: dict[str, str], began: float) -> str:
     if unit.get("Result") == "timeout":
         return "The launcher did not report in time. Check whether `nvidia-smi` hangs."
-    return last_failure(lines) or f"The unit ended with the result {unit.get('Result')}. {causal_line(lines) or ''}"
+    cause = last_failure(journal(unit["Id"], began), _systemd.run_under_way(unit))
+    return cause or f"The unit ended with the result {unit.get('Result')}."

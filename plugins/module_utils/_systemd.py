@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
-from typing import Sequence
+from typing import Mapping, Sequence
+
+
+def is_init() -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def run_under_way(unit: Mapping[str, str]) -> str:
+    """The id of the start that has not ended yet, if there is one."""
+    waits = unit.get("SubState", "").startswith("auto-restart")
+    return unit.get("InvocationID", "") if unit.get("ActiveState") in ("active", "activating") and not waits else ""
 
 
 def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:

@@ -11,25 +11,31 @@ description: Not for use outside this collection. Its result holds keys.
 author: The gpulab.llm maintainers
 """
 
+import platform
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._files import read_fields, read_json
-from ..module_utils._paths import GATEWAY_FOLDER, KEY_VARIABLE, KEYS, STATE_FILE, unit_name
+from ..module_utils import _backends, _state
+from ..module_utils._files import read_fields, read_text
+from ..module_utils._paths import GATEWAY_UNIT, KEY_VARIABLE, KEYS, STATE_FILE, unit_name
+from ..module_utils._survey import deployed
 from ..module_utils._survey.network import addresses
-
-_TOLD = ("started", "url", "listen", "names", "keyed")
 
 
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
-    held = read_json(Path(STATE_FILE)).get("models", {})
-    models = {name: {key: entry["about"][key] for key in _TOLD} for name, entry in held.items() if entry["about"]}
-    for name, model in models.items():  # the one that it runs with, which the inventory may be ahead of
-        model["key"] = read_fields(Path(KEYS, unit_name(name)), "=").get(KEY_VARIABLE) if model.pop("keyed") else None
-    forwarded = read_json(Path(GATEWAY_FOLDER, "backends.json")).get("backends", [])
-    module.exit_json(changed=False, models=models, addresses=addresses(), forwarded=forwarded)
+    units, models = deployed.units(), {}
+    loaded = _state.load(read_text(Path(STATE_FILE)), units, platform.node())
+    for name, held in _state.on_disk(loaded.state, units, platform.node()).items():
+        about, unit = held["about"], unit_name(name)
+        if about and about["url"] and (units[unit]["enabled"] or about["started"]):
+            # The key that it runs with, which the inventory may be ahead of.
+            key = read_fields(Path(KEYS, unit), "=").get(KEY_VARIABLE) if about["keyed"] else None
+            models[name] = {"url": about["url"], "listen": about["listen"], "names": about["names"], "key": key}
+    fault = loaded.complaint if loaded.fault else None
+    as_gateway = {"is_gateway": GATEWAY_UNIT in units, "forwarded": _backends.stored()}
+    module.exit_json(changed=False, models=models, fault=fault, addresses=addresses(), **as_gateway)
 
 
 if __name__ == "__main__":

@@ -26,13 +26,26 @@ options:
     description: Handles the requests.
     type: str
     required: true
+  command:
+    description: The text of C(gpulab).
+    type: str
+    required: true
+  runtime:
+    description: The link to the code that C(gpulab) runs. The result tells which version it leads to.
+    type: str
+    required: true
 """
 
 import os
+from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _systemd
+from ..module_utils._files import alone_in, read_text, write_whole
 from ..module_utils._gateway import Gateway, GatewayError
+from ..module_utils._paths import COMMAND, UNIT_HEADER, UNITS
+from ..module_utils._survey.deployed import runtime_version
 
 
 def main() -> None:
@@ -42,20 +55,29 @@ def main() -> None:
             "secrets": {"type": "dict", "required": True, "no_log": True},
             "unit": {"type": "str", "required": True},
             "account": {"type": "str", "required": True},
+            "command": {"type": "str", "required": True},
+            "runtime": {"type": "str", "required": True},
         },
         supports_check_mode=True,
     )
     os.umask(0o022)
-    if not os.path.isdir("/run/systemd/system"):
+    if not _systemd.is_init():
         module.fail_json("This host cannot be the gateway: systemd is not its init.")
-    gateway = Gateway(**module.params)
+    params = module.params
+    found = read_text(Path(COMMAND))
+    new_command = found != params["command"] and (UNIT_HEADER in found or not os.path.lexists(COMMAND))
     try:
-        changed = not gateway.is_current()
-        if changed and not module.check_mode:
-            gateway.converge()
+        with alone_in(Path(UNITS)):  # several hosts of a failed rollout may come here at once
+            gateway = Gateway(params["files"], params["secrets"], params["unit"], params["account"])
+            changed = not gateway.is_current()
+            if changed and not module.check_mode:
+                gateway.converge()
+            if new_command and not module.check_mode:
+                write_whole(Path(COMMAND), params["command"], 0o755)
     except (GatewayError, OSError) as error:
         module.fail_json(str(error))
-    module.exit_json(changed=changed, diff={"before": gateway.before, "after": module.params["files"]["nginx.conf"]})
+    diff = {"before": gateway.before, "after": params["files"]["nginx.conf"]}
+    module.exit_json(changed=changed or new_command, diff=diff, runtime=runtime_version(Path(params["runtime"])))
 
 
 if __name__ == "__main__":

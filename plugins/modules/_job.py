@@ -32,6 +32,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._apt import play_proxies
+from ..module_utils._escaping import Unescapable
 from ..module_utils._files import alone_in
 from ..module_utils._jobs import Job
 from ..module_utils._paths import JOBS
@@ -54,7 +55,9 @@ def main() -> None:
     except subprocess.CalledProcessError as error:
         module.fail_json(f"systemd did not start the job: {error.stderr.strip()}")
     except OSError as error:
-        module.fail_json(f"Cannot write to {JOBS}: {error.strerror}. Mend that, and run again.")
+        module.fail_json(f"Cannot write to {error.filename or JOBS}: {error.strerror}. Mend that, and run again.")
+    except Unescapable as error:
+        module.fail_json(str(error))
     module.exit_json(changed=True, job=job.watch(seconds=1 if module.params["start"] else 8))
 
 

@@ -53,6 +53,7 @@ def main() -> None:
         module.exit_json(changed=False)
     if not module.check_mode:
         os.umask(0o022)
+        folder.mkdir(parents=True, exist_ok=True)
         # Earlier versions stay: running launchers may still import from them.
         with alone_in(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
             files, link = Path(scratch, "files"), Path(scratch, "link")

@@ -6,24 +6,36 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _start
-short_description: Internal. See how the starts of units stand
+short_description: Internal. Start units, or see how their starts stand
 description: Not for use outside this collection.
 author: The gpulab.llm maintainers
 options:
   units:
-    description: By unit, the id of the run that is being watched, or an empty string.
-    type: dict
+    description: Their names.
+    type: list
+    elements: str
     required: true
+  began:
+    description: When they were started, as this module has returned it. Without it, they are started.
+    type: float
 """
+
+import subprocess
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._starting import watch
+from ..module_utils._starting import begin, watch
 
 
 def main() -> None:
-    module = AnsibleModule({"units": {"type": "dict", "required": True}})
-    module.exit_json(changed=False, units=watch(module.params["units"], seconds=8))
+    module = AnsibleModule({"units": {"type": "list", "elements": "str", "required": True}, "began": {"type": "float"}})
+    units, began = module.params["units"], module.params["began"]
+    if began is not None:
+        module.exit_json(changed=False, units=watch(units, began, seconds=8))
+    try:
+        module.exit_json(changed=True, began=begin(units))
+    except subprocess.CalledProcessError as error:
+        module.fail_json(f"systemd did not start the units: {error.stderr.strip()}")
 
 
 if __name__ == "__main__":

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._cli.tables import wrapped
+from ..module_utils._escaping import Unescapable, printable
 from ._packages import MissingPackage
-from ._problems import BadInput
+from ._problems import Refusal
 
 Result = dict[str, Any]
 T = TypeVar("T")
@@ -35,11 +38,9 @@ class Action(ActionBase):
         try:
             return self.act(**self._task.args)
         except TaskFailed as failure:
-            return failure.result
-        except BadInput as mistake:
-            raise AnsibleActionFail(mistake.message) from None
-        except MissingPackage as missing:
-            raise AnsibleActionFail(str(missing)) from None
+            return {**failure.result, **self.fail([str(failure)], changed=bool(failure.result.get("changed")))}
+        except (Refusal, MissingPackage, Unescapable) as refusal:
+            return self.fail([str(refusal)])
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
 
@@ -68,10 +69,17 @@ class Action(ActionBase):
                 self.say("The connection dropped. The work goes on; reconnecting.")
                 time.sleep(3)
 
-    def failure(self, message: str) -> TaskFailed:
-        return TaskFailed({"failed": True, "changed": True, "msg": f"{self.host}: {message}"})
+    def fail(self, errors: Sequence[str], *, changed: bool = False) -> Result:
+        """Prints them itself, since Ansible would print `msg` twice and unwrapped."""
+        lines = [line for error in errors for line in wrapped(f"{self.host}: {error}", "Error: ")]
+        Display().display("\n".join(lines), color=constants.config.get_config_value("COLOR_ERROR"))
+        return self.failed_above(len(errors), changed=changed)
+
+    def failed_above(self, count: int, *, changed: bool = False) -> Result:
+        vars(self._task)["_ds"] = None  # or Ansible quotes our task, as if the mistake were there
+        return {"failed": True, "changed": changed, "msg": f"See the error{'s' * (count > 1)} of {self.host} above."}
 
     def say(self, line: str) -> None:
         if line != self._said:
-            Display().display(f"  [{self.host}] {line}")
+            Display().display(printable(f"  [{self.host}] {line}"))
         self._said = line

@@ -184,11 +184,10 @@ def test_a_deleted_install_is_made_again(lab):
     assert [job.folder for job in lab.plan([B]).changes.jobs] == [compilers]
 
 
-def test_a_state_file_that_cannot_be_read_is_not_overwritten(lab):
-    for text, words in (("{", "damaged"), (json.dumps({"format": 2}), "newer release")):
-        lab.found["state"] = text
-        message = lab.plan([A]).refusal("host")
-        assert STATE in message and words in message
+def test_the_state_of_a_newer_release_is_not_overwritten(lab):
+    lab.found["state"] = json.dumps({"format": 2})
+    message = lab.plan([A]).refusal("host")
+    assert STATE in message and "newer release" in message
 
 
 @pytest.mark.parametrize("edit", [{"llm_api_key": "k"}, {"llm_device_filter": False}])

@@ -2,7 +2,7 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._logs import causal_line
+from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher, main
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.probe import BadAnswer, judge
 from testlab.hosts import free_port

@@ -8,19 +8,19 @@ from simulation.hardware import RTX3090, cards
 
 # The release that brought each directive, by systemd's NEWS. 230 stands for that one or an earlier one.
 SINCE = {
-    230: """Description Wants Requires After Before PartOf RequiresMountsFor DefaultDependencies WantedBy Type User
+    230: """Description Wants Requires After Before PartOf DefaultDependencies WantedBy Type User
         ExecStart ExecStop Environment EnvironmentFile SyslogIdentifier TimeoutStartSec TimeoutStopSec KillMode Restart
         RestartSec RemainAfterExit LimitMEMLOCK LimitNOFILE DevicePolicy DeviceAllow NoNewPrivileges UMask PrivateTmp
         CapabilityBoundingSet ProtectSystem RestrictAddressFamilies SystemCallArchitectures SystemCallFilter
         SystemCallErrorNumber RuntimeDirectory StartLimitIntervalSec OnActiveSec OnUnitActiveSec AccuracySec
         ListenStream FreeBind NoDelay""",
     231: "RestrictRealtime ReadWritePaths",
-    232: "ProtectControlGroups ProtectKernelTunables ProtectKernelModules RemoveIPC",
+    232: "ProtectControlGroups ProtectKernelTunables ProtectKernelModules RemoveIPC PrivateUsers",
     233: "RestrictNamespaces BindReadOnlyPaths BindPaths",
     235: """CacheDirectory CacheDirectoryMode StateDirectory RuntimeDirectoryPreserve LockPersonality IPAddressDeny
         IPAddressAllow""",
     236: "CollectMode LogLevelMax",
-    238: "ProtectHome",  # as tmpfs
+    238: "ProtectHome TemporaryFileSystem",  # the first as tmpfs
     242: "ProtectHostname RestrictSUIDSGID",
     244: "ProtectKernelLogs",
     245: "ProtectClock",

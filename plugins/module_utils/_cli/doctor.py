@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Iterator
 
+from .. import _backends, _systemd
 from .._files import finished_work, read_fields, read_json
 from .._gpu import diagnosis
 from .._jobs import Job
 from .._logs import journal, last_failure
-from .._paths import JOBS, KEYS, STATE_FILE, unit_name
+from .._paths import GATEWAY_UNIT, JOBS, KEYS, unit_name
 from .._runtime.status import PAUSING, WAITING
+from .._survey import weights
+from .._survey.access import Account
+from .._unit_reading import settings, values_after, weights_in
 from .status import Snapshot
 
 _RUN = "Run site.yml."
@@ -20,7 +25,7 @@ _LITTLE_ROOM = 2**28
 
 
 def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
-    found = [(None, *finding) for finding in [*_driver(snapshot), *_runs(snapshot)]]
+    found = [(None, *finding) for finding in [*_driver(snapshot), *_runs(snapshot), *_gateway(snapshot)]]
     about_models = [(name, *finding) for name in snapshot.held for finding in _model(snapshot, name)]
     return [dict(zip(("model", "severity", "message"), finding)) for finding in [*found, *about_models]]
 
@@ -39,8 +44,9 @@ def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
 
 
 def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    if snapshot.state_is_damaged:
-        yield "error", f"{STATE_FILE} is damaged. Restore it, or delete it and run site.yml."
+    if fault := snapshot.loaded.fault:
+        fix = "Upgrade the controller" if fault == "newer" else "site.yml rebuilds it from the units"
+        yield "error", f"{snapshot.loaded.complaint}. {fix}."
     places = [
         "/var/lib",
         *(os.path.dirname(held["installs"][0]) for held in snapshot.held.values() if held["installs"]),
@@ -54,7 +60,33 @@ def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             yield "warning", f"A job is under way: {spec['title']}. site.yml attaches to it."
         elif seen["state"] == "failed":
             cause = seen["cause"] if os.access(seen["log"], os.R_OK) else "a step that only root can see"
-            yield "error", f"{spec['title']} failed at {cause}. Its log is {seen['log']}. Mend that, and run site.yml."
+            where = f"Its log is {seen['log']}. Mend that, and run site.yml."
+            yield "error", f"{spec['title']} failed at {cause.rstrip('.')}. {where}"
+
+
+def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    if not (gateway := snapshot.gateway()):
+        return
+    if gateway["state"] == "down":
+        yield "error", f"The gateway was stopped. Run `systemctl start {GATEWAY_UNIT}`."
+    elif gateway["state"] == "failed":
+        complaints = [entry for entry in journal(GATEWAY_UNIT) if "[emerg]" in entry.text and "still" not in entry.text]
+        cause = f" Its log says, at {complaints[-1].when}: {complaints[-1].text}." if complaints else ""
+        yield "error", f"The gateway does not start.{cause} See `gpulab logs gateway`."
+    else:
+        backends = _backends.stored()
+        with ThreadPoolExecutor(16) as pool:
+            for backend, obstacle in zip(backends, pool.map(_backends.obstacle, backends)):
+                place = f"{backend['model']} on {backend['host']}"
+                if obstacle and not _fails_here(snapshot, backend):
+                    yield "warning", f"The gateway cannot use {place}: {backend['url']} {obstacle}."
+
+
+def _fails_here(snapshot: Snapshot, backend: dict[str, Any]) -> bool:
+    """A model of the gateway's own host that is not ready has a finding of its own."""
+    held = snapshot.held.get(backend["model"])
+    is_own = (held and f"//{backend['host']}:" in f"{held['about']['url']}") or "//127.0.0.1:" in backend["url"]
+    return bool(held and is_own and snapshot.state_of(backend["model"]) != "ready")
 
 
 def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
@@ -74,6 +106,8 @@ def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
         yield "error", f"Its engine {about['argv'][0]} is gone. {_RUN}"
     elif held["installs"] and _is_visible(held["installs"][0]) and not finished_work(Path(held["installs"][0])):
         yield "error", f"Its install {held['installs'][0]} is not whole. {_RUN}"
+    if fault := _weights_fault(held):
+        yield "error", f"Its weights will not load at its next start: {fault}"
     if about["keyed"] and os.access(KEYS, os.X_OK) and not os.path.exists(f"{KEYS}/{unit}"):
         yield "error", f"Its API key is gone, and it does not start without. {_RUN}"
     driver = snapshot.gpu["driver"]
@@ -85,7 +119,19 @@ def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
             f"A start hung, so peer-to-peer transfers are off. Check ACS and the IOMMU, "
             f"and run site.yml with `-e llm_refresh={name}`.",
         )
-    yield from _failures(unit, state, shown)
+    if not (fault and "weights are missing" in shown.get("StatusText", "")):
+        yield from _failures(unit, state, shown)
+
+
+def _weights_fault(held: dict[str, Any]) -> str | None:
+    argv, path = held["about"]["argv"], weights_in(held["about"]["argv"])
+    for needed in filter(None, [path, *values_after(argv, "--mmproj")[:1]]):
+        if _is_visible(needed) and not os.path.exists(needed):
+            return f"{needed} is missing. Mount its disk, or put it back. For a model from the hub, run site.yml."
+    if not path or not _is_visible(path) or "restart it: unread\n" in held["unit"]:  # as with `ignore: [weights]`
+        return None
+    found = weights.at_path(path, Account.named("".join(settings(held["unit"], "User")[-1:])))
+    return None if found.get("needs_root") else found.get("error")
 
 
 def _is_visible(path: str) -> bool:
@@ -101,7 +147,7 @@ def _failures(unit: str, state: str, shown: dict[str, str]) -> Iterator[tuple[st
     if state != "failed" and not (restarts and state != "down"):
         return
     waits = status.startswith(WAITING) and not status.startswith(PAUSING)
-    cause = status if waits else last_failure(journal("--boot", f"_SYSTEMD_UNIT={unit}"))
+    cause = status if waits else last_failure(journal(unit), _systemd.run_under_way(shown))
     hint = f"See `gpulab logs {unit[4:-8]}`" if os.geteuid() == 0 else "Run this with sudo to read its log"
     cause = cause or f"{status if state == 'failed' else ''} {hint}.".strip()
     yield ("error", cause) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {cause}")

@@ -5,20 +5,20 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
+from .._escaping import printable, shell_word
 from .._files import write_whole
 from .._gpu import nvml
-from .._paths import KEY_VARIABLES, NO_P2P_FLAG, NO_P2P_VARIABLE, unit_name
+from .._paths import GATEWAY_UNIT, KEY_VARIABLES, NO_P2P_FLAG, NO_P2P_VARIABLE, unit_name
 from .doctor import findings
 from .metrics import metrics_text
 from .status import Snapshot
 from .tables import finding_text, status_text
 
-_EXIT_STATUS = "Exit status: 0 if all is well, 1 if a model is not ready or there is an error, 2 for a wrong command."
+_EXIT_STATUS = "Exit status: 0 if all is well, 1 if something is not ready or has an error, 2 for a wrong command."
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     about = {
         "status": "cards, models, memory planned against memory used, and URLs (the default)",
         "doctor": "what is wrong, and the fix; with sudo it reads the logs too",
-        "logs": "a model's log",
+        "logs": "the log of a model, or of the gateway",
         "command": "a model's launch line, to paste into a shell",
         "metrics": "our own figures, for Prometheus",
     }
@@ -46,10 +46,17 @@ def main(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments, argparse.Namespace(json=False))
     snapshot = Snapshot(nvml.load_bindings())
-    if options.command in ("logs", "command") and options.name not in snapshot.held:
-        parser.error(f"there is no model {options.name}. This host has: {', '.join(snapshot.held) or 'none'}")
+    known = _units(snapshot) if options.command == "logs" else snapshot.held
+    if options.command in ("logs", "command") and options.name not in known:
+        parser.error(printable(f"there is no model {options.name}. This host has: {', '.join(known) or 'none'}"))
     run = {"doctor": _doctor, "logs": _logs, "command": _command, "metrics": _metrics}.get(options.command, _status)
     return run(snapshot, options)
+
+
+def _units(snapshot: Snapshot) -> dict[str, str]:
+    """A model that is named `gateway` keeps its name."""
+    gateway = dict.fromkeys(("gateway", "gpulab-gateway") if snapshot.is_gateway else (), GATEWAY_UNIT)
+    return {**gateway, **{name: unit_name(name) for name in snapshot.held}}
 
 
 def _show(options: argparse.Namespace, data: Any, text: str) -> None:
@@ -58,8 +65,9 @@ def _show(options: argparse.Namespace, data: Any, text: str) -> None:
 
 def _status(snapshot: Snapshot, options: argparse.Namespace) -> int:
     report = snapshot.report()
-    well = all(model["state"] in ("ready", "stopped") for model in report["models"]) and not snapshot.state_is_damaged
-    _show(options, report, status_text({"": report}) + "\n\nRun `gpulab doctor` for the cause." * (not well))
+    services = [*report["models"], *filter(None, [report["gateway"]])]
+    well = all(service["state"] in ("ready", "stopped") for service in services) and not snapshot.loaded.fault
+    _show(options, report, status_text(report) + "\n\nRun `gpulab doctor` for the cause." * (not well))
     return int(not well)
 
 
@@ -69,8 +77,8 @@ def _doctor(snapshot: Snapshot, options: argparse.Namespace) -> int:
     return int(any(finding["severity"] == "error" for finding in found))
 
 
-def _logs(_: Snapshot, options: argparse.Namespace) -> int:
-    argv = ["journalctl", f"--unit={unit_name(options.name)}", f"--lines={options.lines}", "--no-pager"]
+def _logs(snapshot: Snapshot, options: argparse.Namespace) -> int:
+    argv = ["journalctl", f"--unit={_units(snapshot)[options.name]}", f"--lines={options.lines}", "--no-pager"]
     os.execvp(argv[0], [*argv, *["--follow"] * options.follow, *["--output=json"] * options.json])
 
 
@@ -81,13 +89,13 @@ def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
         print(f"gpulab: its card {gone[0]} does not answer. Run `gpulab doctor`.", file=sys.stderr)
         return 1
     argv, env = list(held["about"]["argv"]), dict(held["about"]["env"])
-    del env["HOME"]  # the service account's
+    env.pop("HOME", None)  # the service account's
     env["CUDA_VISIBLE_DEVICES"] = ",".join(str(working.index(uuid)) for uuid in uuids) or "-1"
     if uuids and snapshot.units.get(unit_name(options.name), {}).get("p2p_off") == uuids:
         argv, env = [*argv, NO_P2P_FLAG], {**env, NO_P2P_VARIABLE: "1"}
     key = KEY_VARIABLES[held["engine"]] if held["about"]["keyed"] else None
     words = [f'{key}="${{{key}:?set it to a key}}"'] * bool(key)
-    words += [*(f"{name}={shlex.quote(value)}" for name, value in env.items()), shlex.join(argv)]
+    words += [*(f"{name}={shell_word(value)}" for name, value in env.items()), *map(shell_word, argv)]
     _show(options, {"format": 1, "argv": argv, "env": env, "key_variable": key}, " ".join(words))
     return 0
 

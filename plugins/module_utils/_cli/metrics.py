@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._escaping import prometheus_label
 from .._gpu import diagnosis
 from .status import Snapshot
 
@@ -9,7 +10,7 @@ from .status import Snapshot
 def metrics_text(snapshot: Snapshot) -> str:
     driver, models = snapshot.gpu["driver"], snapshot.report()["models"]
     pending = driver["state"] == "mismatch" and not diagnosis.broken_install(driver)
-    wanted = {f'{{model="{model["name"]}"}}': model for model in models if model["state"] != "stopped"}
+    wanted = {f"{{model={prometheus_label(m['name'])}}}": m for m in models if m["state"] != "stopped"}
     families = [
         ("driver_ok", "gauge", "Whether the NVIDIA driver answers.", {"": driver["state"] == "ok"}),
         ("reboot_pending", "gauge", "Whether an upgraded driver waits for a reboot.", {"": pending}),
@@ -20,6 +21,8 @@ def metrics_text(snapshot: Snapshot) -> str:
         ("model_start_seconds", "gauge", "How long its last start took.",
          {labels: model["ready_seconds"] for labels, model in wanted.items() if model["ready_seconds"] is not None}),
     ]  # fmt: skip
+    if gateway := snapshot.gateway():
+        families.append(("gateway_ready", "gauge", "Whether the gateway runs.", {"": gateway["state"] == "ready"}))
     lines = []
     for name, kind, meaning, samples in families:
         lines += [f"# HELP gpulab_{name} {meaning}", f"# TYPE gpulab_{name} {kind}"]

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from pathlib import Path
 from typing import Any
 
-from .. import _systemd
-from .._files import read_json, read_text
-from .._paths import STATE_FILE, unit_name
+from .. import _state, _systemd
+from .._files import read_text
+from .._paths import GATEWAY_UNIT, STATE_FILE, unit_name
+from .._shapes import fits
 from .._survey import cards, deployed
+from .._unit_reading import cards_in, record_in
 
-_PROPERTIES = ("StatusText", "NRestarts")
+_PROPERTIES = ("StatusText", "NRestarts", "ActiveState", "SubState", "InvocationID")
 _WORDS = {"running": "ready", "starting": "loading"}
 
 
 class Snapshot:
     def __init__(self, bindings: Any) -> None:
-        self.state = read_json(Path(STATE_FILE))
-        self.state_is_damaged = bool(read_text(Path(STATE_FILE))) and not self.state
+        self.units = deployed.units()
+        self.loaded = _state.load(read_text(Path(STATE_FILE)), self.units, platform.node())
+        self.state = self.loaded.state
         self.held: dict[str, dict[str, Any]] = {
-            name: held for name, held in self.state.get("models", {}).items() if held["about"]
+            name: held for name, held in self.state["models"].items() if held["about"]
         }
+        self.is_gateway = GATEWAY_UNIT in self.units and self.units[GATEWAY_UNIT]["ours"]
         self.gpu = cards.describe(bindings, with_power=False)
-        systemd_runs = os.path.isdir("/run/systemd/system")
-        self.units = deployed.units(systemd_runs=systemd_runs)
-        self.shown = _systemd.show([unit_name(name) for name in self.held if systemd_runs], *_PROPERTIES)
+        watched = [*map(unit_name, self.held), *[GATEWAY_UNIT] * self.is_gateway]
+        self.shown = _systemd.show(watched if _systemd.is_init() else [], *_PROPERTIES)
 
     def report(self) -> dict[str, Any]:
         driver = self.gpu["driver"]
@@ -36,18 +38,30 @@ class Snapshot:
             "driver": {key: driver[key] for key in ("state", "version")},
             "cards": [self._card(card) for card in self.gpu["cards"]],
             "models": [self._model(name, held) for name, held in self.held.items()],
+            "gateway": self.gateway(),
+        }
+
+    def gateway(self) -> dict[str, Any] | None:
+        if not self.is_gateway:
+            return None
+        unit, noted = self.units[GATEWAY_UNIT], record_in(self.units[GATEWAY_UNIT]["text"])
+        return {
+            "state": "down" if unit["state"] == "stopped" else _WORDS.get(unit["state"], unit["state"]),
+            "restarts": int(self.shown.get(GATEWAY_UNIT, {}).get("NRestarts") or 0),
+            "url": noted["url"] if fits(noted, {"url": str}) else None,
         }
 
     def _card(self, card: dict[str, Any]) -> dict[str, Any]:
         total, reserved, free = (card["memory"][key] for key in ("total", "reserved", "free"))
         usable = total and total - (reserved or 0)
-        planned = sum(self.claims(name).get(card["uuid"], 0) for name in self.held if self.is_wanted(name))
+        planned = sum(self.claims(name).get(card["uuid"]) or 0 for name in self.held if self.is_wanted(name))
         memory = {"total": usable, "planned": planned, "used": None if free is None or not usable else usable - free}
         return {**{key: card[key] for key in ("index", "uuid", "name", "state")}, "memory": memory}
 
-    def claims(self, name: str) -> dict[str, int]:
+    def claims(self, name: str) -> dict[str, int | None]:
+        """By the cards of its unit, since no memory is planned for a stopped model."""
         seat = self.held[name]["seat"]
-        return {uuid: size for uuid, size in seat["claims"].items() if uuid != "cpu"} if seat else {}
+        return {uuid: seat["claims"].get(uuid) if seat else None for uuid in cards_in(self.held[name]["unit"])}
 
     def is_wanted(self, name: str) -> bool:
         return bool(self.held[name]["about"]["started"])

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any, Iterable, Mapping, Sequence
 
+from .._escaping import printable
+
 Report = Mapping[str, Any]
+_WIDTH = 116
+_MODEL_HEAD = (
+    "MODEL", "STATE", "ENGINE", "CARDS", "GIB PLANNED / USED", "CACHE TOKENS PLANNED / REAL", "READY IN S", "TOKENS/S",
+    "URL",
+)  # fmt: skip
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
+
+
+def wrapped(text: str, start: str = "") -> list[str]:
+    """Further lines are indented, so that no quoted text can pass for a line of ours."""
+    indent = " " * (len(start) or 2)
+    options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.wrap(printable(text), _WIDTH, initial_indent=printable(start), subsequent_indent=indent, **options)
 
 
 def _gib(sizes: Iterable[float | None]) -> str:
@@ -41,21 +57,28 @@ def _model(model: Report, indices: Mapping[str, str]) -> list[str]:
     ]
 
 
-def status_text(reports: Mapping[str, Report]) -> str:
-    """With several hosts, each row begins with its host."""
-    cards = [["HOST", "CARD", "NAME", "STATE", "GIB", "PLANNED", "USED"]]
-    models = [["HOST", "MODEL", "STATE", "ENGINE", "CARDS", "GIB PLANNED / USED", "CACHE TOKENS PLANNED / REAL"]]
-    models[0] += ["READY IN S", "TOKENS/S", "URL"]
-    for host, report in reports.items():
-        indices = {card["uuid"]: _figure(card["index"]) for card in report["cards"] if card["state"] != "lost"}
-        cards += [[host, *_card(card)] for card in report["cards"]]
-        models += [[host, *_model(model, indices)] for model in report["models"]]
-    start = int(len(reports) == 1)
-    tables = ["\n".join(columns([row[start:] for row in rows])) for rows in (cards, models) if rows[1:]]
-    return "\n\n".join(tables + ["No models."] * (not models[1:]))
+def _model_rows(report: Report) -> list[list[str]]:
+    indices = {card["uuid"]: _figure(card["index"]) for card in report["cards"] if card["state"] != "lost"}
+    rows = [_model(model, indices) for model in report["models"]]
+    if gateway := report["gateway"]:
+        rows.append(["(gateway)", gateway["state"], "nginx", *["-"] * 5, gateway["url"] or "-"])
+    return rows
 
 
-def finding_text(finding: Report) -> str:
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(columns([head, *rows])) if rows else ""
+
+
+def status_text(report: Report) -> str:
+    cards = _table(["CARD", "NAME", "STATE", "GIB", "PLANNED", "USED"], list(map(_card, report["cards"])))
+    return "\n\n".join(filter(None, [cards, _table(_MODEL_HEAD, _model_rows(report)) or "No models."]))
+
+
+def lab_text(reports: Mapping[str, Report]) -> str:
+    rows = [[host, *row] for host, report in reports.items() for row in _model_rows(report)]
+    return _table(["HOST", *_MODEL_HEAD], rows) or "No models."
+
+
+def finding_text(finding: Report, host: str = "") -> str:
     about = f"model {finding['model']}: " if finding["model"] else ""
-    text = f"{finding['severity'].capitalize()}: {about}{finding['message']}"
-    return "".join(character if character.isprintable() else " " for character in text)  # it quotes logs
+    return "\n".join(wrapped(f"{host and f'{host}: '}{finding['severity'].capitalize()}: {about}{finding['message']}"))

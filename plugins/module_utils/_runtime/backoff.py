@@ -7,16 +7,17 @@ import os
 from pathlib import Path
 
 from .._files import read_text
+from .._paths import FAILURE_COUNT
 
 _FIRST, _LONGEST = 5, 60  # no longer, as a unit that is ordered after this one waits with it
 
 
 class Backoff:
-    """Kept in the unit's runtime folder, which outlives a restart and not a stop."""
+    """Kept in the unit's runtime folder, which outlives a restart. A run deletes it before it starts the unit."""
 
     def __init__(self) -> None:
         folder = os.environ.get("RUNTIME_DIRECTORY")
-        self._file = Path(folder, "failures") if folder else None
+        self._file = Path(folder, FAILURE_COUNT) if folder else None
         count, _, self.engine_failure = (read_text(self._file) if self._file else "").partition(" ")
         self.failures = int(count) if count.isdigit() else 0
 

@@ -13,9 +13,10 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
+from .. import _known_cards
 from .._files import read_json
 from .._gpu import nvml
-from .._paths import CARD_HOLDERS, CARD_LOCKS, FABRIC_MANAGER, KNOWN_CARDS
+from .._paths import CARD_HOLDERS, CARD_LOCKS, FABRIC_MANAGER
 from .status import allow, notify
 
 _GIB = 2**30
@@ -51,7 +52,7 @@ def check(options: argparse.Namespace) -> list[int]:
 
 
 def _with_slot(uuid: str) -> str:
-    known = read_json(Path(KNOWN_CARDS)).get("cards", {}).get(uuid)
+    known = _known_cards.read().get(uuid)
     return f"{uuid} ({known['name']}, slot {known['pci_address']})" if known else uuid
 
 
@@ -111,7 +112,7 @@ def to_ourselves(uuids: list[str]) -> Iterator[None]:
             except OSError:  # run by hand; in a unit, `check` minds it
                 continue
             while not _try_lock(lock.fileno()):
-                notify(f"STATUS=Waiting for another model to finish loading on {uuid}")
+                notify("STATUS", f"Waiting for another model to finish loading on {uuid}")
                 allow(1)
                 time.sleep(0.2)
         yield

@@ -9,13 +9,16 @@ import pwd
 import re
 import shutil
 import stat
+import struct
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from .._files import read_json, read_text, write_whole
+from .. import _known_cards
+from .._files import read_text, write_whole
 from .._gpu import kernel, nvml
-from .._paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, KNOWN_CARDS
+from .._paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, UNITS
+from .._unit_reading import settings
 
 
 def prepare(user: str) -> int:
@@ -27,14 +30,30 @@ def prepare(user: str) -> int:
         return 1
     _make_nodes([card["minor"] for card in cards])
     _link({card["uuid"]: f"../nvidia{card['minor']}" for card in cards})
-    Path(CARD_LOCKS).mkdir(parents=True, exist_ok=True)
-    for card in cards:
-        lock = Path(CARD_LOCKS, card["uuid"])
-        lock.touch(0o640)  # anyone who could open it could hold it
-        os.chown(lock, 0, pwd.getpwnam(user).pw_gid)
+    _make_locks([card["uuid"] for card in cards], user)
     with contextlib.suppress(OSError):  # only for messages, so a full disk stops no model
         _note_for_units(cards)
     return 0
+
+
+def _make_locks(uuids: list[str], user: str) -> None:
+    """Anyone who can open a lock can hold it, so only the models' accounts may. After a rollback there are two."""
+    texts = map(read_text, Path(UNITS).glob("llm-*.service"))
+    others = {name for text in texts if "/runtime/current launch " in text for name in settings(text, "User")} - {user}
+    uids = []
+    for name in others:
+        with contextlib.suppress(KeyError):
+            uids.append(pwd.getpwnam(name).pw_uid)
+    # The kernel's form of an access list: its version, and entries for the owner, users, group, mask and others.
+    entries = [(1, 6, -1), *((2, 4, uid) for uid in sorted(set(uids))), (4, 4, -1), (16, 4, -1), (32, 0, -1)]
+    access_list = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", t, bits, n % 2**32) for t, bits, n in entries)
+    Path(CARD_LOCKS).mkdir(parents=True, exist_ok=True)
+    for uuid in uuids:
+        lock = Path(CARD_LOCKS, uuid)
+        lock.touch(0o640)
+        os.chown(lock, 0, pwd.getpwnam(user).pw_gid)
+        with contextlib.suppress(OSError):  # without access lists, the present account still gets in
+            os.setxattr(lock, "system.posix_acl_access", access_list)
 
 
 def _note_for_units(cards: list[dict[str, Any]]) -> None:
@@ -45,10 +64,7 @@ def _note_for_units(cards: list[dict[str, Any]]) -> None:
         home = f"container {found['container']}" if found["container"] else found["unit"]
         holders[pid] = f"{found['name'] or 'a process'} ({', '.join(filter(None, [f'pid {pid}', home]))})"
     write_whole(Path(CARD_HOLDERS), json.dumps(holders))
-    known = read_json(Path(KNOWN_CARDS)).get("cards", {})
-    now = {**known, **{card["uuid"]: {key: card[key] for key in ("name", "pci_address")} for card in cards}}
-    if now != known:
-        write_whole(Path(KNOWN_CARDS), json.dumps({"format": 1, "cards": now}, indent=1))
+    _known_cards.add(cards)
 
 
 def _make_nodes(minors: list[int]) -> None:

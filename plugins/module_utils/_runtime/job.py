@@ -11,20 +11,21 @@ import subprocess
 from pathlib import Path
 
 from .._files import MARKER
+from .._ownership import hand_over
 
 STEP_PREFIX = "==> "
+REFUSED_PREFIX = "==| "  # before JSON: by model, why a step fails for that model alone
 
 
 def run(job_folder: str) -> int:
     job = json.loads(Path(job_folder, "job.json").read_text(encoding="utf-8"))
     result = Path(job["folder"])
     (result / MARKER).unlink(missing_ok=True)
-    if not job["resumes"] and result.exists():
-        shutil.rmtree(result)
     result.mkdir(parents=True, exist_ok=True)
+    for left in [] if job["resumes"] else list(result.iterdir()):  # not the folder, whose parent may not be ours
+        shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
     for folder in filter(None, [job["workshop"], *job["caches"]]):
-        os.makedirs(folder, exist_ok=True)
-        shutil.chown(folder, job["builder"])
+        hand_over(Path(folder), job["builder"])
 
     for number, step in enumerate(job["steps"], 1):
         print(f"{STEP_PREFIX}{number}/{len(job['steps'])} {step['title']}", flush=True)

@@ -16,7 +16,7 @@ from . import cards, record
 from .backoff import Backoff
 from .engine import Engine
 from .probe import BadAnswer, Probe
-from .status import FAILURE_PREFIX, PAUSING, WAITING, StartFailed, allow, notify, report
+from .status import FAILURE_PREFIX, LOADING, PAUSING, SERVING, WAITING, StartFailed, allow, notify, report
 from .tether import Tether
 from .watchdog import Watchdog
 
@@ -94,8 +94,8 @@ class _Launch:
                 where = (
                     f"as node {options.rank} of {len(options.nodes)}" if options.nodes else f"on port {options.port}"
                 )
-                report(f"Serving {options.model} {where}{how}")
-                notify("READY=1")
+                report(f"{SERVING}{options.model} {where}{how}")
+                notify("READY", 1)
                 self._tether.announce_ready()
             record.write(options.cards, engine, self._probe, seconds=seconds, p2p_off=p2p_off)
             self._watch(engine)
@@ -107,13 +107,14 @@ class _Launch:
         while True:
             with cards.to_ourselves(self._options.cards):
                 try:
+                    _check_weights(self._options.weights)
                     indices = cards.check(self._options)
                 except cards.Obstacle as found:
                     obstacle = found
                 else:
                     yield indices
                     return
-            notify(f"STATUS={WAITING}{obstacle}")
+            notify("STATUS", f"{WAITING}{obstacle}")
             if not said:
                 said = True
                 report(f"{WAITING}{obstacle}")
@@ -137,7 +138,7 @@ class _Launch:
     def _wait_for_answer(self, engine: Engine, began: float) -> None:
         timeout = self._options.timeout
         allow(timeout)
-        report("Loading the model")
+        report(LOADING)
         try:
             while not (self._tether.head_is_ready if self._tether.is_worker else self._probe.healthy()):
                 self._live(engine, 0.05)
@@ -171,6 +172,11 @@ class _Launch:
             finally:
                 if self._backoff.failures and time.monotonic() - ready > _STABLE_SECONDS:
                     self._backoff.forget()
+
+
+def _check_weights(path: str | None) -> None:
+    if path and not os.path.exists(path):
+        raise cards.Obstacle(f"Its weights are missing: {path}. Mount their disk, or put them back.")
 
 
 def _api_key() -> str:

@@ -14,6 +14,7 @@ def _parser() -> argparse.ArgumentParser:
     launch = commands.add_parser("launch", help="run an engine on its cards, and report ready once it answers")
     launch.add_argument("--card", action="append", default=[], dest="cards", metavar="UUID")
     launch.add_argument("--need", action="append", default=[], dest="needs", type=int, help="free bytes, by card")
+    launch.add_argument("--weights", metavar="FILE", help="wait for it, as its disk may be mounted late")
     launch.add_argument("--fabric-manager", action="store_true", help="wait for it")
     launch.add_argument("--p2p-fallback", action="store_true", help="after a hang, try vLLM without peer-to-peer")
     launch.add_argument("--node", action="append", default=[], dest="nodes", help="each one's address, by rank")

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import socket
 
+from .._escaping import printable
+
 FAILURE_PREFIX = "gpulab: failed: "
 WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
 PAUSING = f"{WAITING}a pause of "
+LOADING, SERVING = "Loading the model", "Serving "
 _SPARE_SECONDS = 60
 
 
@@ -15,18 +18,19 @@ class StartFailed(Exception):
     pass
 
 
-def notify(message: str) -> None:
+def notify(name: str, value: object) -> None:
+    message = f"{name}={printable(str(value))}"  # after a line break, a process's name could say READY=1
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message.encode(errors="replace"), "\0" + address[1:] if address[0] == "@" else address)
+            channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
 def report(status: str, prefix: str = "gpulab: ") -> None:
-    status = " ".join(status.split())
+    status = printable(" ".join(status.split()))
     print(prefix + status, flush=True)
-    notify(f"STATUS={status}")
+    notify("STATUS", status)
 
 
 def allow(seconds: float) -> None:
     """The launcher keeps the time itself. systemd's limit is only for a launcher that hangs."""
-    notify(f"EXTEND_TIMEOUT_USEC={int(seconds + _SPARE_SECONDS) * 1_000_000}")
+    notify("EXTEND_TIMEOUT_USEC", int(seconds + _SPARE_SECONDS) * 1_000_000)

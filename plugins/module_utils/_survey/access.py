@@ -11,7 +11,7 @@ from typing import Iterable, NamedTuple
 
 from .._paths import is_hidden
 
-_READ, _SEARCH = 4, 1
+_READ, _WRITE, _SEARCH = 4, 2, 1
 _ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP = 2, 4, 8
 
 
@@ -67,6 +67,26 @@ def obstacle(account: Account, folder: Path, names: Iterable[str], *, whole_fold
     needs = [(path, _SEARCH) for path in sorted(folders) if not is_hidden(str(path))]
     needs += [(folder, _READ | _SEARCH)] if whole_folder else []
     needs += [(path.resolve(), _READ) for path in files]
+    return _first_closed(account, needs)
+
+
+def closed_store(account: Account, weights_dir: Path, store: Path) -> str | None:
+    """Why the account could not reach what we put into this folder, which may be someone's hub cache."""
+    above = [folder for folder in reversed(weights_dir.parents) if not is_hidden(str(folder))]
+    return _first_closed(account, [(path, _SEARCH) for path in (*above, weights_dir, store) if os.path.isdir(path)])
+
+
+def can_create(account: Account, path: Path) -> bool:
+    return account.may(next(filter(os.path.exists, path.parents)), _WRITE | _SEARCH)
+
+
+def other_owner(folder: Path) -> str | None:
+    """A folder at or above this one that is not root's. Its owner can swap all that lies below it."""
+    paths = filter(os.path.exists, [folder, *folder.parents])
+    return next((str(path) for path in paths if path.stat().st_uid != 0), None)
+
+
+def _first_closed(account: Account, needs: Iterable[tuple[Path, int]]) -> str | None:
     for path, wanted in needs:
         if not account.may(path, wanted):
             letters = {_READ: "r", _SEARCH: "x"}.get(wanted, "rx")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._files import read_json, read_text
+from .. import _known_cards
+from .._files import read_text
 from .._gpu import facts, modules, nvml
-from .._paths import KNOWN_CARDS
 
 
 def describe(bindings: Any, *, with_power: bool) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def describe(bindings: Any, *, with_power: bool) -> dict[str, Any]:
     driver, cards = found["driver"], found["cards"]
     if driver["state"] != "absent":
         driver.update(modules.describe(Path("/"), healthy=driver["state"] == "ok"))
-    known = read_json(Path(KNOWN_CARDS)).get("cards", {})
+    known = _known_cards.read()
     named = {card["uuid"] for card in cards}
     vanished = {card["pci_address"]: (uuid, card["name"]) for uuid, card in known.items() if uuid not in named}
     for card in cards:

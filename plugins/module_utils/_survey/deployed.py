@@ -12,6 +12,7 @@ from .._files import MARKER, finished_work, read_json, read_text
 from .._paths import (
     JOBS,
     KEYS,
+    RECORD_PREFIX,
     RECORDS,
     START_RECORD,
     STATE_FILE,
@@ -26,17 +27,19 @@ from .._runtime.status import WAITING
 _PROPERTIES = ("ActiveState", "SubState", "StatusText", "NeedDaemonReload", "DropInPaths", "Job")
 
 
-def units(*, systemd_runs: bool) -> dict[str, dict[str, Any]]:
+def units() -> dict[str, dict[str, Any]]:
     """Every unit file with a name like ours, whoever wrote it."""
     folder = Path(UNITS)
     patterns = ("llm-*.service", "gpulab-*.service", "gpulab-*.socket", "gpulab-*.timer", TARGET)
     texts = {p.name: read_text(p) for pattern in patterns for p in sorted(folder.glob(pattern)) if "@" not in p.name}
-    shown = _systemd.show(list(texts) if systemd_runs else [], *_PROPERTIES)
-    recorded = {unit_name(name) for name in read_json(Path(STATE_FILE)).get("models", ())}
+    shown = _systemd.show(list(texts) if _systemd.is_init() else [], *_PROPERTIES)
+    models = read_json(Path(STATE_FILE)).get("models")
+    recorded = set(map(unit_name, models)) if isinstance(models, dict) else set()
     return {
         name: {
             "text": text,
-            "ours": text.startswith(UNIT_HEADER) or bool(text and name in recorded),  # an edit may drop the header
+            # An edit may drop the header.
+            "ours": text.startswith(UNIT_HEADER) or RECORD_PREFIX in text or bool(text and name in recorded),
             "enabled": (folder / f"{wanted_by(name)}.wants" / name).is_symlink(),
             "state": _state(properties),
             "reload_pending": properties.get("NeedDaemonReload") == "yes",
@@ -62,10 +65,10 @@ def _state(properties: dict[str, str]) -> str:
     return states.get(properties.get("ActiveState"), "failed")
 
 
-def jobs(*, systemd_runs: bool) -> dict[str, bool]:
+def jobs() -> dict[str, bool]:
     """By the folder of each job that has not been seen to finish, whether it runs."""
     units = {str(folder): f"gpulab-job-{folder.name}.service" for folder in sorted(Path(JOBS).glob("*"))}
-    shown = _systemd.show(list(units.values()) if systemd_runs else [], "ActiveState")
+    shown = _systemd.show(list(units.values()) if _systemd.is_init() else [], "ActiveState")
     return {folder: shown.get(unit, {}).get("ActiveState") == "active" for folder, unit in units.items()}
 
 
@@ -83,3 +86,7 @@ def keys(wanted_digests: dict[str, str]) -> dict[str, bool] | None:
 def finished_folders(*parents: Path) -> list[str]:
     folders = (marker.parent for parent in parents for marker in parent.glob(f"*/{MARKER}"))
     return sorted(str(folder) for folder in folders if finished_work(folder))
+
+
+def runtime_version(link: Path) -> str | None:
+    return os.path.basename(os.path.realpath(link)) if os.path.exists(link / "__main__.py") else None

@@ -34,11 +34,12 @@ def describe() -> dict[str, Any]:
         "ram": int(read_fields(Path("/proc/meminfo"), ":").get("MemTotal", "0").split()[0]) * 1024,
         "cpu_features": read_fields(Path("/proc/cpuinfo"), ":").get("flags", "").split(),
         "fabric_manager": fabric_manager,
+        "user_namespaces": read_text(Path("/proc/sys/user/max_user_namespaces")).strip() not in ("", "0"),
     }
 
 
 def _systemd_version() -> int | None:
-    if not os.path.isdir("/run/systemd/system") or not shutil.which("systemctl"):
+    if not _systemd.is_init() or not shutil.which("systemctl"):
         return None
     match = re.search(r"\d+", subprocess.run(["systemctl", "--version"], capture_output=True, text=True).stdout)
     return int(match[0]) if match else None
@@ -56,6 +57,11 @@ def disk(path: str) -> dict[str, Any]:
     """Of the file system that holds the path, or would."""
     existing = next(part for part in [Path(path), *Path(path).parents] if os.path.exists(part))
     return {"device": existing.stat().st_dev, "free": shutil.disk_usage(existing).free}
+
+
+def mount_points() -> list[str]:
+    fields = (line.split(" ") for line in read_text(Path("/proc/self/mounts")).split("\n") if line)
+    return sorted({re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field[1]) for field in fields} - {"/"})
 
 
 def listening_ports() -> list[int]:

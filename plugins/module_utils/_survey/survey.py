@@ -9,30 +9,36 @@ from typing import Any
 from .._files import read_text
 from .._paths import COMMAND, STATE_FILE
 from . import cards, deployed, machine, network, weights
-from .access import Account
+from .access import Account, closed_store, other_owner
 
 
 def survey(request: dict[str, Any], key_digests: dict[str, str], bindings: Any) -> dict[str, Any]:
     prefix, weights_dir = Path(request["prefix"]), Path(request["weights_dir"])
     account = Account.named(request["user"])
     host = machine.describe()
-    runtime = prefix / "runtime/current"
     return {
         "machine": host,
         "gpu": cards.describe(bindings, with_power=request["power"]),
         "addresses": network.addresses() if request["addresses"] else {},
         "command": read_text(Path(COMMAND))[:1000] or ("?" if os.path.lexists(COMMAND) else None),
-        "old_jobs": deployed.jobs(systemd_runs=bool(host["systemd"])),
+        "old_jobs": deployed.jobs(),
         "ports": machine.listening_ports(),
         "disks": {"prefix": machine.disk(str(prefix)), "weights": machine.disk(str(weights_dir))},
         "missing_packages": machine.missing_packages(),
         "accounts": [name for name in request["accounts"] if Account.named(name).uid is not None],
         "has_metrics_dir": not request["metrics_dir"] or os.path.isdir(request["metrics_dir"]),
-        "folders": [folder["path"] for folder in request["folders"] if _is_ready(folder, account)],
+        "folders": list(filter(os.path.isdir, request["folders"])),
+        "mounts": machine.mount_points(),
+        "prefix_owner": other_owner(prefix),
+        "closed_stores": {
+            str(store): reason
+            for store in (weights_dir / "hub", weights_dir / "converted")
+            if not request["what_if"] and (reason := closed_store(account, weights_dir, store))
+        },
         "programs": [path for path in request["programs"] if os.path.isfile(path) and os.access(path, os.X_OK)],
-        "runtime": os.path.basename(os.path.realpath(runtime)) if os.path.exists(runtime / "__main__.py") else None,
+        "runtime": deployed.runtime_version(prefix / "runtime/current"),
         "state": read_text(Path(STATE_FILE)),
-        "units": deployed.units(systemd_runs=bool(host["systemd"])),
+        "units": deployed.units(),
         "keys": deployed.keys(key_digests),
         "finished": deployed.finished_folders(prefix / "installs", weights_dir / "converted"),
         "made": sorted(str(path) for name in ("installs", "builds") for path in prefix.glob(f"{name}/*")),
@@ -43,9 +49,3 @@ def survey(request: dict[str, Any], key_digests: dict[str, str], bindings: Any) 
         },
         "partial": {folder: weights.unfinished_bytes(Path(folder)) for folder in request["stores"]},
     }
-
-
-def _is_ready(folder: dict[str, str], account: Account) -> bool:
-    return os.path.isdir(folder["path"]) and (
-        folder["owner"] == "root" or os.stat(folder["path"]).st_uid == account.uid
-    )

@@ -35,7 +35,8 @@ def at_path(path: str, account: Account | None) -> dict[str, Any]:
     except ModelError as error:
         return {"error": str(error)}
     except PermissionError as error:
-        return {"error": f"{error.filename} cannot be read by the user of this run. Add --become, or open it up."}
+        message = f"{error.filename} cannot be read by the user of this run. Add --become, or open it up."
+        return {"error": message, "needs_root": True}
     except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links
         return {"error": f"{path} cannot be read: {error}. Check the path and its disk."}
 

@@ -68,20 +68,11 @@ class Changes:
 
 
 def needed_folders(settings: Settings) -> list[dict[str, str]]:
-    """Parents first. The service account owns only those that hold weights."""
-    ours = [
-        settings.prefix,
-        *(f"{settings.prefix}/{name}" for name in ("runtime", "installs")),
-        "/var/lib/gpulab",
-        JOBS,
-    ]
-    weights = [f"{settings.weights_dir}/{name}" for name in ("hub", "converted")]
-    return [
-        *({"path": path, "owner": "root", "mode": "0755"} for path in [*ours, settings.weights_dir]),
-        *({"path": path, "owner": settings.user, "mode": "0755"} for path in weights),
-        *({"path": path, "owner": "root", "mode": mode} for path, mode in (("/etc/gpulab", "0755"), (KEYS, "0700"))),
-        *({"path": f"{UNITS}/{name}.wants", "owner": "root", "mode": "0755"} for name in (TARGET, "multi-user.target")),
-    ]
+    """Parents first. Only those that are missing are made, and the jobs make the folders for weights."""
+    paths = [settings.prefix, *(f"{settings.prefix}/{name}" for name in ("runtime", "installs"))]
+    paths += ["/var/lib/gpulab", JOBS, "/etc/gpulab", KEYS]
+    paths += [f"{UNITS}/{name}.wants" for name in (TARGET, "multi-user.target")]
+    return [{"path": path, "mode": "0700" if path == KEYS else "0755"} for path in paths]
 
 
 def find_changes(
@@ -103,7 +94,7 @@ def find_changes(
     texts = {unit_name(service.name): service.text for service in services}
     texts |= {TARGET: target_unit()} if services else {}
     if any(service.uses_cards for service in services):
-        texts[CARDS_UNIT] = cards_unit(runtime_folder(settings), settings.user)
+        texts[CARDS_UNIT] = cards_unit(runtime_folder(settings), settings.user, host)
     texts |= helpers
     if services or helpers or host.state_text:
         changes.state = StateChange.of(state.text(), host.state_text)
@@ -111,7 +102,11 @@ def find_changes(
         if text is not None and (unit not in host.units or host.units[unit].text != text):
             changes.files.append({"path": f"{UNITS}/{unit}", "text": text})
     script = command_script(runtime_folder(settings))
-    if services and host.command != script and UNIT_HEADER in (host.command or UNIT_HEADER):
+    if (
+        (services or settings.present_models)
+        and host.command != script
+        and UNIT_HEADER in (host.command or UNIT_HEADER)
+    ):
         changes.files.append({"path": COMMAND, "text": script, "mode": "0755"})
 
     for unit in sorted(unit for unit, found in host.units.items() if found.ours and unit not in (*texts, GATEWAY_UNIT)):

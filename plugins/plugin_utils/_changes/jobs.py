@@ -55,6 +55,7 @@ class Job:
     downloads: Sequence[Download] = ()
     parcels: Sequence[Parcel] = ()
     sharing: Sharing | None = None
+    verifies: Sequence[str] = ()  # the models that a verification is for
 
     def spec(self, settings: Settings) -> dict[str, Any]:
         """As the host's job runner takes it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import io
 import zipfile
@@ -36,3 +37,8 @@ def runtime_archive() -> bytes:
         for name, content in _files().items():
             archive.writestr(name, content)
     return buffer.getvalue()
+
+
+def runtime_arguments(folder: str) -> dict[str, str]:
+    """For the module that installs it."""
+    return {"folder": folder, "digest": runtime_digest(), "archive": base64.b64encode(runtime_archive()).decode()}

@@ -61,7 +61,7 @@ def settle(pending: Pending, failures: Mapping[str, str]) -> Changes:
             changes.summary.append(f"{name} is taken off again{why}.")
     decided = back | (set(pending.started) - failed)
     left = {name: good for name, good in state.unproven.items() if name not in decided}
-    causes = {name: failures.get(unit_name(name), "").partition("\n")[0] for name in back & records.keys()}
+    causes = {name: failures.get(unit_name(name), "") for name in back & records.keys()}
     text = replace(state, models=records, unproven=left, rolled_back=causes).text()
     changes.state = StateChange.of(text, pending.state, text) if pending.state else None
     return changes

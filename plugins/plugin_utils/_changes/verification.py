@@ -59,4 +59,5 @@ def _verification(trials: Sequence[Trial], toolchain: Toolchain) -> Job:
         inputs={"commands.json": json.dumps(commands)},
         env={"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
         reads=sorted({path for trial in trials for path in trial.seat.layout.model.companions}),
+        verifies=[trial.wish.name for trial in trials],
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...module_utils._escaping import flag_words
 from ...module_utils._paths import NO_P2P_FLAG, NO_P2P_VARIABLE
 from .._engines.advice import task_of
 from .._engines.safe_types import LLAMA_CPP_NAMES
@@ -90,13 +90,15 @@ def command_line(seat: Seat, launch: Launch) -> list[str]:
     subject = SPELLINGS[request.row.engine].subject
     theirs = {subject(flag.name) for flag in request.flags} - {"--middleware"}  # that one adds up
     flags = [*(flag for flag in ours if subject(flag.name) not in theirs), *request.flags]
-    return [*start, *(word for flag in flags for word in _words(flag, joins=request.row.engine == "vllm"))]
+    return [*start, *(word for flag in flags for word in _words(flag, request.row.engine))]
 
 
-def _words(flag: Flag, *, joins: bool) -> list[str]:
-    if joins and len(flag.values) == 1 and re.match(r"-(?![0-9.]+$)", flag.values[0]):  # or it would pass for a flag
-        return [f"{flag.name}={flag.values[0]}"]
-    return [flag.name, *flag.values]
+def _words(flag: Flag, engine: str) -> list[str]:
+    # llama.cpp has no `=`, and takes whatever follows a flag that wants a value.
+    wants_a_value = SPELLINGS[engine].takes.get(flag.name, "nothing") != "nothing"
+    return flag_words(
+        flag.name, flag.values, "joined" if engine == "vllm" else "verbatim" if wants_a_value else "unknown"
+    )
 
 
 def _flag(name: str, *values: object) -> Flag:

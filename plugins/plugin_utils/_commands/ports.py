@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 import itertools
-import re
 from collections.abc import Mapping
 
+from ...module_utils._paths import unit_name
 from .._hosts.held import Held
 from .._hosts.host import Host
 from .._problems import Problem, error, warning
@@ -20,9 +20,9 @@ def assign_ports(
     wishes: Mapping[str, Wish], held: Mapping[str, Held], set_aside: Mapping[int, str], host: Host
 ) -> tuple[dict[str, int], list[Problem]]:
     """The user's ports first, then the held ones, then free ones in the order of the names."""
-    ours = {held.port for name, held in host.state.models.items() if (unit := host.our_unit(name)) and unit.up}
-    fronts = [unit.text for unit in host.units.values() if unit.ours and unit.up]
-    ours |= {int(port) for text in fronts for port in re.findall(r"(?m)^ListenStream=.*:(\d+)$", text)}
+    up = {name for name, unit in host.units.items() if unit.ours and unit.up}
+    records = [*host.state.models.items(), *host.deployed.items()]
+    ours = {record.port for name, record in records if up & {unit_name(name), *record.front}}
     strangers = host.ports - ours
     internal = {int(text) for wish in wishes.values() if (text := dict(wish.env).get("VLLM_PORT", "")).isdecimal()}
     owners = dict(set_aside)

@@ -1,14 +1,17 @@
-"""The text of our systemd units. All that a user wrote passes through `_quoting`."""
+"""The text of our systemd units. Each value from outside passes through `unit_word`."""
 
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from ...module_utils._escaping import unit_line, unit_word
 from ...module_utils._paths import (
     CARD_LINKS,
     CARDS_UNIT,
     FABRIC_MANAGER,
+    HOMES,
     KEY_VARIABLES,
     KEYS,
     PYTHON,
@@ -17,7 +20,6 @@ from ...module_utils._paths import (
     is_hidden,
     unit_name,
 )
-from ...module_utils._quoting import bind_word, command_word, environment_word
 from .._engines.advice import task_of
 from .._hosts.host import Host
 from .._memory.layout import PROCESS_CONTEXT
@@ -39,7 +41,7 @@ PROXY_SANDBOX = tuple(line for line in SANDBOX if line != "RemoveIPC=yes")
 
 
 def unit_text(**sections: Sequence[str]) -> str:
-    body = "\n\n".join("\n".join([f"[{name}]", *lines]) for name, lines in sections.items())
+    body = "\n\n".join("\n".join([f"[{name}]", *map(unit_line, lines)]) for name, lines in sections.items())
     return f"{UNIT_HEADER}\n{body}\n"
 
 
@@ -77,7 +79,7 @@ def model_unit(
         *(f"After={name}" for name in [*first, *map(unit_name, sorted(after)[-1:])]),
         f"Before={TARGET}",
         f"PartOf={TARGET}",
-        f"RequiresMountsFor={path_word(posixpath.dirname(launch.weights))} {launch.runtime}",
+        *mount_order(host, launch.weights, launch.runtime, launch.program, *model.binds),
         "StartLimitIntervalSec=0",
         "CollectMode=inactive-or-failed",
     ]
@@ -86,7 +88,7 @@ def model_unit(
         "Type=notify",
         f"User={settings.user}",
         f"ExecStart={_command([*_launcher(seat, launch, host), '--'], argv)}",
-        *(f"Environment={environment_word(f'{name}={value}')}" for name, value in env.items()),
+        *(f"Environment={unit_word(f'{name}={value}', 'environment')}" for name, value in env.items()),
         *_key(request.wish.unit, host) * launch.has_key,
         f"CacheDirectory={cache_folder(request.wish.unit)}",
         "CacheDirectoryMode=0700",
@@ -102,6 +104,9 @@ def model_unit(
         "LimitMEMLOCK=infinity",
         "LimitNOFILE=65536",
         *address_filter(launch.node.addresses if launch.node else allowed_clients(launch, settings)),
+        # All models have one account. These two keep each from the others' homes, and from their /proc.
+        f"TemporaryFileSystem={HOMES}:ro",
+        *(["PrivateUsers=yes"] if host.machine.user_namespaces else []),
         *_binds(seat, launch, settings),
         *(["DeviceAllow=char-infiniband_verbs rw"] if launch.node and settings.device_filter else []),
         *(_device_filter(seat, host) if settings.device_filter else []),
@@ -111,12 +116,26 @@ def model_unit(
     return unit_text(Unit=unit, Service=service, Install=[f"WantedBy={TARGET}"])
 
 
+def mount_order(host: Host, *paths: str) -> list[str]:
+    """Not RequiresMountsFor=: after a mount has failed once, systemd would never start the unit."""
+    points = [point for point in host.mounts if any(f"{path}/".startswith(f"{point}/") for path in paths)]
+    names = " ".join(name for name in map(_mount_unit, points) if len(name) < 256)
+    return [f"Wants={names}", f"After={names}"] if names else []
+
+
+def _mount_unit(point: str) -> str:
+    """As `systemd-escape --path --suffix=mount` names it."""
+    escaped = re.sub(rb"^\.|[^\w:./]", lambda byte: b"\\x%02x" % ord(byte[0]), point[1:].encode(errors="replace"))
+    return f"{escaped.decode().replace('/', '-')}.mount"
+
+
 def _launcher(seat: Seat, launch: Launch, host: Host) -> list[str]:
     request = seat.layout.request
     verify = request.wish.verify
     options = [
         *(("card", card.uuid) for card in seat.cards if not card.is_cpu),
         *(("need", max(size, 1)) for size in _needs(seat)),
+        ("weights", _file_of_weights(seat, launch)),
         ("kind", request.row.engine),
         *((("node", address) for address in launch.node.addresses) if launch.node else ()),
         *((("rank", launch.node.rank), ("tether-port", launch.node.tether_port)) if launch.node else ()),
@@ -139,6 +158,13 @@ def _launcher(seat: Seat, launch: Launch, host: Host) -> list[str]:
         "--p2p-fallback": may_fall_back(seat, launch),
     }
     return [PYTHON, "-I", launch.runtime, "launch", *words, *(switch for switch, on in switches.items() if on)]
+
+
+def _file_of_weights(seat: Seat, launch: Launch) -> str:
+    """Not a folder, which is there as a mount point even while its disk is not."""
+    model = seat.layout.model
+    is_folder = launch.weights == model.folder and "config.json" in model.files
+    return posixpath.join(launch.weights, "config.json") if is_folder else launch.weights
 
 
 def _needs(seat: Seat) -> list[int]:
@@ -166,10 +192,10 @@ def uses_tls(seat: Seat) -> bool:
 
 def _command(launcher: list[str], engine: list[str]) -> str:
     """A line for the launcher, and one for each of the engine's flags."""
-    words = [" ".join(map(command_word, launcher))]
+    words = [unit_word(word, "command") for word in launcher]
     for position, word in enumerate(engine):
         words += ["\\\n   "] if not position or word.startswith("--") else []
-        words.append(command_word(word))
+        words.append(unit_word(word, "command"))
     return " ".join(words)
 
 
@@ -178,24 +204,23 @@ def _key(unit: str, host: Host) -> list[str]:
     return [f"LoadCredential=api_key:{KEYS}/{unit}" if has_credentials else f"EnvironmentFile={KEYS}/{unit}"]
 
 
-def path_word(path: str) -> str:
-    return bind_word(path).replace("%", "%%")
-
-
 def _binds(seat: Seat, launch: Launch, settings: Settings) -> Iterator[str]:
     """Homes and temporary folders look empty from inside, but for these."""
     model, written = seat.layout.model, seat.layout.request.value("--slot-save-path")
     folder = posixpath.dirname(launch.program)
     engine = posixpath.dirname(folder) if folder.endswith("/bin") else folder
-    needed = {settings.prefix, engine, *(model.binds if launch.weights == model.path else [])}
-    needed |= {settings.weights_dir} if launch.weights.startswith(f"{settings.weights_dir}/") else set()
+    needed = {settings.prefix, engine}
     for path in sorted(filter(is_hidden, needed)):
-        yield f"BindReadOnlyPaths={path_word(path)}"
-    for path in sorted(filter(is_hidden, set(model.companions) - needed - {written})):
+        yield f"BindReadOnlyPaths={unit_word(path, 'path')}"
+    # The launcher waits for weights that are missing, and says so.
+    weights = {*(model.binds if launch.weights == model.path else [])}
+    if launch.weights.startswith(f"{settings.weights_dir}/"):
+        weights.add(launch.weights if launch.weights == model.folder else posixpath.dirname(launch.weights))
+    for path in sorted(filter(is_hidden, {*weights, *model.companions} - needed - {written})):
         if posixpath.normpath(path) not in ("/tmp", "/var/tmp"):  # it has its own, and needs to write there
-            yield f"BindReadOnlyPaths=-{path_word(path)}"
+            yield f"BindReadOnlyPaths=-{unit_word(path, 'path')}"
     if written and written in model.companions:
-        yield f"BindPaths=-{path_word(written)}"
+        yield f"BindPaths=-{unit_word(written, 'path')}"
 
 
 def _device_filter(seat: Seat, host: Host) -> list[str]:
@@ -205,4 +230,4 @@ def _device_filter(seat: Seat, host: Host) -> list[str]:
         nodes += ["/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"]
         nodes += ["char-nvidia-nvswitch", "char-nvidia-nvlink"] if host.machine.fabric_manager else []
     # ProtectClock turns the filter on by itself, so it belongs here.
-    return ["DevicePolicy=closed", *(f"DeviceAllow={node} rw" for node in nodes), "ProtectClock=yes"]
+    return ["DevicePolicy=closed", *(f"DeviceAllow={unit_word(node, 'path')} rw" for node in nodes), "ProtectClock=yes"]

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._addresses import with_port
+from ...module_utils._addresses import with_port
+from ...module_utils._escaping import nginx_word
 from .._wishes.settings import Settings
 
 
@@ -24,20 +25,24 @@ class Backend:
 
 
 def backends_of(
-    host: str, found: Mapping[str, Any], settings: Settings, *, is_gateway: bool
+    host: str, found: Mapping[str, Any], settings: Settings, *, is_gateway: bool, is_planned: bool
 ) -> Iterator[Backend | str]:
-    """Or why a model is left out."""
+    """Or why a model is left out, unless the host's plan in this run has said that."""
     for model, about in found["models"].items():
-        if not about["started"] or not about["url"]:
+        try:
+            listen, parts = ipaddress.ip_address(about["listen"]), urlsplit(about["url"])
+            address: str | None = str(listen)
+            if listen.is_unspecified:
+                address = "127.0.0.1" if is_gateway else settings.address or next(iter(found["addresses"]), None)
+            url = f"{parts.scheme}://{with_port(address or '', parts.port)}{parts.path.removesuffix('/v1')}"
+            nginx_word(url)
+        except ValueError as mistake:  # one host's fault must not cost the lab its gateway
+            yield f"The gateway leaves out {model} on {host}: {mistake}"
             continue
-        listen, parts = ipaddress.ip_address(about["listen"]), urlsplit(about["url"])
-        address: str | None = str(listen)
-        if listen.is_unspecified:
-            address = "127.0.0.1" if is_gateway else settings.address or next(iter(found["addresses"]), None)
         if listen.is_loopback and not is_gateway:
-            yield f"{model} on {host} listens on loopback, so the gateway leaves it out. Set its `listen` to 0.0.0.0."
+            if not is_planned:
+                yield f"{model} on {host} listens on loopback, so the gateway leaves it out. Set `listen: 0.0.0.0`."
         elif not address:
             yield f"{host} has no IPv4 address, so the gateway leaves {model} out. Set `llm_address` there."
         else:
-            url = f"{parts.scheme}://{with_port(address, parts.port)}{parts.path.removesuffix('/v1')}"
             yield Backend(host, model, about["names"], url, about["key"])

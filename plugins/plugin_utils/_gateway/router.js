@@ -31,10 +31,6 @@ function unknown(r, name) {
     refuse(r, 404, 'model_not_found', `There is no model ${JSON.stringify(name)}. /v1/models lists them.`);
 }
 
-function unavailable(r) {
-    refuse(r, 503, 'model_unavailable', 'No host that has this model answers.');
-}
-
 function models(r) {
     const name = r.uri.slice('/v1/models/'.length);
     if (!name) {
@@ -54,8 +50,25 @@ function route(r) {
     return number < 0 ? unknown(r, name) : r.internalRedirect(`@model${number}`);
 }
 
+// llama.cpp gives one name as `id` and all as `aliases`. Older releases leave the commas in `id`.
+function lists(text, name) {
+    try {
+        return JSON.parse(text).data.some(model => [model.id].concat(model.id.split(','), model.aliases).includes(name));
+    } catch (error) {
+        return false;
+    }
+}
+
+// Whether the backend says, right now, that it serves the name that was asked for.
+function check(r) {
+    const name = table.names[Number(r.headersIn['X-Gpulab-Model'])];
+    r.subrequest('/listing', {method: 'GET'}, reply => {
+        r.return(reply.status === 401 ? 401 : reply.status === 200 && name && lists(reply.responseText, name) ? 204 : 403);
+    });
+}
+
 function backendKey(r) {
     return table.backend_keys[r.variables.server_name] || '';
 }
 
-export default {admitted, unauthorized, unavailable, models, route, backendKey};
+export default {admitted, unauthorized, models, route, check, backendKey};

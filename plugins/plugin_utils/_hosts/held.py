@@ -8,10 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
-from ...module_utils._paths import STATE_FILE
-from .._problems import Refusal
-
-FORMAT = 1
+from ...module_utils._state import FORMAT, load
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,11 @@ class Held:
     installs: list[str] = field(default_factory=list)  # the engine's folder, and then all else that it takes
     about: dict[str, Any] = field(default_factory=dict)  # for `gpulab` on the host, and for the gateway
 
+    @property
+    def is_rebuilt(self) -> bool:
+        """From a unit, which does not tell what the inventory said."""
+        return bool(self.unit and not self.wish)
+
     def wanted(self, state: str) -> Held:
         return replace(self, about={**self.about, "started": state == "started"}) if self.about else self
 
@@ -57,26 +59,21 @@ class State:
         return json.dumps({"format": FORMAT, **stored}, indent=1) + "\n"
 
 
-def _held(stored: dict[str, Any]) -> Held:
-    return Held(**{**stored, "seat": stored["seat"] and HeldSeat(**stored["seat"])})
+def read_held(stored: Mapping[str, Any]) -> Held:
+    seat = stored["seat"] and HeldSeat(**{key.name: stored["seat"][key.name] for key in fields(HeldSeat)})
+    return Held(**{**{key.name: stored[key.name] for key in fields(Held)}, "seat": seat})
+
+
+def state_of(stored: Mapping[str, Any]) -> State:
+    return State(
+        models={name: read_held(held) for name, held in stored["models"].items()},
+        unproven={name: held and read_held(held) for name, held in stored["unproven"].items()},
+        **{key: dict(stored[key]) for key in ("reserved", "last_good", "power_pins", "rolled_back")},
+    )
 
 
 def read_state(text: str) -> State:
-    if not text:
-        return State()
-    try:
-        stored = json.loads(text)
-        if stored["format"] > FORMAT:
-            raise Refusal("host", f"{STATE_FILE} is from a newer release of gpulab.llm. Upgrade this controller.")
-        return State(
-            models={name: _held(held) for name, held in stored["models"].items()},
-            unproven={name: held and _held(held) for name, held in stored["unproven"].items()},
-            **{key: dict(stored[key]) for key in ("reserved", "last_good", "power_pins", "rolled_back")},
-        )
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise Refusal(
-            "host", f"{STATE_FILE} is damaged. Restore it, or delete it to derive cards, ports and revisions anew."
-        ) from None
+    return state_of(load(text, {}, "").state)
 
 
 def digest(*values: object) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...module_utils import _state
 from ...module_utils._paths import unit_name
-from .._problems import GIB
+from .._problems import GIB, Refusal
 from . import catalogue
 from .cards import Card, Link, read_cards, read_links
-from .held import State, read_state
+from .held import Held, State, read_held, state_of
 
 _SYSTEM_RAM = GIB  # left to the operating system
 
@@ -28,6 +29,7 @@ class Machine:
     ram: int
     cpu_features: Sequence[str]
     fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
+    user_namespaces: bool
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,11 @@ class Host:
     has_metrics_dir: bool
     state_text: str
     state: State
+    state_fault: str | None  # why it had to be rebuilt from the units
+    deployed: Mapping[str, Held]  # by the units as they are, which may lag behind the state
+    mounts: Sequence[str]
+    prefix_owner: str | None  # a folder at or above `llm_prefix` that is not root's
+    closed_stores: Mapping[str, str]  # by folder for weights, why the account cannot reach it
     assumed: bool = False
 
     @property
@@ -104,8 +111,15 @@ class Host:
 
 
 def read_host(name: str, survey: Mapping[str, Any]) -> Host:
-    state = read_state(survey["state"])
+    loaded = _state.load(survey["state"], survey["units"], name)
+    if loaded.fault == "newer":
+        raise Refusal("host", f"{loaded.complaint}. Upgrade this controller.")
     units = {unit: Unit(**found) for unit, found in survey["units"].items()}
+    state = state_of(loaded.state)
+    # Of a rebuilt model, only a unit that runs is known to have answered.
+    doubtful = [model for model in loaded.rebuilt if units[unit_name(model)].state != "running"]
+    state = replace(state, unproven={**dict.fromkeys(doubtful), **state.unproven})
+    deployed = _state.on_disk(loaded.state, survey["units"], name)
     claims = {unit_name(model): held.seat.claims for model, held in state.models.items() if held.seat}
     ram = survey["machine"]["ram"]
     return Host(
@@ -128,6 +142,9 @@ def read_host(name: str, survey: Mapping[str, Any]) -> Host:
         **{key: survey[key] for key in ("made", "old_jobs", "addresses", "command", "has_metrics_dir")},
         state_text=survey["state"],
         state=state,
+        state_fault=loaded.complaint if loaded.fault else None,
+        deployed={model: read_held(held) for model, held in deployed.items()},
+        **{key: survey[key] for key in ("mounts", "prefix_owner", "closed_stores")},
     )
 
 
@@ -144,5 +161,7 @@ def with_assumed_cards(host: Host, names: Sequence[str]) -> Host:
         ports=frozenset(),
         units={},
         state=State(),
+        state_fault=None,
+        deployed={},
         assumed=True,
     )

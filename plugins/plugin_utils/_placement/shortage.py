@@ -53,7 +53,16 @@ def closest_seat(demand: Demand, ledger: Ledger) -> Seat:
             "parallelism", f"Its flags ask for {count} cards, and it can have {have}. Lower the parallel size."
         )
     cards, refusal = max(refusals, key=lambda pair: (pair[1].check != "cards", pair[0][0].capability or (0, 0)))
-    raise Refusal(refusal.check, refusal.message + _with_plain_cache(demand, cards, ledger))
+    raise Refusal(
+        refusal.check, refusal.message + _oldest(demand, cards, refusal) + _with_plain_cache(demand, cards, ledger)
+    )
+
+
+def _oldest(demand: Demand, cards: Group, refusal: Refusal) -> str:
+    """Types and kernels go by the oldest card of a group."""
+    by_age = sorted(cards, key=lambda card: card.capability or (0, 0))
+    differs = by_age[0].capability != by_age[-1].capability and isinstance(demand.setup((by_age[-1],)), Setup)
+    return f" The limit is set by {by_age[0].label}." * (differs and by_age[0].label not in refusal.message)
 
 
 def _with_plain_cache(demand: Demand, cards: Group, ledger: Ledger) -> str:
@@ -69,10 +78,10 @@ def _with_plain_cache(demand: Demand, cards: Group, ledger: Ledger) -> str:
 
 def explain(demand: Demand, seat: Seat, ledger: Ledger, others: Mapping[Demand, Seat]) -> Refusal:
     fit, request = seat.fit, seat.layout.request
-    lack = _lack(seat, ledger)
-    position = lack.index(max(lack))
+    position = _limiting(seat, ledger)
     card, memory = seat.cards[position], fit.memory
     where = f"the fullest of {len(seat.cards)} cards" if len(seat.cards) > 1 else card.label
+    taken = fit.claims[position] - seat.layout.outside
     sentences = [
         f"At a context of {fit.context} it needs {gib(memory.need)} on {where}: "
         f"{gib(memory.weights)} of weights, {gib(memory.kv_cache)} of cache and {gib(memory.overhead)} of overhead."
@@ -82,12 +91,24 @@ def explain(demand: Demand, seat: Seat, ledger: Ledger, others: Mapping[Demand, 
         sentences.append(f"{asked} gives it {gib(fit.budget)}.")
     room = rooms(ledger, seat.cards, fit.margin)[position]
     if fit.claims[position] > room:
+        if memory.need + seat.layout.outside <= room and not request.share and not request.wish.memory:
+            sentences.append(f"vLLM takes the same share of each card, which is {gib(taken)} of {card.label}.")
+        elif demand.splits_freely and taken < memory.need:
+            sentences.append(f"Its part on {card.label} is {gib(taken)}.")
         left = gib(max(room - seat.layout.outside, 0))
         takers = _takers(card, max(fit.margin, ledger[card].margin) + seat.layout.outside, others)
         sentences.append(f"Of the {gib(card.total)} of {card.label}, {left} is left for it{takers}.")
     ways = list(_ways_out(demand, seat, ledger))
     sentences.append(f"You can {listed(ways, 'or')}.")
     return Refusal("host" if card.is_cpu else "memory", " ".join(sentences))
+
+
+def _limiting(seat: Seat, ledger: Ledger) -> int:
+    """The position of the card that sets the limit. In vLLM, one that is too small inflates the others' claims."""
+    fit, left = seat.fit, rooms(ledger, seat.cards, seat.fit.margin)
+    too_small = [fit.memory.need + seat.layout.outside - room for room in left]
+    lack = too_small if isinstance(seat.layout, VllmLayout) and max(too_small) > 0 else _lack(seat, ledger)
+    return max(range(len(left)), key=lambda position: (lack[position], -seat.cards[position].total))
 
 
 def _takers(card: Card, kept_free: int, others: Mapping[Demand, Seat]) -> str:

@@ -11,6 +11,7 @@ from .._hosts.host import Host
 from .._problems import GIB, Problem, error, gib, listed, warning
 from .._wishes.settings import Settings
 from .._wishes.wish import Wish
+from .models import PlannedModel
 
 _SPARE_DISK = GIB // 2
 
@@ -35,6 +36,12 @@ def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, app
             )
     if UNIT_HEADER not in (host.command or UNIT_HEADER):
         yield warning(None, "host", f"{COMMAND} is someone else's, so our command is not installed.")
+    if host.prefix_owner:
+        message = f"{host.prefix_owner} is not root's, so its owner can change what root runs from {settings.prefix}."
+        yield warning(None, "host", f"{message} Name another `llm_prefix`.")
+    if machine.systemd and not machine.user_namespaces and len(wishes) > 1:
+        message = "User namespaces are turned off, so one model can read another's key."
+        yield warning(None, "host", f"{message} Raise `user.max_user_namespaces` with sysctl.")
     if not host.has_metrics_dir:
         yield error(
             None, "host", f"{settings.metrics_dir} does not exist. Install node_exporter, or correct `llm_metrics_dir`."
@@ -42,6 +49,19 @@ def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, app
     for wish in wishes:
         for path in found.drop_ins if (found := host.our_unit(wish.name)) else ():
             yield warning(wish.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
+
+
+def check_state(host: Host) -> Iterator[Problem]:
+    if host.state_fault:
+        yield warning(None, "host", f"{host.state_fault}. It is rebuilt from the units, with their cards and ports.")
+
+
+def check_store(model: PlannedModel, host: Host) -> Iterator[Problem]:
+    folders = [job.folder for job in model.jobs if job.for_weights]
+    for store, reason in host.closed_stores.items():
+        if any(folder.startswith(f"{store}/") for folder in folders):
+            report = warning if "weights" in model.wish.ignore else error
+            yield report(model.wish.name, "weights", f"{reason} Or name another `llm_weights_dir`.")
 
 
 def check_installing(jobs: Sequence[Job], settings: Settings, host: Host) -> Iterator[str]:

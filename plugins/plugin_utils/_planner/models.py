@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from .._addresses import with_port
+from ...module_utils._addresses import with_port
+from ...module_utils._escaping import unit_word
+from ...module_utils._state import record_line
 from .._changes.engines import Install, install_of
 from .._changes.jobs import Job, runtime_folder, with_all_needs
 from .._changes.toolchain import Toolchain
@@ -83,8 +85,12 @@ def plan_model(
         front=front_units(wish.unit, launch, settings) if wish.state == "started" else {},
         engine=request.row.engine,
         installs=list(dict.fromkeys(installs)) if install.job else [],
-        about={**_about(seat, launch, host), "argv": argv, "env": env},
+        about={**_about(seat, launch, host), "argv": argv, "env": env, "indices": _indices(seated, before)},
     )
+    unit = f"{unit}\n{record_line(wish.name, asdict(held))}\n"
+    held = replace(held, unit=unit)
+    for path in [path for job in jobs for path in job.reads]:
+        unit_word(path, "property")  # now, rather than on the host
     found = host.our_unit(wish.name)
     fell_back = bool(found and may_fall_back(seat, launch) and found.p2p_off == list(claims))
     reasons = list(seated.reasons)
@@ -96,6 +102,13 @@ def plan_model(
     if node:
         reasons.append(f"stage {node.rank + 1} of a pipeline over {len(wish.hosts)} hosts; {wish.hosts[0]} answers")
     return PlannedModel(wish, seat, launch, argv, env, unit, seated.after, reasons, all_jobs, held, install, fell_back)
+
+
+def _indices(seated: Seated, before: Held) -> dict[str, str]:
+    """By UUID, the index that each card had when the model came to it."""
+    pinned, earlier = {uuid: index for index, uuid in seated.pins.items()}, before.about.get("indices", {})
+    cards = [card for card in seated.seat.cards if not card.is_cpu]
+    return {card.uuid: pinned.get(card.uuid) or earlier.get(card.uuid) or str(card.index) for card in cards}
 
 
 def _about(seat: Seat, launch: Launch, host: Host) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+from ...module_utils._escaping import environment_line
 from ...module_utils._paths import KEY_VARIABLE
 from .._changes.difference import needed_folders
 from .._changes.jobs import build_account
@@ -26,7 +27,7 @@ def survey_request(settings: Settings) -> dict[str, Any]:
         "addresses": any(wish.spans for wish in wishes),
         "metrics_dir": settings.metrics_dir,
         "power": bool(settings.power_limits),
-        "folders": needed_folders(settings),
+        "folders": [folder["path"] for folder in needed_folders(settings)],
         "programs": [row.source.path for row in settings.engines if isinstance(row.source, OwnBinary)],
         "paths": sorted({wish.model for wish in wishes if isinstance(wish.model, str)}),
         "named": sorted({path for wish in wishes for path in paths_in_args(wish)}),
@@ -35,7 +36,7 @@ def survey_request(settings: Settings) -> dict[str, Any]:
 
 
 def key_file(key: str) -> str:
-    return f"{KEY_VARIABLE}={key}\n"
+    return environment_line(KEY_VARIABLE, key)
 
 
 def key_digests(settings: Settings) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -59,14 +60,15 @@ class Seater:
         reserved, pins, problems = named_cards(settings.reserved_gpus, held_reserved, host, RESERVED)
         self._result = Seating(reserved=reserved, reserved_pins=pins, problems=[] if self._driver_fault else problems)
 
-    def seat_all(self, undisturbed: Collection[str]) -> Seating:
+    def seat_all(self, undisturbed: Collection[str], held_back: Collection[str]) -> Seating:
         result, host = self._result, self._host
         if len(host.cards) > CARD_LIMIT:
             result.problems.append(
                 error(None, "host", f"The host has {len(host.cards)} cards. The limit is {CARD_LIMIT}.")
             )
             return result
-        wishes = self._settings.present_models
+        wishes = [wish for wish in self._settings.present_models if wish.name not in held_back]
+        result.down += [wish for wish in self._settings.present_models if wish.name in held_back]
         demands = [demand for wish in wishes if (demand := self._demand_of(wish))]
         if self._driver_fault:
             result.problems.append((error if self._driver_matters else warning)(None, "driver", self._driver_fault))
@@ -123,7 +125,7 @@ class Seater:
         requests = [read_request(wish, row) for row in rows]
         _check_can_span(requests[0])
         self._sizings[wish.name] = digest(model.identity, requests[0].sizing())
-        same_size = bool(held and held.sizing == self._sizings[wish.name])
+        same_size = bool(held and (held.sizing == self._sizings[wish.name] or _may_be_same(requests[0], held)))
         if held and same_size:  # a driver upgrade changes no engine that still fits
             requests.sort(key=lambda request: not held or request.row.name != held.variant)
         unit = self._host.our_unit(wish.name)
@@ -132,7 +134,8 @@ class Seater:
         return Demand(requests, model, eligible, self._host, held, unedited=settled)
 
     def _is_deployed(self, wish: Wish) -> bool:
-        return self._held[wish.name].wish == wish_digest(wish) and self._host.our_unit(wish.name) is not None
+        held = self._held[wish.name]
+        return (held.is_rebuilt or held.wish == wish_digest(wish)) and self._host.our_unit(wish.name) is not None
 
     def _eligible(self, wish: Wish, held: Held, findings: Findings) -> Eligible | None:
         row, host = named_row(wish, self._settings.engines), self._host
@@ -147,7 +150,8 @@ class Seater:
             raise BadInput(
                 f"`hosts` must name {host.name} once, as the inventory does. Give the entry only to its hosts."
             )
-        if held.seat and not held.pins and not on_cpu and (wish.gpus.kind == "any" or self._is_deployed(wish)):
+        pins = _rebuilt_pins(wish, held, host) if held.is_rebuilt else held.pins
+        if held.seat and not pins and not on_cpu and (wish.gpus.kind == "any" or self._is_deployed(wish)):
             _check_still_there(wish, list(held.seat.claims), host.cards)
         if host.machine.fabric_manager not in (None, "active") and not on_cpu and wish.state == "started":
             message = (
@@ -158,7 +162,7 @@ class Seater:
                 raise HardwareFault(message, "host")
             findings.refuse("host", message)
         chosen = replace(wish, gpus=CardChoice("cpu")) if on_cpu else wish
-        return eligible_cards(chosen, held.pins, self._result.reserved, host, findings)
+        return eligible_cards(chosen, pins, self._result.reserved, host, findings)
 
     def _seat(self, demands: list[Demand], empty: Ledger) -> None:
         seats, ledger = share_out(find_seats(demands, empty, self._host), empty)
@@ -191,6 +195,24 @@ class Seater:
             after = [name for name in sharers if name < wish.name]
             why = list(reasons(demand, seat, sharers))
             self._result.seated[wish.name] = Seated(seat, self._sizings[wish.name], demand.eligible.pins, after, why)
+
+
+def _rebuilt_pins(wish: Wish, held: Held, host: Host) -> dict[str, str]:
+    """Units of the first release name their cards, and not the indices that those had. Then the order decides."""
+    indices = [selector.value for selector in wish.gpus.selectors if selector.kind == "index"]
+    if "indices" in held.about:
+        return {index: uuid for uuid, index in held.about["indices"].items() if indices}
+    today = {card.uuid: card.index or 0 for card in host.cards}
+    uuids = sorted(set(held.seat.claims if held.seat else ()) - {"cpu"}, key=lambda uuid: today.get(uuid, 0))
+    return dict(zip(sorted(indices, key=int), uuids, strict=True)) if len(indices) == len(uuids) else {}
+
+
+def _may_be_same(request: Request, held: HeldSeat) -> bool:
+    """A seat that was rebuilt from a unit has no digest. It stays unless the inventory contradicts it."""
+    wish = request.wish
+    same_budget = not wish.memory or math.isclose(wish.memory, held.budget, rel_tol=0.002)
+    agrees = wish.context in (None, held.context) and request.share in (None, held.share) and same_budget
+    return not held.sizing and bool(held.context) and agrees
 
 
 def _check_can_span(request: Request) -> None:

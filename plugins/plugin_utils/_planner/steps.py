@@ -12,6 +12,7 @@ from .._models.locate import AskHub, locate_models
 from .._problems import Refusal, error
 from .._sharing.bundle import Bundle
 from .._wishes.settings import Settings, parse_settings
+from .gateway_checks import Gateways, check_reach
 from .plan import Plan, Planner
 from .spanning import Peers
 
@@ -26,6 +27,8 @@ def plan_host(
     *,
     applying: bool,
     peers: Peers | None = None,
+    held_back: frozenset[str] = frozenset(),
+    gateways: Gateways | None = None,
 ) -> tuple[Settings, Plan]:
     settings, problems = parse_settings(variables)
     if applying and settings.assume_gpus is not None:
@@ -41,6 +44,9 @@ def plan_host(
     except Refusal as refusal:
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
     models = locate_models(settings, found, host.state, bundle.describe if bundle else hub(settings))
-    plan = Planner(settings, host, models, bundle.parcels if bundle else None, peers, runtime_digest, applying).plan()
-    plan = replace(plan, problems=[*problems, *plan.problems])
+    parcels = bundle.parcels if bundle else None
+    plan = Planner(settings, host, models, parcels, peers, runtime_digest, applying, held_back).plan()
+    plan = replace(
+        plan, problems=[*problems, *plan.problems, *check_reach(plan.models, gateways or {}, settings, name)]
+    )
     return settings, replace(plan, changes=Changes()) if plan.errors or host.assumed else plan

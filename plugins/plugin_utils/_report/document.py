@@ -48,12 +48,12 @@ def _model(model: PlannedModel) -> dict[str, Any]:
 
 
 def work(plan: Plan, settings: Settings, host_address: str) -> dict[str, Any]:
-    jobs = plan.changes.jobs
+    jobs = [(job, {**job.spec(settings), "models": plan.waiting.get(job.folder, [])}) for job in plan.changes.jobs]
     return {
         **asdict(replace(plan.changes, jobs=[])),
         "pending": asdict(plan.pending),
-        "installs": [job.spec(settings) for job in jobs if not job.for_weights],
-        "weights": [job.spec(settings) for job in jobs if job.for_weights],
+        "installs": [spec for job, spec in jobs if not job.for_weights],
+        "weights": [spec for job, spec in jobs if job.for_weights],
         "urls": {m.wish.name: url for m in plan.models if m.wish.state == "started" and (url := m.url(host_address))},
         "targets": targets_of(plan.host.name, settings.address or host_address, plan.models) if plan.host else [],
     }

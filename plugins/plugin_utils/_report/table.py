@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import string
-import textwrap
 from collections.abc import Iterator, Sequence
 
-from ...module_utils._cli.tables import columns
+from ...module_utils._cli.tables import columns, wrapped
+from ...module_utils._escaping import printable
 from .._hosts.cards import Card, dotted
 from .._planner.models import PlannedModel
 from .._planner.plan import Plan
 from .._problems import GIB, Problem, gib
 
 _BAR = 32
-_WIDTH = 116
 
 
 def render(name: str, plan: Plan) -> str:
@@ -34,7 +33,7 @@ def render(name: str, plan: Plan) -> str:
         blocks.append(["To do:", *changes] if changes else ["Nothing to do."])
     for block in filter(None, blocks):
         lines += ["", *(f"  {line}".rstrip() for line in block)]
-    return "\n".join([*lines, ""])
+    return "\n".join([*map(printable, lines), ""])
 
 
 def _card(card: Card, plan: Plan, letters: dict[str, str]) -> list[str]:
@@ -63,20 +62,13 @@ def _model(model: PlannedModel, letter: str) -> Iterator[str]:
     each = " on its fullest card" if len(model.seat.cards) > 1 else ""
     sizes = f"{gib(memory.weights)} weights + {gib(memory.kv_cache)} cache + {gib(memory.overhead)} overhead"
     for reason in [*model.reasons, f"a budget of {gib(fit.budget)}{each}, for {sizes}"]:
-        yield from _wrapped(reason, "   - ")
+        yield from wrapped(reason, "   - ")
 
 
 def _problems(problems: Sequence[Problem]) -> Iterator[str]:
     for problem in problems:
         if problem.severity == "warning":
-            yield from _wrapped(sentence(problem), "Warning: ")
-
-
-def _wrapped(text: str, start: str) -> list[str]:
-    indent = " " * len(start)
-    return textwrap.wrap(
-        text, _WIDTH, initial_indent=start, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-    )
+            yield from wrapped(sentence(problem), "Warning: ")
 
 
 def sentence(problem: Problem) -> str:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+from ...module_utils._escaping import is_valid_text
 from .._problems import GIB, MIB, BadInput, did_you_mean, listed
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ def kind_of(value: object) -> str:
 
 
 def verbatim(key: str, value: str) -> str:
-    if re.search(r"[\0\ud800-\udfff\ufdd0-\ufdef]", value) or any(ord(c) & 0xFFFE == 0xFFFE for c in value):
+    if not is_valid_text(value):
         raise BadInput(f"`{key}` holds a character that no unit can carry, such as a null byte. Take it out.")
     return value
 
@@ -109,9 +110,9 @@ def size(key: str, value: object) -> int:
     return int(float(match[1]) * (GIB if match[2] == "g" else MIB))
 
 
-def seconds(key: str, value: object) -> int:
+def seconds(key: str, value: object, least: int = 1) -> int:
     match = re.fullmatch(r"([0-9]{1,6}) ?(s|m|min|h)", str(value).strip())
-    return whole_number(key, int(match[1]) * {"s": 1, "h": 3600}.get(match[2], 60) if match else value)
+    return whole_number(key, int(match[1]) * {"s": 1, "h": 3600}.get(match[2], 60) if match else value, least)
 
 
 def address(key: str, value: object) -> str:

@@ -47,6 +47,7 @@ class Settings:
     bundle_weights: bool = False
     bundle_plans: tuple[str, ...] = ()
     remove_weights: bool = False
+    strict: bool = False
     adopt_from: str | None = None
     adopt_to: str | None = None
     adopt_overwrite: bool = False
@@ -154,6 +155,7 @@ FORMS: dict[str, Callable[[str, Any], Any]] = {
     "llm_allow_from": _networks,
     "llm_power_limits": _power_limits,
     "llm_remove_weights": forms.boolean,
+    "llm_strict": forms.boolean,
     "llm_adopt_from": forms.text,
     "llm_adopt_to": forms.text,
     "llm_adopt_overwrite": forms.boolean,

@@ -150,7 +150,7 @@ FORMS: dict[str, Callable[[str, Any], Any]] = {
     "env": lambda key, value: () if value is None else parse_environment(key, value),
     "verify": _verify,
     "start_timeout": forms.seconds,
-    "hang_timeout": lambda key, value: 0 if forms.truth(value) is False else forms.seconds(key, value),
+    "hang_timeout": lambda key, value: 0 if forms.truth(value) is False else forms.seconds(key, value, least=0),
     "hosts": forms.texts,
     "state": partial(forms.choice, options=("started", "stopped", "absent")),
     "ignore": _ignore,

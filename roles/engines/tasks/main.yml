@@ -2,4 +2,4 @@
 - name: Install engines and tools
   gpulab.llm._job:
     jobs: "{{ _llm_work.installs }}"
-  when: _llm_work.installs | length > 0
+  register: _engines_jobs

@@ -4,7 +4,7 @@
   gpulab.llm._endpoints:
   delegate_to: "{{ item }}"
   loop: "{{ groups['all'] | sort }}"
-  when: item == inventory_hostname or 'llm_models' in hostvars[item]
+  when: item == _gateway_host | default(inventory_hostname) or 'llm_models' in hostvars[item]
   register: _gateway_asked
   no_log: true
   ignore_unreachable: true
@@ -12,3 +12,6 @@
 
 - name: Forward to them
   gpulab.llm._gateway:
+    gateway: "{{ _gateway_host | default(inventory_hostname) }}"
+    only_if_set_up: "{{ _gateway_only_if_set_up | default(false) }}"
+  delegate_to: "{{ _gateway_host | default(inventory_hostname) }}"

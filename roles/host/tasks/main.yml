@@ -9,26 +9,15 @@
     shell: /usr/sbin/nologin
   loop: "{{ _llm_work.accounts }}"
 
-- name: Make folders
+- name: Make the folders that are missing
   ansible.builtin.file:
     path: "{{ item.path }}"
     state: directory
-    owner: "{{ item.owner }}"
+    owner: root
     mode: "{{ item.mode }}"
   loop: "{{ _llm_work.folders }}"
   loop_control:
     label: "{{ item.path }}"
-
-- name: Give the account the weights that an earlier one left
-  ansible.builtin.file:
-    path: "{{ item.path }}"
-    owner: "{{ item.owner }}"
-    recurse: true
-    follow: false
-  loop: "{{ _llm_work.folders | rejectattr('owner', 'eq', 'root') }}"
-  loop_control:
-    label: "{{ item.path }}"
-  when: not ansible_check_mode
 
 - name: Install the launcher
   gpulab.llm._runtime:

@@ -154,6 +154,10 @@ argument_specs:
       llm_refresh:
         description: Models whose held choices are made anew, with commas between. `llm_reserved_gpus` and `llm_power_limits`
           can be named too.
+      llm_strict:
+        type: bool
+        default: false
+        description: Whether `status` fails for a host that has an error or does not answer.
       llm_assume_gpus:
         type: list
         description: For `plan` and `bundle`, card names in place of the real cards.

@@ -17,4 +17,5 @@
 - name: Show where each model answers
   ansible.builtin.debug:
     msg: "{{ _serve_plan.work.urls }}"
+  register: _serve_done
   when: _serve_plan.work.urls | length > 0

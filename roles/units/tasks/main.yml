@@ -1,10 +1,4 @@
 ---
-- name: Record what is about to run
-  gpulab.llm._state:
-    text: "{{ _llm_work.state.text }}"
-    expected: "{{ _llm_work.state.expected }}"
-  when: _llm_work.state is not none
-
 # Before the files, so that cards and ports are free for their next owners, and so that after
 # an interruption no model runs with settings that its files no longer show.
 # Not systemd_service, which leaves a unit alone that waits between two attempts.
@@ -56,22 +50,6 @@
     daemon_reload: true
   when: _llm_work.reload
 
-- name: Forget their earlier restarts # noqa: command-instead-of-module
-  ansible.builtin.command:
-    argv: "{{ ['systemctl', 'reset-failed', '--'] + _llm_work.start }}"
-  changed_when: false
-  failed_when: false  # a new unit is not loaded yet
-  when: _llm_work.start | length > 0
-
-# Apart from the wait, which only as many hosts as there are forks can do at once.
-- name: Start models # noqa: command-instead-of-module
-  ansible.builtin.command:
-    argv: "{{ ['systemctl', 'start', '--no-block', '--'] + _llm_work.start }}"
-  changed_when: true
-  when: _llm_work.start | length > 0
-
-- name: Wait for their first answers
-  gpulab.llm._start:
-    units: "{{ _llm_work.start }}"
-  register: _units_start
+- name: Start models
+  ansible.builtin.include_tasks: start.yml
   when: _llm_work.start | length > 0

@@ -2,4 +2,5 @@
 - name: Download and convert weights
   gpulab.llm._job:
     jobs: "{{ _llm_work.weights }}"
-  when: _llm_work.weights | length > 0
+    held_back: "{{ _llm_held_back }}"
+  register: _weights_jobs

@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..job import REFUSED_PREFIX
+
 _NAME_DEVICES = {"--device", "--override-tensor", "--spec-draft-device", "--spec-draft-override-tensor"}
 
 
@@ -53,6 +55,12 @@ def vllm(argv: list[str]) -> str | None:
 
 if __name__ == "__main__":
     complaint_about = {"vllm": vllm, "llama_cpp": llama_cpp}[sys.argv[1]]
-    for name, line in json.loads(Path(sys.argv[2]).read_text(encoding="utf-8")).items():
-        if complaint := complaint_about(line):
-            sys.exit(f"error: the engine refuses the flags of model {name}. Correct its `args`: {complaint}")
+    commands = json.loads(Path(sys.argv[2]).read_text(encoding="utf-8"))
+    refused = {
+        name: f"the engine refuses the flags of model {name}. Correct its `args`: {complaint}"
+        for name, line in commands.items()
+        if (complaint := complaint_about(line))
+    }
+    if refused:
+        print(REFUSED_PREFIX + json.dumps(refused), flush=True)
+        sys.exit(f"error: {next(iter(refused.values()))}")

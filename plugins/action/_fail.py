@@ -1,0 +1,12 @@
+"""Fails a host with errors that earlier tasks have put off."""
+
+from __future__ import annotations
+
+from ..plugin_utils._actions import Action, Result
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def act(self, errors: list[str]) -> Result:
+        return self.fail(errors)

@@ -1,0 +1,48 @@
+"""backends.json: the models that a gateway forwards to, and whether each answers under its name."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import ssl
+from pathlib import Path
+from typing import Any, Mapping
+from urllib.parse import urlsplit
+
+from ._files import read_json
+from ._paths import GATEWAY_FOLDER
+from ._shapes import fits
+
+_BACKEND = {"host": str, "model": str, "names": [str], "url": str, "key": (str, None)}
+
+
+def stored() -> list[dict[str, Any]]:
+    """Only root can read them."""
+    backends = read_json(Path(GATEWAY_FOLDER, "backends.json")).get("backends")
+    return [{key: entry[key] for key in _BACKEND} for entry in backends or ()] if fits(backends, [_BACKEND]) else []
+
+
+def obstacle(backend: Mapping[str, Any]) -> str | None:
+    """Asks as router.js does before each request."""
+    url, headers = urlsplit(backend["url"]), {"Authorization": f"Bearer {backend['key']}"} if backend["key"] else {}
+    connection = http.client.HTTPConnection(url.netloc, timeout=3)
+    if url.scheme == "https":
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        connection = http.client.HTTPSConnection(url.netloc, timeout=3, context=context)
+    try:
+        connection.request("GET", f"{url.path}/v1/models", headers=headers)
+        reply = connection.getresponse()
+        if reply.status == 401:
+            return "refuses the gateway's key. Run site.yml on the gateway"
+        if reply.status != 200:
+            return f"answers with {reply.status}. Run `gpulab doctor` there"
+        listed = json.loads(reply.read(2**20))["data"]
+        names = {name for entry in listed for name in (entry["id"], *entry["id"].split(","), *entry.get("aliases", ()))}
+    except (OSError, http.client.HTTPException):
+        return "does not answer. Run `gpulab doctor` there, and see that `llm_allow_from` has the gateway"
+    except (ValueError, LookupError, TypeError, AttributeError):
+        names = set()
+    finally:
+        connection.close()
+    return None if set(backend["names"]) <= names else "is now another model. Run site.yml on the gateway"

@@ -1,0 +1,84 @@
+"""Finding the line that holds the cause in a long log, and the fix where we know one."""
+
+from __future__ import annotations
+
+import re
+from typing import Sequence
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# What vLLM puts before each line of a traceback: the process, and then its logger's level, time and file.
+_PREFIX = re.compile(r"(?:\([\w ]+ pid=\d+\) ?)?(?:\[rank\d+\]: ?)?(?:ERROR [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
+_ERROR = re.compile(r"\berror\b|Error\b|Exception\b|\bfailed\b|out of memory|No space left|\bE [a-z]", re.IGNORECASE)
+# These follow every failure and say nothing about its cause.
+_ECHO = re.compile(r"See root cause above|exiting due to|^gpulab: |^==\| |cleaning up before exit|Traceback|\braise \w")
+_ASIDE = re.compile(r"\b(WARNING|INFO|DEBUG)\b")  # these may quote an error
+_KILLED = r"(?:^|\d )Killed\b|Killed signal"
+_EXCEPTION = re.compile(
+    rf"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|^E: |{_KILLED}|GGML_ASSERT|Segmentation fault"
+)
+_FRAME = re.compile(r'\s+File ".*", line \d+')
+_RAISED = re.compile(r"[A-Za-z_][\w.]*(: |:?$)")
+_GOES_ON = re.compile(r"(validation errors? for \S+|:)$")
+_LONGEST = 600
+
+_FIXES = {
+    r"Could not find nvcc": "Name a CUDA toolkit as `CUDA_HOME` in `env`, or take out `attention-backend` or fp8.",
+    r"no kernel image is available": "This build has no code for the card. Take `variant` out.",
+    r"unsupported toolchain": "The driver is older than the engine's compiler. Upgrade it to R580.",
+    r"out of resource: shared memory": "The kernel is too large for this card. Use a 16-bit `dtype`, or llama.cpp.",
+    r"Free memory on ": "Another process holds the memory. End it, or run site.yml, which plans around it.",
+    r"CUDA out of memory|cudaMalloc failed|KV cache is needed|No available memory for the cache": (
+        "Lower `context` or `concurrency`, or raise `memory`."
+    ),
+    r"invalid device: CUDA|No CUDA GPUs are available": "Check `nvidia-smi`, and try `llm_device_filter: false`.",
+    r"Error 802": "Install nvidia-fabricmanager in the driver's exact version, and start it.",
+    r"Driver/library version mismatch": "The driver was upgraded. Reboot.",
+    r"trust_remote_code": "If you trust the model's own code, put `trust-remote-code: true` in `args`.",
+    r"unknown model architecture|are not supported for now|does not recognize this architecture": (
+        "This release of the engine does not know the model. Choose another `variant` or `engine`."
+    ),
+    r"unrecognized arguments|invalid argument: ": "Correct `args`.",
+    r"Address already in use|couldn't bind": "Another program has its port. Stop it, or change `port`.",
+    r"No space left": "Make room on the disk, and run site.yml again.",
+    rf"{_KILLED}|died of signal 9|status 137": (
+        "Unless someone killed it, the host ran out of RAM, which `dmesg` would show. Free some."
+    ),
+}
+
+
+def cause_at(lines: Sequence[str]) -> tuple[int, str] | None:
+    """Its position and text: the first exception, as later ones follow from it; else any error; else the last words."""
+    bare = [_PREFIX.sub("", _COLOUR.sub("", line[: 2 * _LONGEST]), count=1).rstrip() for line in lines]
+    telling = [n for n, line in enumerate(bare) if line and not _ECHO.search(line)]
+    grave = [n for n in telling if not _ASIDE.search(bare[n])]
+    raised = _ends_of_tracebacks(bare)
+    found = [n for n in grave if n in raised or (_EXCEPTION.search(bare[n]) and not bare[n].startswith("    "))]
+    found = found or [n for n in grave if _ERROR.search(bare[n])] or telling[-1:]
+    if not found:
+        return None
+    rest = [line.strip() for line in bare[found[0] + 1 : found[0] + 3] if not _ECHO.search(line)]
+    # Pydantic gives the field's name a line of its own, where the error is about one field.
+    more = rest[: 1 + bool(rest and " " not in rest[0])] if _GOES_ON.search(bare[found[0]]) else []
+    return found[0], ": ".join(part.strip().rstrip(":") for part in [bare[found[0]], *more] if part)[:_LONGEST]
+
+
+def _ends_of_tracebacks(lines: Sequence[str]) -> set[int]:
+    """An exception may have any name."""
+    ends, inside = set(), False
+    for number, line in enumerate(lines):
+        if inside and _RAISED.match(line):
+            ends.add(number)
+        inside = bool(_FRAME.match(line)) or (inside and line.startswith(" "))
+    return ends
+
+
+def causal_line(lines: Sequence[str]) -> str | None:
+    return (cause_at(lines) or (0, None))[1]
+
+
+def fix_for(text: str) -> str:
+    return next((fix for pattern, fix in _FIXES.items() if re.search(pattern, text)), "")
+
+
+def with_fix(cause: str) -> str:
+    return f"{cause.rstrip('.')}. {fix}" if (fix := fix_for(cause)) else cause

@@ -1,0 +1,24 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _addresses
+short_description: Internal. A host's IPv4 addresses
+description: Not for use outside this collection.
+author: The gpulab.llm maintainers
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._survey.network import addresses
+
+
+def main() -> None:
+    AnsibleModule({}, supports_check_mode=True).exit_json(changed=False, addresses=list(addresses()))
+
+
+if __name__ == "__main__":
+    main()

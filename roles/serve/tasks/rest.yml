@@ -1,0 +1,7 @@
+---
+- name: Plan again, without the models that are held back
+  gpulab.llm._plan:
+    applying: true
+    compare: "{{ _llm_first_plan.others | default(none) }}"
+    held_back: "{{ _serve_held_back }}"
+  register: _serve_rest
