@@ -37,7 +37,7 @@ lint: build/dev/ready
 	$(call in_env,$(DEV)) ansible-lint
 
 # The longest first. They mostly wait, so several go side by side.
-SUITES := scenario-day_two scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
+SUITES := scenario-day_two hosts-test_faults scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
 	scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta integration lint
 JOBS ?= 3
 

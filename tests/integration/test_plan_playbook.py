@@ -9,6 +9,7 @@ import pytest
 from planning import ROOT
 from simulation import models
 from simulation.hardware import LABS
+from testlab.runs import unwrapped
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def play(tmp_path, simulated):
     model = models.write(tmp_path / "model", models.files_of("Qwen3-8B"))
     (tmp_path / "no-systemctl").mkdir()
 
-    def run(text, playbook="playbooks/plan.yml", *options, encode=str.encode):
+    def run(text, playbook="playbooks/plan.yml", *options, encode=str.encode, unwrap=True):
         (tmp_path / "host_vars").mkdir(exist_ok=True)
         (tmp_path / "host_vars/lab.yml").write_bytes(encode(textwrap.dedent(text).replace("MODEL", str(model))))
         # Without systemctl on its PATH, the host is one without systemd on any machine.
@@ -31,7 +32,11 @@ def play(tmp_path, simulated):
         done = subprocess.run(argv, cwd=ROOT, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         output, saved = done.stdout + done.stderr, tmp_path / "out/lab.json"
         assert "Traceback" not in output and "changed=0" in output, output
-        return done.returncode, output, json.loads(saved.read_text()) if saved.exists() else None
+        return (
+            done.returncode,
+            unwrapped(output) if unwrap else output,
+            json.loads(saved.read_text()) if saved.exists() else None,
+        )
 
     return run
 
@@ -46,6 +51,16 @@ def test_a_host_without_systemd_is_refused_and_its_plan_is_still_written(play):
     assert list(model) == keys.split() and model["gpus"] == [LABS["mixed"][1].uuid]
     assert list(model["memory"]) == ["weights", "kv_cache", "overhead", "budget"]
     assert list(plan["problems"][0]) == ["model", "check", "severity", "message"]
+
+
+@pytest.mark.parametrize("output_of", ["ansible.builtin.default", "gpulab.llm._brief"])
+@pytest.mark.parametrize("variable", ["llm_models: [{name: a, model: MODEL, memory: 1G}]", "llm_models: [[]]"])
+def test_a_refusal_is_printed_once_and_wrapped_with_no_excerpt_of_our_source(play, monkeypatch, output_of, variable):
+    monkeypatch.setenv("ANSIBLE_STDOUT_CALLBACK", output_of)
+    status, output, plan = play(variable, unwrap=False)
+    message = plan["problems"][-1]["message"]
+    assert status != 0 and " ".join(output.split()).count(message) == 1
+    assert max(map(len, output.splitlines())) <= 120 and "Origin:" not in output and "gpulab.llm._plan" not in output
 
 
 def test_what_if_from_a_file_that_windows_saved(play):

@@ -1,5 +1,6 @@
 """Edits, good and bad, and runs that do not end well."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,7 +15,7 @@ def test_a_bad_edit_is_rolled_back_and_a_good_one_beside_it_stays(doctor, host, 
     good = host.file(UNIT).content_string
     models[0]["context"], models[1]["env"] = 2048, BAD
     run = play("site", llm_models=models)
-    assert run.status != 0 and "Its log says: ValueError: no such parser" in run.output
+    assert run.status != 0 and re.search(r"Its log says, at [\d: -]+: ValueError: no such parser", run.output)
     assert host.file(UNIT).content_string == good and host.service("llm-a").is_running
     assert "2048" in placement(9000)["argv"]
     assert "rolled back" in doctor() and "ValueError: no such parser" in doctor()

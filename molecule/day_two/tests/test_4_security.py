@@ -19,7 +19,7 @@ def test_units_score_2_5_or_better(host, model):
 def test_the_account_can_change_nothing_but_its_own_data(host):
     places = "/opt/gpulab /etc /var/lib/gpulab /run/gpulab /usr/local /dev/gpulab"
     writable = host.run(f"sudo -u gpulab find {places} -writable ! -type l").stdout.split()
-    own = ("/var/lib/gpulab/weights/", "/var/lib/gpulab/models/llm-", "/run/gpulab/models/llm-")
+    own = ("/var/lib/gpulab/models/llm-", "/run/gpulab/models/llm-")
     assert writable and [path for path in writable if not path.startswith(own)] == []
 
 
@@ -75,5 +75,6 @@ def test_remove_leaves_the_weights_and_what_is_not_ours(host, play):
     assert not host.user("gpulab").exists and not host.process.filter(comm="engine")
     assert set(host.check_output("cat /etc/simulated-gpus/holds/power-* | fold -w 6").split()) == {"350000"}
     assert play("remove").changed == 0
-    assert play("site").changed and host.file(weights).user == "gpulab"
+    assert play("site").changed and host.run(f"sudo -u gpulab cat {weights}").rc == 0
+    assert host.file(weights).user == "root"  # only a job that has to write there takes it over
     assert play("remove", llm_remove_weights=True).changed and left() == set(theirs)

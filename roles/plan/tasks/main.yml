@@ -4,7 +4,7 @@
   gpulab.llm._addresses:
   delegate_to: "{{ item }}"
   loop: "{{ groups.llm_gateway | default([]) | difference([inventory_hostname]) }}"
-  when: llm_allow_from is defined and hostvars[item].llm_address is not defined
+  when: llm_allow_from is defined and hostvars[item].llm_address | default(none) is none
   register: _plan_gateways
   ignore_unreachable: true
   failed_when: false

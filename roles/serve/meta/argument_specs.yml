@@ -169,7 +169,7 @@ argument_specs:
         type: list
         description: Saved plans, or folders of them, that `bundle` reads in place of the hosts.
       llm_adopt_from:
-        description: The file that `adopt` reads.
+        description: The file or folder that `adopt` reads.
       llm_adopt_to:
         description: The file that `adopt` writes.
       llm_adopt_overwrite:
