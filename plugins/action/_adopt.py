@@ -1,8 +1,7 @@
-"""Reads a file of launch commands on the controller, and writes `llm_models` beside it."""
+"""Reads a file or a folder of launch commands on the controller, and writes `llm_models`."""
 
 from __future__ import annotations
 
-import codecs
 from pathlib import Path
 
 from ansible.utils.display import Display
@@ -11,8 +10,6 @@ from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._adopt.adoption import adopt
 from ..plugin_utils._problems import BadInput, listed
 from ..plugin_utils._variables import read_settings
-
-_LARGEST = 2**18
 
 
 class ActionModule(Action):
@@ -24,13 +21,7 @@ class ActionModule(Action):
             raise BadInput("Name both files, as in `-e llm_adopt_from=start.sh -e llm_adopt_to=host_vars/lab1.yml`.")
         source, target = Path(settings.adopt_from).expanduser(), Path(settings.adopt_to).expanduser()
 
-        def beside(name: str) -> str | None:
-            try:
-                return _read(source.parent / Path(name).name)
-            except BadInput:
-                return None
-
-        adoption = adopt(_read(source), source.name, beside)
+        adoption = adopt(source, target)
         Display().display("\n".join([*adoption.notes, f"{target} gets {listed(adoption.names)}."]))
         try:
             before = target.read_text(encoding="utf-8", errors="replace") if target.exists() else None
@@ -45,23 +36,3 @@ class ActionModule(Action):
             raise BadInput(f"Cannot write {target}: {failure.strerror}. Correct `llm_adopt_to`.") from None
         # Not what was there, which may hold a key.
         return {"changed": before != adoption.text, "diff": {"before": "", "after": adoption.text}}
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST + 1)
-    except (OSError, ValueError) as failure:
-        raise BadInput(
-            f"Cannot read {path}: {getattr(failure, 'strerror', failure)}. Correct `llm_adopt_from`."
-        ) from None
-    if len(content) > _LARGEST:
-        raise BadInput(
-            f"{path} is larger than {_LARGEST >> 10} KiB. Copy its launch commands into a file of their own."
-        )
-    try:
-        return content.decode(
-            "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")

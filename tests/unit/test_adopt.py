@@ -1,25 +1,15 @@
 import random
 
 import pytest
-import yaml
 from ansible.parsing.yaml.loader import AnsibleLoader
-from ansible_collections.gpulab.llm.plugins.plugin_utils._adopt.adoption import adopt
 from ansible_collections.gpulab.llm.plugins.plugin_utils._problems import BadInput
+from launches.adopting import adopted, part, read
 from planning import ROOT, Lab
 from simulation.hardware import LABS, R535
 
 
-def read(text, name="start", **beside):
-    adoption = adopt(text, name, lambda file: beside.get(file.rpartition("/")[2].replace(".", "_")))
-    return yaml.safe_load(adoption.text.replace("!unsafe", ""))["llm_models"], "\n".join(adoption.notes)
-
-
 def pasted(name):
     return (ROOT / "tests/launches" / name).read_bytes().decode()
-
-
-def part(model, *keys):
-    return tuple(model.get(key) for key in keys)
 
 
 def test_the_scripts_of_lab_mixed_plan_as_they_were_meant():
@@ -259,7 +249,7 @@ def test_a_config_file_is_read_where_it_lies_beside():
     ],
 )
 def test_no_secret_is_written_or_shown(text):
-    adoption = adopt(text, "start", lambda _: None)
+    adoption = adopted(text)
     assert (
         "SECRET" not in (adoption.text + "".join(adoption.notes)).replace("AWS_SECRET", "")
         and "Secret," in adoption.text
@@ -267,7 +257,7 @@ def test_no_secret_is_written_or_shown(text):
 
 
 def test_braces_are_not_taken_for_a_template():
-    text = adopt("vllm serve /m --chat-template '{{ x }}\n#'", "start", lambda _: None).text
+    text = adopted("vllm serve /m --chat-template '{{ x }}\n#'").text
     assert "chat-template: !unsafe" in text
     assert AnsibleLoader(text).get_single_data()["llm_models"][0]["args"]["chat-template"] == "{{ x }}\n#"
 

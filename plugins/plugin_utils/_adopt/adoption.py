@@ -1,24 +1,22 @@
-"""From a file's text to the inventory's."""
+"""From launch files to the inventory's text."""
 
 from __future__ import annotations
 
 import itertools
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import yaml
+from pathlib import Path
 
 from .._engines.table import BUILT_IN
 from .._problems import BadInput
 from .._wishes.request import read_request
 from .._wishes.wish import parse_wishes
-from .entry import Entry, read_entry
-from .formats import ReadBeside, commands_in
-from .launches import launches
+from .entry import Entry
+from .flags import without_secrets
+from .sources import read_source
 from .words import Note
+from .writing import inventory, one_line
 
 _LABELS = {"hazard": "Hazard", "unresolved": "TO DO", "secret": "Secret", "changed": "Changed"}
 
@@ -30,37 +28,35 @@ class Adoption:
     notes: list[str]
 
 
-def adopt(source: str, name: str, beside: ReadBeside) -> Adoption:
-    notes: list[Note] = []
-    try:
-        commands = commands_in(source.replace("\r\n", "\n").replace("\r", "\n"), name, beside, notes)
-        entries = [read_entry(*launch, beside) for command in commands for launch in launches(command, notes)]
-    except yaml.YAMLError as failure:  # without its text, which quotes the line
-        line = mark.line + 1 if (mark := getattr(failure, "problem_mark", None)) else 1
-        raise BadInput(f"Line {line} of {name} is not YAML. Check its indentation and quotes.") from None
-    except RecursionError:
-        raise BadInput(f"{name} is nested too deeply. Adopt the launch commands alone.") from None
+def adopt(source: Path, target: Path | None = None) -> Adoption:
+    """`source` is a file or a folder. `target` is not read, though it may lie in that folder."""
+    adopted, name = read_source(source, target), source.absolute().name
+    entries, notes = adopted.entries, adopted.notes
     if not entries:
-        raise BadInput(" ".join([f"{name} starts neither `vllm serve` nor `llama-server`.", *_sentences(notes)]))
+        raise BadInput(
+            " ".join(
+                [
+                    f"{name} starts neither `vllm serve` nor `llama-server`. Name the file that does, or its folder.",
+                    *_sentences(notes),
+                ]
+            )
+        )
     _tell_apart(entries)
     for entry in entries:
         entry.notes += _check(entry)
-    lines = [*_comments([f"Adopted from {name}.", *_sentences(notes)], ""), "llm_models:"]
-    for entry in entries:
-        body = yaml.dump([entry.keys], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
-        lines += [*_comments(_sentences(entry.notes), "  "), textwrap.indent(body, "  ")]
+    text = inventory([f"Adopted from {name}.", *_sentences(notes)], [(_sentences(e.notes), e.keys) for e in entries])
     every_note = [*notes, *(note for entry in entries for note in entry.notes)]
-    return Adoption("\n".join(["---", *lines]), [entry.keys["name"] for entry in entries], _sentences(every_note))
+    return Adoption(text, [entry.keys["name"] for entry in entries], _sentences(every_note))
 
 
 def _tell_apart(entries: Sequence[Entry]) -> None:
-    for earlier, later in itertools.combinations(entries, 2):
+    for earlier, later in itertools.combinations(sorted(entries, key=lambda entry: "state" in entry.keys), 2):
         ours, theirs = later.keys, earlier.keys
         if shared := [name for name in ours.get("served_names", []) if name in theirs.get("served_names", [])]:
-            text = f"The server of line {earlier.line} also answers to `{shared[0]}`. Only the port tells them apart."
+            text = f"The server of {earlier.line} also answers to `{shared[0]}`. Only the port tells them apart."
             later.notes.append(Note(later.line, "hazard", text))
         if "port" in ours and ours["port"] == theirs.get("port"):
-            text = f"The server of line {earlier.line} has port {ours.pop('port')} too. The plan gives this a free one."
+            text = f"The server of {earlier.line} has port {ours.pop('port')} too. The plan gives this a free one."
             later.notes.append(Note(later.line, "hazard", text))
     taken: set[str] = set()
     for entry in entries:
@@ -83,33 +79,15 @@ def _check(entry: Entry) -> Iterator[Note]:
             complaints.append(mistake.message)
     if "listen" in entry.keys and not re.match(r"127\.|::1$|localhost", entry.keys["listen"]) and not entry.has_key:
         yield Note(entry.line, "hazard", "Its port is open to the network with no key. Set `llm_api_key`.")
+    if "\ufffd" in str(entry.keys):
+        complaints.append("A value holds bytes that are not UTF-8. Save the file as UTF-8, and adopt it again.")
     if isinstance(port := entry.keys.get("port"), int) and port < 1024:
         complaints.append(f"Port {port} is for root, and models run unprivileged. Change it, or use the gateway.")
     yield from (Note(entry.line, "unresolved", complaint) for complaint in complaints)
 
 
 def _sentences(notes: Sequence[Note]) -> list[str]:
-    return [f"{_LABELS[note.kind]}, line {note.line}: {note.text}" for note in sorted(set(notes))]
+    def place(note: Note) -> str:
+        return f", {note.line}" if note.line.number else f", {note.line.file}" if note.line.file else ""
 
-
-def _comments(sentences: Sequence[str], indent: str) -> Iterator[str]:
-    for sentence in sentences:
-        printable = "".join(character if character.isprintable() else " " for character in sentence)
-        yield from textwrap.wrap(printable, 120, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}#   ")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.Node:
-        is_template = any(start in text for start in ("{{", "{%", "{#"))
-        style = None if text.isprintable() else '"'
-        return self.represent_scalar("!unsafe" if is_template else "tag:yaml.org,2002:str", text, style)
-
-    def represent_items(self, items: list[Any]) -> yaml.Node:
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, not any(isinstance(i, dict) for i in items))
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_representer(list, _Dumper.represent_items)
+    return [one_line(f"{_LABELS[note.kind]}{place(note)}: {without_secrets(note.text)}") for note in sorted(set(notes))]

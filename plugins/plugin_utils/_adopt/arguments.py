@@ -30,6 +30,9 @@ def left_over(launch: Reading) -> dict[str, Any]:
         value = values[0] if len(values) == 1 else values or True
         if args.get(name, value) != value and not isinstance(value, list):
             launch.note(option.line, "hazard", f"`{option.name}` is given twice. The last one counts.")
+        for flag, opposite in launch.spelling.negations.items():
+            if option.name in (flag, opposite):  # the later of the two counts
+                args.pop((opposite if option.name == flag else flag).removeprefix("--"), None)
         args[name] = value
     return args
 
@@ -42,6 +45,7 @@ def _value(launch: Reading, flag: str, word: Word) -> Any:
 
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(found := json.loads(word.text), dict) and found:
+            json.dumps(found, ensure_ascii=False, allow_nan=False).encode()  # else it stays the text that it is
             return {key: mapped(item) if isinstance(item, str) else item for key, item in found.items()}
     name, path = parts.groups() if (parts := re.fullmatch(r"([\w.-]+=)(\.{0,2}/.*)", word.text)) else ("", word.text)
     return word.text if flag.endswith("revision") else plain(name + mapped(path))

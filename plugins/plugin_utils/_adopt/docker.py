@@ -1,98 +1,108 @@
-"""`docker run`: from the command outside to the one inside."""
+"""`docker run` and `podman run`: from the command outside to the one inside."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from .words import Command, Container, Note, Word
+from . import env_files
+from .images import Image, is_engine_image, started
+from .search import Search
+from .words import Command, Container, Word, part_of, split, unresolved
 
-_SWITCHES = re.compile(r"-[ditPq]+|--(rm|detach|interactive|tty|init|privileged|read-only|publish-all|quiet|replace)")
+_SWITCHES = re.compile(
+    r"-[ditPq]+|--(rm|rmi|detach|interactive|tty|init|privileged|read-only|read-only-tmpfs|publish-all|quiet|replace|"
+    r"oom-kill-disable|no-healthcheck|no-hosts|sig-proxy|disable-content-trust|env-host|http-proxy|use-api-socket|"
+    r"tls-verify|passwd|unsetenv-all)"
+)
 _SHORT = {"-e": "--env", "-v": "--volume", "-p": "--publish", "-w": "--workdir", "--net": "--network"}
-_READ = ("--env", "--volume", "--mount", "--publish", "--workdir", "--network", "--gpus", "--device", "--entrypoint")
+_READ = ("--volume", "--mount", "--publish", "--workdir", "--network", "--entrypoint", "--volumes-from")
 
 
-def inside(command: Command, arguments: Sequence[Word], notes: list[Note]) -> Command | None:
+def inside(command: Command, arguments: Sequence[Word], search: Search) -> Command | None:
     options: dict[str, list[Word]] = {}
-    rest = list(arguments)
-    while rest and (rest[0].text.startswith("-") or (rest[0].unknown and _image_follows(rest[1:]))):
+    rest, notes = list(arguments), set(command.notes)
+    while rest and (rest[0].text.startswith("-") or (rest[0].unknown and _image_follows(rest))):
         word = rest.pop(0)
         if not word.text.startswith("-"):
-            notes.append(unresolved(word, "An option of the container"))
+            notes.add(unresolved(word, "An option of the container"))
             continue
         name, joined, value = word.text.partition("=")
-        if glued := re.fullmatch(r"(-[evpw])([^=].*)", word.text):
-            name, joined, value = glued[1], "=", glued[2]
-        if not _SWITCHES.fullmatch(name) and (joined or (rest and not re.match(r"--?[a-z]", rest[0].text))):
-            options.setdefault(_SHORT.get(name, name), []).append(word._replace(text=value) if joined else rest.pop(0))
+        if glued := re.fullmatch(r"-[dit]*([evpw])=?(.*)", word.text, re.DOTALL):
+            name, joined, value = f"-{glued[1]}", glued[2], glued[2]
+        takes_next = rest and not re.match(r"--?[a-z]", rest[0].text) and not is_engine_image(rest[0].text)
+        if name != "--" and not _SWITCHES.fullmatch(name) and (joined or takes_next):
+            options.setdefault(_SHORT.get(name, name), []).append(part_of(word, value) if joined else rest.pop(0))
     if not rest:
         return None
-    for name in _READ[1:]:
-        notes += [unresolved(word, f"`{name}`") for word in options.get(name, []) if word.unknown]
-    notes += [Note(word.line, "unresolved", f"{word.text} is not read.") for word in options.get("--env-file", [])]
+    notes |= {unresolved(word, f"`{name}`") for name in _READ for word in options.get(name, []) if word.unknown}
 
     def texts(name: str) -> list[str]:
         return [word.text for word in options.get(name, [])]
 
-    env = dict(environment(options.get("--env", []), command.env))
+    env = dict(command.env) if any(word.text == "--env-host" for word in arguments) else {}
+    with search.apart() as found:
+        for file in filter(None, map(search.beside, options.get("--env-file", []))):
+            env |= env_files.for_docker(file, command.env)
+    env |= env_files.assignments(options.get("--env", []), command.env)
     mounts = [dict(part.partition("=")[::2] for part in text.split(",")) for text in texts("--mount")]
-    binds = [f"{m.get('source', m.get('src'))}:{m.get('target', m.get('dst', m.get('destination')))}" for m in mounts]
+    binds = [
+        f"{m.get('source', m.get('src', ''))}:{m.get('target', m.get('dst', m.get('destination')))}" for m in mounts
+    ]
+    devices = [
+        *device_files(options.get("--device", [])),
+        *(d for word in options.get("--gpus", []) for d in _gpus(word)),
+    ]
     container = Container(
         volumes([*texts("--volume"), *binds], command.folder),
-        None if texts("--network") == ["host"] else texts("--publish"),
-        _devices(options, notes),
+        None if "host" in texts("--network") else texts("--publish"),
+        devices if devices or "nvidia" in texts("--runtime") else None,
     )
-    words = with_program(rest[0], options.get("--entrypoint", []), rest[1:])
-    folder, label = (next(iter(texts(name)), None) for name in ("--workdir", "--name"))
-    return Command(words, env, folder, label, container, command.conditional)
+    folder, label = (next(reversed(texts(name)), None) for name in ("--workdir", "--name"))
+    label = command.name if command.served_names or not label or options["--name"][-1].unknown else label
+    own = replace(command, words=rest[1:], env=env, folder=folder, name=label, container=container)
+    entrypoint = _entrypoint(options["--entrypoint"][-1]) if "--entrypoint" in options else None
+    return started(Image(rest[0]), entrypoint, replace(own, notes=frozenset({*notes, *found.notes})))
 
 
 def _image_follows(words: Sequence[Word]) -> bool:
-    return any(re.fullmatch(r"[\w./-]*(vllm-openai|llama\.cpp)(:[\w.-]+)?", word.text) for word in words)
+    return not is_engine_image(words[0].text) and any(is_engine_image(word.text) for word in words[1:])
 
 
-def unresolved(word: Word, what: str) -> Note:
-    return Note(word.line, "unresolved", f"{what} depends on {word.unknown[0]}, which is not known here.")
-
-
-def environment(entries: Sequence[Word], outside: Mapping[str, Word]) -> Iterator[tuple[str, Word]]:
-    """A name with no value takes the one that it has outside."""
-    for entry in entries:
-        name, has_value, value = entry.text.partition("=")
-        inherited = outside.get(name, Word(f"${name}", entry.line, (f"${name}",)))
-        yield name, entry._replace(text=value) if has_value else inherited
+def _entrypoint(word: Word) -> list[Word]:
+    """podman also takes a JSON list."""
+    return split(word.but(re.sub(r'^\[|\]$|(?<="),', " ", word.text)))
 
 
 def volumes(binds: Sequence[str], folder: str | None) -> dict[str, str]:
-    pairs = [bind.split(":")[:2] for bind in binds if ":" in bind]
+    pairs = [re.split(r"(?<!^[A-Za-z]):|:(?![\\/])", bind)[:2] for bind in binds if ":" in bind]
     return {
         posixpath.normpath(inner): posixpath.normpath(posixpath.join(folder, outer))
-        if folder and outer[:1] == "."
+        if folder and folder.startswith("/") and outer[:1] == "."
         else outer
-        for outer, inner in pairs
+        for outer, inner in (pair for pair in pairs if len(pair) == 2)
     }
 
 
-def _devices(options: Mapping[str, list[Word]], notes: list[Note]) -> list[str]:
-    devices = [word.text.rpartition("=")[2] for word in options.get("--device", []) if "nvidia.com/gpu=" in word.text]
-    for word in options.get("--gpus", []):
-        if listing := re.search(r"device=([\w,-]+?)(,capabilities|[^\w,-]|$)", word.text):
-            devices += listing[1].split(",")
-        elif word.text.isdigit():
-            message = f"`--gpus {word.text}` is a count, and names no card. The plan chooses; set `gpus` to pin it."
-            notes.append(Note(word.line, "hazard", message))
-    return [device for device in devices if device != "all"]
+def device_files(devices: Sequence[Word]) -> Iterator[Word]:
+    """The cards among them, by their CDI names or their files."""
+    for device in devices:
+        if found := re.match(r"[\w.]*nvidia\.com/gpu=(.+)|(/dev/nvidia[0-9]+)\b", device.text):
+            yield device.but(found[1] or found[2])
+        elif device.unknown:
+            yield device
 
 
-def with_program(image: Word, entrypoint: Sequence[Word], arguments: Sequence[Word]) -> list[Word]:
-    """An image's own entry point is told by its name, or else by its flags."""
-    first = posixpath.basename(arguments[0].text) if arguments else ""
-    if entrypoint or re.fullmatch(r"vllm|python[\d.]*|llama-server|(ba)?sh", first):
-        return [*entrypoint, *arguments]
-    flags = " ".join(word.text for word in arguments).replace("_", "-")
-    if "vllm" not in image.text.lower() and (re.search(r"llama[._-]?cpp", image.text) or ".gguf" in flags):
-        return [image._replace(text="llama-server"), *arguments]
-    if "vllm" in image.text.lower() or re.search(r"--(model|tensor-parallel|max-model-len|served-model)", flags):
-        return [image._replace(text="vllm"), *[image._replace(text="serve")] * (first != "serve"), *arguments]
-    return [image, *arguments]
+def _gpus(word: Word) -> list[Word]:
+    """A line of CSV, where a list of cards wants quotes. Without them it is taken as meant."""
+    text = re.sub(r"""["'\\ ]""", "", word.text)
+    if listing := re.search(r"device=(.*?)(,\w+=|$)", text):
+        return [part_of(word, device.rpartition("gpu=")[2]) for device in listing[1].split(",")]
+    count = re.search(r"(?:^|count=)(all|-1|[0-9]+)(?:,|$)", text)
+    return [word if word.unknown else word.but(counted(count[1] if count else "1"))]
+
+
+def counted(count: str) -> str:
+    return "all" if count in ("all", "-1", "") else f"count={count}"

@@ -11,10 +11,10 @@ from .._wishes.wish import FORMS
 from . import places, variables
 from .arguments import left_over
 from .cards import card_keys
-from .docker import unresolved
-from .formats import ReadBeside
+from .model import read_model
 from .reading import Reading, plain
-from .words import Command, Note
+from .search import Launch, Search
+from .words import Line, Note, whole_number
 
 _KEYS = {
     "vllm": {
@@ -26,35 +26,31 @@ _KEYS = {
     },
     "llama_cpp": {"--parallel": "concurrency"},
 }
-_QUANTIZATION = re.compile(r"(?i)(?:^|[-._/])((?:UD-)?(?:I?Q\d\w*|B?F16|F32|MXFP4\w*))(?:-\d+-of-\d+)?\.gguf$")
 
 
 @dataclass
 class Entry:
-    line: int
+    line: Line
     keys: dict[str, Any]
     notes: list[Note]
     has_key: bool
 
 
-def read_entry(engine: str, command: Command, beside: ReadBeside) -> Entry:
-    launch = Reading(engine, command, beside)
+def read_entry(found: Launch, search: Search) -> Entry:
+    launch = Reading(found, search)
     keys = _keys(launch)
     if "revision" in keys:
         keys["revision"] = str(keys["revision"])
-    return Entry(command.words[0].line, keys, launch.notes, launch.has_key)
+    return Entry(launch.line, keys, launch.notes, launch.has_key)
 
 
 def _keys(launch: Reading) -> dict[str, Any]:
-    if launch.command.conditional:
-        launch.note(launch.line, "unresolved", "It starts under a condition. Take it out if it should not run.")
-    model, typed_model = _model(launch)
+    model, typed_model = read_model(launch)
     launch.drop_unknown()
-    names = [word.text for word in launch.take("--served-model-name")] or (launch.text("--alias") or "").split(",")
-    names = [name for name in names if name] or [typed_model or ""] * bool(launch.engine == "vllm" and typed_model)
+    names = _served_names(launch, typed_model)
     label = launch.command.name or posixpath.basename((names[0] if names else model or "model").rstrip("/"))
     keys = {
-        "name": re.sub(r"[^a-z0-9._]+", "-", label.lower().removesuffix(".gguf")).strip("-")[:60] or "model",
+        "name": re.sub(r"[^a-z0-9._]+", "-", label.lower().removesuffix(".gguf")).strip("-.")[:60] or "model",
         "model": model,
         "served_names": names,
         "engine": launch.engine,
@@ -67,47 +63,23 @@ def _keys(launch: Reading) -> dict[str, Any]:
     )
     keys |= {"listen": listen, "port": plain(port), "args": left_over(launch)}
     keys["env"] = variables.environment(launch.engine, launch.command, launch.notes)
+    keys["state"] = "stopped" if launch.command.stopped else None
     idle: tuple[object, ...] = (None, [], {}, "auto", "-1", "127.0.0.1")
     return {key: keys[key] for key in FORMS if key == "model" or keys.get(key) not in idle}
 
 
-def _model(launch: Reading) -> tuple[str | None, str | None]:
-    """As we name it, and as clients have."""
-    if repo := launch.text("--hf-repo"):
-        quantization = _QUANTIZATION.search(launch.text("--hf-file") or "")
-        default = "" if ":" in repo else ":Q4_K_M"  # llama.cpp's own
-        if default and not quantization:
-            launch.note(launch.line, "unresolved", "No quantization is named, so `model` has Q4_K_M. Check it.")
-        return f"{repo.partition(':')[0]}:{quantization[1]}" if quantization else repo + default, repo
-    loose = [option for option in launch.options if not option.name and option.values[0].text not in ("$@", "$*")]
-    words = launch.take("--model")
-    if loose and launch.engine == "vllm" and (not words or launch.options[0] is loose[0]):
-        launch.options.remove(loose[0])
-        words = loose[0].values
-    if not words or words[0].unknown:
-        launch.notes.append(
-            unresolved(words[0], "`model`") if words else Note(launch.line, "unresolved", "Set `model`.")
-        )
-        return (words[0].text if words else None), None
-    word = words[0]
-    if [other.text for option in launch.options if option.name == "--tokenizer" for other in option.values] == [
-        word.text
-    ]:
-        launch.take("--tokenizer")
-    on_hub = launch.engine == "vllm" and re.fullmatch(r"\w[\w.-]*/[\w.-]+", word.text) and ".gguf" not in word.text
-    if on_hub and launch.command.folder and not launch.command.container:
-        launch.note(
-            word.line, "unresolved", f"{word.text} is taken for a hub id, not a folder in {launch.command.folder}."
-        )
-    elif on_hub and launch.command.container and "huggingface" in " ".join(launch.command.container.volumes):
-        launch.note(word.line, "changed", "It is downloaded anew, unless `model` names its folder in that hub cache.")
-    return word.text if on_hub else places.host_path(word, launch.command, launch.notes), word.text
+def _served_names(launch: Reading, typed_model: str | None) -> list[str]:
+    aliases = [word.text for option in launch.options if option.name == "--alias" for word in option.values]
+    launch.take("--alias")
+    own = [word.text for word in launch.take("--served-model-name")] or re.split(r"\s*,\s*", ",".join(aliases))
+    names = [name for name in launch.command.served_names or own if name]
+    return names or ([typed_model] if launch.engine == "vllm" and typed_model else [])
 
 
 def _llama_cpp_sizes(launch: Reading, slots: object) -> dict[str, Any]:
     keys: dict[str, Any] = {"concurrency": slots}
     given = {option.name: [word.text for word in option.values] for option in launch.options}
-    if "--kv-unified" not in given and "".join(given.get("--ctx-size", "")).isdigit():
+    if "--kv-unified" not in given and whole_number("".join(given.get("--ctx-size", ""))) is not None:
         keys["context"] = (
             int(launch.text("--ctx-size") or 0) // (slots if isinstance(slots, int) and slots else 1) or None
         )

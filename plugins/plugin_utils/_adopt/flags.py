@@ -2,39 +2,51 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import yaml
-
-from .._engines.spelling import Spelling
+from .._engines.spelling import SPELLINGS, Spelling
 from .._wishes import forms
-from .words import Note, Word
+from .._wishes.args import DASHES
+from .words import Line, Note, Word, split
 
 SECRET_FLAGS = {"--api-key": "llm_api_key", "--api-key-file": "llm_api_key", "--hf-token": "llm_hf_token"}
 # vLLM's table does not tell these from flags with one value, after which the model may follow.
 _LISTS = re.compile(r"--(served-model-name|api-key|.*-(modules|patterns|processors|domains|traces|params))")
+_SECRET_TEXT = re.compile(
+    r'://[^/\s]*@|"[\w-]{0,40}(secret|password|api[-_]?key|access_key|(auth|hf|access)_token|authorization)[\w-]*"\s*:|'
+    r"[?&](token|key|sig|signature|api_?key)=|\bbearer \S|\bhf_[a-z0-9]{30}|\bsk-[\w-]{20}",
+    re.IGNORECASE,
+)
 _FLAG = re.compile(r"(--?[A-Za-z][\w.+-]*)(=(.*))?", re.DOTALL)
 
 
 @dataclass
 class Option:
     name: str
-    line: int
+    line: Line
     values: list[Word] = field(default_factory=list)
 
 
 def read_options(words: Sequence[Word], spelling: Spelling, notes: list[Note]) -> list[Option]:
     """What belongs to no flag comes under the name ''."""
     options: list[Option] = []
-    open_option, rest = None, [word for word in words if word.text or len(words) > 1]
+    open_option: Option | None = None
+    rest = [word for word in words if word.text or len(words) > 1]
     while rest:
         word = rest.pop(0)
         if word.text == "--" and rest and spelling.long_name(rest[0].text) in spelling.takes:
             notes.append(Note(word.line, "changed", f"`-- {rest[0].text}` is read as `--{rest[0].text}`."))
             word = word._replace(text=f"--{rest.pop(0).text}")
+        if (mended := DASHES.sub("--", word.text)).partition("=")[0].replace("_", "-") in spelling.takes:
+            word = word.but(mended)
+        awaits_value = open_option and not open_option.values and spelling.takes.get(open_option.name) != "nothing"
+        spaced = re.fullmatch(r"\s*(--?[A-Za-z][\w.-]*) +(\S.*)", word.text, re.DOTALL)
+        if spaced and not awaits_value and spelling.long_name(spaced[1]) in spelling.takes:
+            notes.append(Note(word.line, "hazard", f"`{spaced[1]}` and its value were one word. They are read as two."))
+            rest[:0] = [word.but(spaced[2])] if spaced[2].startswith("{") else split(word.but(spaced[2]))
+            word = word.but(spaced[1])
         flag = _FLAG.fullmatch(word.text)
         name = spelling.long_name(flag[1]) if flag else ""
         # A key may begin with a dash.
@@ -56,7 +68,11 @@ def _takes(option: Option, word: Word, spelling: Spelling) -> bool:
     kind = spelling.takes.get(option.name)
     if kind == "nothing":
         return not option.values and switched(word) is not None
-    if not option.values or word.text in ("$@", "$*"):
+    if (
+        not option.values
+        or word.text in ("$@", "$*")
+        or (word.text in word.unknown and option.name not in SECRET_FLAGS)
+    ):
         return not option.values
     numbers = word.text.isdigit() and option.values[-1].text.isdigit()
     is_list = kind == "values" and (bool(_LISTS.fullmatch(option.name)) or not spelling.abbreviates)
@@ -76,14 +92,27 @@ def secret_variable(option: Option) -> str | None:
 
 
 def holds_secret(text: str) -> bool:
-    return bool(re.search(r'(?i)://[^/\s]*@|"\w*(secret|password|api_?key|access_key|auth_token)\w*"\s*:', text))
+    return bool(_SECRET_TEXT.search(text))
 
 
-def from_config(text: str, line: int, spelling: Spelling) -> list[Option]:
-    """vLLM's `--config` file."""
-    options = []
-    for name, value in forms.mapping("the file", yaml.safe_load(text) or {}).items():
-        items = value if isinstance(value, list) else [value]
-        words = [Word(item if isinstance(item, str) else json.dumps(item, default=str), line) for item in items]
-        options.append(Option(spelling.long_name(name), line, words))
-    return options
+def without_secrets(sentence: str) -> str:
+    """A note may quote a path or an address."""
+    return " ".join("(left out)" if holds_secret(word) else word for word in sentence.split(" "))
+
+
+def engine_by_flags(words: Sequence[Word], env: Mapping[str, Word]) -> str | None:
+    """For a launch whose program is not named. Other servers share a few flags, so nearly all must fit."""
+    texts = [word.text.partition("=")[0] for word in words if re.match(r"--?[A-Za-z]", word.text)]
+    names = {text.replace("_", "-").partition(".")[0] for text in texts}
+    fits = {
+        engine: {name for name in names if name in spelling.takes or name in spelling.aliases}
+        for engine, spelling in SPELLINGS.items()
+    }
+    has_gguf = any(word.text.endswith(".gguf") for word in words)
+    if any(name.startswith("LLAMA_ARG_") for name in env) or (has_gguf and fits["llama_cpp"] >= fits["vllm"]):
+        return "llama_cpp" if 2 * len(fits["llama_cpp"]) >= len(names) else None
+    engine = max(fits, key=lambda engine: len(fits[engine]))
+    names_a_model = fits[engine] & {"--model", "-m", "-hf", "--hf-repo"}
+    is_telling = names_a_model or len(fits[engine] - {"--host", "--port", "--config", "-c", "-p", "-v"}) > 1
+    is_telling = is_telling or fits[engine] & {"--max-model-len", "--tensor-parallel-size", "--served-model-name"}
+    return engine if is_telling and 4 * len(fits[engine]) >= 3 * len(names) else None

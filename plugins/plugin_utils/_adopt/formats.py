@@ -1,191 +1,136 @@
-"""Tells a file's format by its content, and finds its commands."""
+"""Tells a file's format by its content, and finds its launches."""
 
 from __future__ import annotations
 
-import json
 import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping
+import textwrap
 from dataclasses import replace
 from typing import Any
 
-import yaml
+from .._engines.spelling import SPELLINGS
+from . import compose, dockerfile, images, pods, swap, systemd
+from .files import File
+from .launches import Finder
+from .search import Launch, Search, Skip
+from .trees import NotYaml, Table, documents, tables, words
+from .unit_files import units
+from .words import MENTION, Command, Container, Word
 
-from . import docker
-from .shell import Shell
-from .words import Command, Container, Note, Word, interpolate
-
-ReadBeside = Callable[[str], str | None]  # the text of a file of that name, beside the input
-
-
-def commands_in(text: str, name: str, beside: ReadBeside, notes: list[Note]) -> list[Command]:
-    if text.startswith("#!") or re.search(r"^(sudo )?(cat|tee)\b.*<<", text, re.MULTILINE):  # it may write the others
-        return Shell(Command([]), notes).commands(text)
-    if re.search(r"^\s*\[Service\]", text, re.MULTILINE):
-        return list(_unit(text, name, beside, notes))
-    if re.search(r"^\s*(services|containers):\s*(#.*)?$", text, re.MULTILINE):
-        return list(_containers(text, beside, notes))
-    if re.search(r"^FROM \S+", text, re.MULTILINE):
-        return [_dockerfile(text, notes)]
-    return Shell(Command([]), notes).commands(text)
+_WRITES_FILES = re.compile(r"^[ \t]*(sudo )?(cat|tee|install|bash)\b.*<<", re.MULTILINE)
+_UNIT = re.compile(r"^[ \t]*(\[(Service|Container)\]|ExecStart[ \t]*=)", re.MULTILINE)
+_YAML = re.compile(r"^[ \t]*((services|containers|models|include):[ \t]*(#.*)?$|(image|command|cmd): )", re.MULTILINE)
+_FENCED = re.compile(r"^[ \t]*```.*\n((?:.*\n)*?)[ \t]*```", re.MULTILINE)
 
 
-def _variables(text: str, line: int = 0) -> dict[str, Word]:
-    entries = re.findall(r"""(?m)^\s*(?:export )?(\w+)=(["']?)(.*?)\2(?:\s+#.*)?\s*$""", text)
-    return {name: Word(value, line) for name, _, value in entries}
+def read(file: File, search: Search) -> None:
+    finder = Finder(search)
+    blocks = [] if file.text.startswith("#!") else list(_FENCED.finditer(file.text))
+    if any(re.search(r"vllm|llama|--model|model:", block[1]) for block in blocks):
+        # A page with its prose. The blocks of shell make one script, as a reader would type them in turn.
+        lines = [""] * (file.text.count("\n") + 1)
+        for block in blocks:
+            at, text = file.text.count("\n", 0, block.start(1)), textwrap.dedent(block[1])
+            if not _structured(File("", text, file.start.plus(at)), finder, search):
+                lines[at : at + text.count("\n")] = text.split("\n")[:-1]
+        for at, line in enumerate(_FENCED.sub(lambda block: "\n" * block[0].count("\n"), file.text).split("\n")):
+            if re.match(r"\s*(\S*/)?(vllm serve|llama-server|docker run) ", line):
+                search.note(file.start.plus(at), "unresolved", "This stands outside the code blocks, and is not read.")
+        finder.script(Word("\n".join(lines), file.start), Command([]))
+    elif not _structured(file, finder, search):
+        finder.script(Word(file.text, file.start), Command([]))
+    _here_documents(search)
 
 
-def _logical_lines(text: str) -> Iterator[list[tuple[int, str]]]:
-    """In units and Dockerfiles, a comment does not end a continued line."""
-    pieces = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if not line.startswith(("#", ";")):
-            pieces.append((number, line.removesuffix("\\")))
-            if not line.endswith("\\"):
-                yield pieces
-                pieces = []
-    yield from [pieces] * bool(pieces)
+def _here_documents(search: Search) -> None:
+    """What a script writes may be a copy of what it starts, so it counts only where nothing else is started."""
+    waiting, search.found.documents = dict.fromkeys(search.found.documents), []
+    for document in waiting:
+        with search.deeper(), search.apart() as found:
+            try:
+                read(document, search)
+            except NotYaml as mistake:
+                search.note(mistake.line, "unresolved", "This here-document is not YAML, and is not read.")
+        skip = Skip(document.start.plus(-1), "it stands in a here-document")
+        found.launches = [replace(launch, skip=skip) for launch in found.launches]
+        found.notes = found.notes if found.launches or MENTION.search(document.text) else []
+        search.found.add(found)
 
 
-def _split(text: str, line: int) -> list[Word]:
+def _structured(file: File, finder: Finder, search: Search) -> bool:
+    """Whether it is anything but shell."""
+    is_named_yaml = file.name.endswith((".yml", ".yaml"))
+    if file.text.startswith("#!"):
+        return False
+    if _UNIT.search(file.text) and not _WRITES_FILES.search(file.text) and not is_named_yaml:
+        for unit in units(file, search):
+            finder.container(*systemd.commands(unit, search))
+        return True
     try:
-        return [Word(word, line) for word in shlex.split(text)]
-    except ValueError:
-        return [Word(word, line, ("a quote that never closes",)) for word in text.split()]
+        with search.apart() as found:
+            trees = documents(file, search) if re.search(r'": ?|:\s|- +"?--', file.text) else []
+    except NotYaml:
+        if (is_named_yaml or _YAML.search(file.text)) and not _WRITES_FILES.search(file.text):
+            raise
+        trees = []
+    if sum(_yaml(tree, file, finder, search) for tree in trees):
+        search.found.add(found)
+        return True
+    if dockerfile.is_dockerfile(file.text) and not re.search(r"^(sudo )?(cat|tee)\b.*<<", file.text, re.MULTILINE):
+        finder.container(images.started(dockerfile.built(file, search, {}), None, Command([], container=Container())))
+        return True
+    if any(tables(tree) or isinstance(tree, list) for tree in trees) and MENTION.search(file.text):
+        message = "This YAML is of no format that is known here. Only its lines of shell are read: check the result."
+        search.note(file.start, "unresolved", message)
+    return False
 
 
-def _unit(text: str, name: str, beside: ReadBeside, notes: list[Note]) -> Iterator[Command]:
-    env, folder, starts = dict[str, Word](), None, list[list[Word]]()
-    for pieces in _logical_lines(text):
-        line, (key, _, value) = pieces[0][0], map(str.strip, " ".join(piece for _, piece in pieces).partition("="))
-        if key == "Environment":
-            env |= dict(docker.environment(_split(value, line), {}))
-        elif key == "EnvironmentFile" and (found := beside(value.lstrip("-"))) is not None:
-            env |= _variables(found, line)
-        elif key == "EnvironmentFile":
-            notes.append(Note(line, "unresolved", f"{value.lstrip('-')} is not read. Put a copy beside the unit."))
-        elif key == "WorkingDirectory":
-            folder = value.lstrip("-")
-        elif key == "ExecStart":
-            words = _split(value.lstrip("-@:+!"), line)
-            starts.append([w._replace(line=next((n for n, piece in pieces if w.text in piece), line)) for w in words])
-    for start in filter(None, starts):
-        words = [word for raw in start for word in _as_systemd_expands(raw, env)]
-        yield Command(words, env, folder, re.sub(r"\.service$", "", name))
+def _yaml(tree: Any, file: File, finder: Finder, search: Search) -> bool:
+    if isinstance(tree, list) and tree and all(isinstance(item, Table) and "image" in item for item in tree):
+        tree = _under("containers", tree, tree[0])
+    if isinstance(tree, list) and any(isinstance(item, Word) and item.text.startswith("--") for item in tree):
+        finder.command(Command(words(tree)))
+        return True
+    if not isinstance(tree, Table):
+        return False
+    if not {"services", "include", "models"} & tree.keys() and not any(pods.specs(tree)):
+        tree = _completed(tree)
+    if any("cmd" in model for model in tables(tree.get("models")).values()):
+        commands = list(swap.commands(tree, Command([]), search))
+    elif isinstance(tree.get("services"), Table) or isinstance(tree.get("include"), list):
+        commands = list(compose.commands(file, tree, search))
+    elif specs := list(pods.specs(tree)):
+        commands = [command for spec in specs for command in pods.commands(spec, search)]
+    elif _is_vllm_config(tree):
+        search.found.launches.append(Launch("vllm", Command([Word("", tree.line)]), file))
+        return True
+    else:
+        return False
+    for command in commands:
+        finder.container(command)
+    return True
 
 
-def _as_systemd_expands(raw: Word, env: Mapping[str, Word]) -> list[Word]:
-    word = interpolate(raw.text.replace("%%", "%"), raw.line, env)
-    unknown = (*raw.unknown, *word.unknown, *re.findall(r"%[hiIuUtn]", raw.text.replace("%%", "")))
-    return (
-        _split(word.text, raw.line)
-        if re.fullmatch(r"\$\w+", raw.text) and not unknown
-        else [word._replace(unknown=unknown)]
-    )
+def _completed(tree: Table) -> Table:
+    """A fragment gets back the keys that stood above it."""
+    for key, signs in (("models", {"cmd"}), ("services", {"image", "command", "entrypoint", "build", "extends"})):
+        if any(sign in tree and not isinstance(tree[sign], Table) for sign in signs):
+            is_pod = "args" in tree or ("env" in tree and key == "services")
+            return _under("containers", [tree], tree) if is_pod else _under(key, _under("", tree, tree), tree)
+        if any(signs & entry.keys() for name, entry in tables(tree).items() if not name.startswith("x-")):
+            whole, entries = tree.copy(), tree.copy()
+            for name in [name for name in tree if name.startswith("x-") or name in ("volumes", "networks", "macros")]:
+                del entries[name]
+            whole[key], whole.lines[key] = entries, tree.line
+            return whole
+    return _under("containers", [tree], tree) if isinstance(tree.get("args"), list) else tree
 
 
-def _dockerfile(text: str, notes: list[Note]) -> Command:
-    parts: dict[str, list[Word]] = {}
-    for pieces in _logical_lines(text):
-        line, (key, _, value) = pieces[0][0], " ".join(piece for _, piece in pieces).partition(" ")
-        try:
-            words = [Word(str(word), line) for word in json.loads(value)] if value.startswith("[") else None
-        except ValueError:
-            words = None
-        if words is None and key in ("CMD", "ENTRYPOINT") and not value.startswith("-"):
-            words = [Word(word, line) for word in ("sh", "-c", value)]
-        if key == "ENV":
-            parts.setdefault(key, []).extend(_split(re.sub(r"^(\w+) +", r"\1=", value), line))
-        else:
-            parts[key] = words or _split(value, line)
-    command = docker.with_program(parts["FROM"][0], parts.get("ENTRYPOINT", []), parts.get("CMD", []))
-    return Command(command, dict(docker.environment(parts.get("ENV", []), {})), container=Container())
+def _under(key: str, value: Any, first: Table) -> Table:
+    table = Table(first.line)
+    table[key], table.lines[key] = value, first.line
+    return table
 
 
-class _Loader(yaml.SafeLoader):
-    """Every scalar is a Word: YAML would read the ports 22:22 as a number."""
-
-
-for _tag in ("str", "int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(
-        f"tag:yaml.org,2002:{_tag}",
-        lambda _, node: Word(node.value, node.start_mark.line + 1 + (getattr(node, "style", "") in ("|", ">"))),
-    )
-
-
-def _field(value: Any, *path: str) -> Any:
-    for key in path:
-        value = next((v for k, v in value.items() if k and k.text == key), None) if isinstance(value, dict) else None
-    return value
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _containers(text: str, beside: ReadBeside, notes: list[Note]) -> Iterator[Command]:
-    """Of compose files and of Kubernetes' pods."""
-    for document in yaml.load_all(text, _Loader):
-        for name, service in services.items() if isinstance(services := _field(document, "services"), dict) else ():
-            command = _service(name.text, service, _variables(beside(".env") or ""))
-            yield replace(command, env={**_env_files(_field(service, "env_file"), beside, notes), **command.env})
-            if _field(service, "extends"):
-                notes.append(Note(name.line, "unresolved", f"What {name.text} takes by `extends` is not read."))
-        spec = _field(document, "spec", "template", "spec") or _field(document, "spec") or document
-        for container in _items(_field(spec, "containers")):
-            words = [w for key in ("command", "args") for w in _items(_field(container, key)) if isinstance(w, Word)]
-            count, image = len(_items(_field(container, "command"))), _field(container, "image") or Word("", 0)
-            entries = [(_field(entry, "name"), _field(entry, "value")) for entry in _items(_field(container, "env"))]
-            env = {name.text: value or name._replace(unknown=("the cluster",)) for name, value in entries if name}
-            name = _field(container, "name")
-            yield Command(
-                docker.with_program(image, words[:count], words[count:]), env, None, name and name.text, Container()
-            )
-
-
-def _env_files(listing: Any, beside: ReadBeside, notes: list[Note]) -> dict[str, Word]:
-    env: dict[str, Word] = {}
-    for entry in [listing] if isinstance(listing, Word) else _items(listing):
-        if isinstance(name := _field(entry, "path") or entry, Word):
-            if (text := beside(name.text)) is None:
-                notes.append(Note(name.line, "unresolved", f"{name.text} is not read. Put a copy beside this file."))
-            env |= _variables(text or "", name.line)
-    return env
-
-
-def _service(name: str, service: Any, variables: Mapping[str, Word]) -> Command:
-    def filled(word: Any) -> Word:
-        if isinstance(word, dict):  # JSON that YAML has read
-            return Word("{...}", next(iter(word), Word("", 0)).line, ("JSON without quotes around it",))
-        return interpolate(word.text, word.line, variables) if isinstance(word, Word) else Word("", 0)
-
-    def words(key: str) -> list[Word]:
-        if not isinstance(value := _field(service, key), Word):
-            return list(map(filled, _items(value)))
-        return [
-            word._replace(unknown=word.unknown or part.unknown)
-            for part in _split(value.text, value.line)
-            for word in [filled(part)]
-        ]
-
-    def joined(key: str, *fields: str) -> list[str]:
-        """The long form of a port or a volume, as the short one."""
-        entries = [[e] if isinstance(e, Word) else [_field(e, f) for f in fields] for e in _items(_field(service, key))]
-        return [":".join(filled(part).text for part in entry if part) for entry in entries]
-
-    listing = _field(service, "environment")
-    if isinstance(listing, dict):
-        listing = [
-            Word(f"{key.text}={value.text}", key.line) if isinstance(value, Word) else key
-            for key, value in listing.items()
-        ]
-    reserved = _items(_field(service, "deploy", "resources", "reservations", "devices"))
-    on_host = filled(_field(service, "network_mode")).text == "host"
-    container = Container(
-        docker.volumes(joined("volumes", "source", "target"), None),
-        None if on_host else joined("ports", "host_ip", "published", "target"),
-        [filled(device).text for entry in reserved for device in _items(_field(entry, "device_ids"))],
-    )
-    command = docker.with_program(filled(_field(service, "image")), words("entrypoint"), words("command"))
-    env = dict(docker.environment(list(map(filled, _items(listing))), variables))
-    return Command(command, env, filled(_field(service, "working_dir")).text or None, name, container)
+def _is_vllm_config(tree: Table) -> bool:
+    known = [key for key in tree if f"--{key.replace('_', '-')}" in SPELLINGS["vllm"].takes]
+    return 2 * len(known) > len(tree) and bool(set(known) - {"host", "port"})

@@ -1,60 +1,66 @@
-"""Paths, ports and cards, as the host sees them."""
+"""Paths and ports, as the host sees them."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 
-from .words import Command, Note, Word
+from .words import Command, Note, Word, whole_number
 
 _DEFAULTS = {"vllm": ("0.0.0.0", "8000"), "llama_cpp": ("127.0.0.1", "8080")}
 
 
+def _whole(path: str, command: Command) -> str:
+    is_relative = command.folder and not path.startswith(("/", "~", "$", "%"))
+    return posixpath.normpath(posixpath.join(command.folder or "", path)) if is_relative else path
+
+
+def mounted(path: str, command: Command) -> str | None:
+    """Where a path of a container's comes from."""
+    path, volumes = _whole(path, command), command.container.volumes if command.container else {}
+    inner = max((inner for inner in volumes if f"{path}/".startswith(f"{inner.rstrip('/')}/")), key=len, default=None)
+    return None if inner is None else volumes[inner].rstrip("/") + path[len(inner.rstrip("/")) :]
+
+
+def outside(word: Word, command: Command) -> Word:
+    """The name under which to look for a file beside the input."""
+    return word.but(mounted(word.text, command) or _whole(word.text, command))
+
+
 def host_path(word: Word, command: Command, notes: list[Note]) -> str:
-    path = word.text
-    if command.folder and not path.startswith(("/", "~", "$")):
-        path = posixpath.normpath(posixpath.join(command.folder, path))
+    path = _whole(word.text, command)
     if command.container and path.startswith("/"):
-        mounts = [inner for inner in command.container.volumes if f"{path}/".startswith(f"{inner}/")]
-        if not mounts:
+        source = mounted(path, command)
+        if source is None or re.match(r"\w[\w.-]*(/|$)", source):  # a volume's name
             notes.append(Note(word.line, "unresolved", f"{path} is inside the container. Give its path on the host."))
             return path
-        inner = max(mounts, key=len)
-        path = command.container.volumes[inner].rstrip("/") + path[len(inner) :]
-    if not path.startswith("/") or "$" in path:
+        path = source
+    if not path.startswith("/") or re.search(r"[$*]|%[a-zA-Z]", path):
         notes.append(Note(word.line, "unresolved", f"{path} is not a whole path. Write it as it is on the host."))
     return path
 
 
 def address(engine: str, host: str | None, port: str | None, command: Command, notes: list[Note]) -> tuple[str, str]:
     """Written out, since our own defaults are others, and clients know these."""
-    container, port = command.container, port or _DEFAULTS[engine][1]
+    container, port, line = command.container, port or _DEFAULTS[engine][1], command.words[0].line
     if not container or container.ports is None:
         return host or _DEFAULTS[engine][0], port
-    for published in container.ports:
-        *outside, inner = published.partition("/")[0].rsplit(":", 2)
-        if inner == port and outside and outside[-1].isdigit():
-            return (outside[0].strip("[]") if len(outside) > 1 else "") or "0.0.0.0", outside[-1]
-    message = f"The container's port {port} is not published at a known one, so it listens on loopback only."
-    notes.append(Note(command.words[0].line, "unresolved", message))
-    return "127.0.0.1", port
+    found = list(dict.fromkeys(filter(None, (_published(entry, port) for entry in container.ports))))
+    if not found:
+        message = f"The container's port {port} is not published at a known one, so it listens on loopback only."
+        notes.append(Note(line, "unresolved", message))
+        return "127.0.0.1", port
+    if len(found) > 1:
+        notes.append(Note(line, "unresolved", "Its port is published more than once. The first one is taken."))
+    if host in ("127.0.0.1", "localhost"):
+        notes.append(Note(line, "hazard", "It listened on the container's loopback, which no published port reaches."))
+    return found[0]
 
 
-def cards(command: Command, notes: list[Note]) -> list[str] | None:
-    """None is any, and an empty list is the CPU."""
-    given = list(command.container.devices) if command.container else []
-    if not given and (word := command.env.get("NVIDIA_VISIBLE_DEVICES")) and not word.unknown:
-        given = [device for device in re.split(r"[,\s]+", word.text) if device not in ("all", "")]
-    given.sort(key=lambda device: int(device) if device.isdigit() else 0)  # a container counts them in bus order
-    visible = command.env.get("CUDA_VISIBLE_DEVICES")
-    if not visible or visible.unknown:
-        return given or None
-    chosen = [device for device in re.split(r"[,\s]+", visible.text) if device not in ("", "-1")]
-    order = command.env.get("CUDA_DEVICE_ORDER")
-    if any(map(str.isdigit, chosen)) and not (order and order.text == "PCI_BUS_ID"):
-        message = (
-            f"CUDA_VISIBLE_DEVICES={visible.text} without CUDA_DEVICE_ORDER=PCI_BUS_ID counts the fastest card first, "
-            "so among unlike cards it ran on others than nvidia-smi shows. `gpus` counts as nvidia-smi does: check it."
-        )
-        notes.append(Note(visible.line, "hazard", message))
-    return [given[int(device)] if device.isdigit() and int(device) < len(given) else device for device in chosen]
+def _published(entry: str, port: str) -> tuple[str, str] | None:
+    *outer, inner = entry.removesuffix("/tcp").rsplit(":", 2)
+    first, last = (whole_number(text) for text in (inner.partition("-")[0], inner.rpartition("-")[2]))
+    start, number = whole_number(outer[-1].partition("-")[0]) if outer else None, whole_number(port)
+    if not (first and last and start and number and first <= number <= last):
+        return None
+    return (outer[0].strip("[]") if len(outer) > 1 else "") or "0.0.0.0", str(start + number - first)

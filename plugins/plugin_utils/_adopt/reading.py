@@ -2,42 +2,45 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from typing import Any
 
-import yaml
-
 from ...module_utils._paths import KEY_VARIABLES
 from .._engines.spelling import SPELLINGS
-from .._problems import BadInput
-from . import variables
-from .docker import unresolved
-from .flags import Option, from_config, read_options, secret_variable
-from .formats import ReadBeside
-from .words import Command, Note, Word
+from . import places, variables, vllm_config
+from .flags import Option, read_options, secret_variable
+from .search import Launch, Search
+from .words import Line, Note, Word, unresolved
 
 
 class Reading:
-    def __init__(self, engine: str, command: Command, beside: ReadBeside) -> None:
+    def __init__(self, launch: Launch, search: Search) -> None:
+        engine, command = launch.engine, launch.command
         self.engine, self.command, self.spelling = engine, command, SPELLINGS[engine]
-        self.line, self.notes = command.words[0].line, list[Note]()
-        self.has_key = KEY_VARIABLES[engine] in command.env
+        self.line, self.notes = command.words[0].line, list(command.notes)
+        self.has_key = bool((key := command.env.get(KEY_VARIABLES[engine])) and key.text)
+        search.spend(len(command.words) + len(command.env))
         typed = read_options(command.words, self.spelling, self.notes)
-        implied = self._config(typed, beside) if engine == "vllm" else variables.llama_cpp_options(command, self.notes)
-        self.options = [option for option in implied if option.name not in {other.name for other in typed}] + typed
+        self.first = typed[0] if typed else None
+        with search.apart() as found:
+            implied = (
+                self._config(launch, typed, search)
+                if engine == "vllm"
+                else variables.llama_cpp_options(command, self.notes)
+            )
+        self.notes += found.notes
+        said = {self.spelling.subject(option.name) for option in typed}
+        self.options = [option for option in implied if self.spelling.subject(option.name) not in said] + typed
         self._drop_secrets()
 
-    def _config(self, typed: list[Option], beside: ReadBeside) -> list[Option]:
+    def _config(self, launch: Launch, typed: list[Option], search: Search) -> list[Option]:
+        file = launch.config
         for option in [option for option in typed if option.name == "--config" and option.values]:
             typed.remove(option)
-            with contextlib.suppress(yaml.YAMLError, BadInput):
-                if (text := beside(option.values[0].text)) is not None:
-                    return from_config(text, option.line, self.spelling)
-            self.note(option.line, "unresolved", f"{option.values[0].text} is not read. Put a copy beside this file.")
-        return []
+            file = search.beside(places.outside(option.values[0], self.command))
+        return vllm_config.options(file, search) if file else []
 
-    def note(self, line: int, kind: str, text: str) -> None:
+    def note(self, line: Line, kind: str, text: str) -> None:
         self.notes.append(Note(line, kind, text))
 
     def take(self, name: str) -> list[Word]:
@@ -61,7 +64,9 @@ class Reading:
         self.size_is_known = not any(w.unknown for o in self.options if "-parallel-" in o.name for w in o.values)
         for option in list(self.options):
             word = next((word for word in option.values if word.unknown), None)
-            if word:
+            if word and word.text == "$@" and not option.name:
+                self.note(self.line, "unresolved", "What the script's caller adds as `$@` is not known here.")
+            elif word:
                 self.notes.append(unresolved(word, f"`{option.name}`" if option.name else "A part of the command"))
             elif not option.name:  # not shown, as it may be a key
                 self.note(option.line, "unresolved", "A word here belongs to no flag, and is left out.")
@@ -72,6 +77,6 @@ class Reading:
 
 def plain(text: str) -> Any:
     """A number where YAML gives back the same text."""
-    if re.fullmatch(r"0|[1-9]\d{0,17}", text):
+    if re.fullmatch(r"0|[1-9][0-9]{0,17}", text):
         return int(text)
-    return float(text) if re.fullmatch(r"\d\.\d{1,3}", text) and str(float(text)) == text else text
+    return float(text) if re.fullmatch(r"[0-9]\.[0-9]{1,3}", text) and str(float(text)) == text else text

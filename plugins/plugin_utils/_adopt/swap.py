@@ -1,0 +1,72 @@
+"""The models of llama-swap's config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from .env_files import assignments
+from .search import Search
+from .trees import Table, field, listed, tables, text, words
+from .words import Command, Note, Word, joined, split, unset, whole_number
+
+_FIRST_PORT = 5800
+
+
+def commands(config: Table, outer: Command, search: Search) -> Iterator[Command]:
+    models = tables(config.get("models"))
+    port, found = whole_number(text(config, "startPort")) or _FIRST_PORT, {}
+    for name in sorted(models):  # the order in which it hands out ports
+        model, line = models[name], config["models"].lines[name]
+        macros = {**_macros(config), **_macros(model), "MODEL_ID": Word(name, line), "PORT": Word(str(port), line)}
+        used: set[str] = set()
+        launch = _filled(_uncommented(next(iter(words(model.get("cmd"))), Word("", line))), macros, used, search)
+        port += "PORT" in used
+        env = [_filled(word, macros, set(), search) for word in words(model.get("env"))]
+        by_name = field(model, "filters", "setParamsByID")
+        aliases = [text(alias, "id") or text(alias) for alias in listed(model.get("aliases"))]
+        aliases += [key.replace("${MODEL_ID}", name) for key in by_name] if isinstance(by_name, Table) else []
+        message = "llama-swap's `filters` changed the requests, and nothing does here. Put defaults in `args`."
+        found[name] = replace(
+            outer,
+            words=split(_uncommented(launch)) or [launch],
+            env={**outer.env, **dict(assignments(env, {}))},
+            name=name,
+            served_names=list(dict.fromkeys(filter(None, [name, *aliases]))),
+            notes=outer.notes
+            | ({Note(model.lines["filters"], "unresolved", message)} if "filters" in model else set()),
+        )
+    search.note(
+        config.lines["models"],
+        "changed",
+        "llama-swap loaded models on request behind one port, by `groups` and `ttl`. Here they all run at once, each "
+        "on its own port. Give `state: stopped` to those that do not fit, and use the gateway for one address.",
+    )
+    if config.get("apiKeys"):
+        search.note(config.lines["apiKeys"], "secret", "`apiKeys` is left out. Set `llm_api_key`, from a vault.")
+    if config.get("peers"):
+        search.note(config.lines["peers"], "changed", "`peers` run on other hosts, and are left out.")
+    yield from (found[name] for name in models)
+
+
+def _macros(owner: Table) -> dict[str, Word]:
+    macros = owner.get("macros")
+    return {name: word for name, word in macros.items() if isinstance(word, Word)} if isinstance(macros, Table) else {}
+
+
+def _uncommented(word: Word) -> Word:
+    return word.but(re.sub(r"(?m)^[ \t]*#.*", "", word.text))
+
+
+def _filled(word: Word, macros: Mapping[str, Word], used: set[str], search: Search) -> Word:
+    pieces = []
+    for at, piece in enumerate(re.split(r"\$\{([\w.-]+)\}", word.text)):
+        search.spend()
+        if at % 2 and piece in macros:
+            used.add(piece)
+            with search.deeper():
+                pieces.append(_filled(macros[piece], macros, used, search))
+        else:
+            pieces.append(unset(piece.removeprefix("env."), word.line) if at % 2 else word.but(piece))
+    return search.limited(joined(pieces, word.line))
