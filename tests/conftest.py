@@ -1,7 +1,13 @@
 import pytest
 from fake_host import FakeHost
+from hypothesis import HealthCheck, settings
 from simulation import stub
 from simulation.hardware import render
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

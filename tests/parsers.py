@@ -18,7 +18,7 @@ def check_llama_cpp(run, **variables):
 
 
 def check_vllm(name, install):
-    """The check stops at the first line that is refused, so only the last one, which is wrong, may be named."""
+    """The error names the first line that is refused, which must be the last one."""
     lines = command_lines("vllm")
     commands = json.dumps({**dict(enumerate(lines)), "wrong": [*lines[0], "--no-such-flag"]})
     check = f"{install}/bin/python -I /opt/gpulab/runtime/current script check_flags vllm /dev/stdin"

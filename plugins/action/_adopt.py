@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
+from ..module_utils._escaping import printable
 from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._adopt.adoption import adopt
 from ..plugin_utils._problems import BadInput, listed
@@ -22,7 +23,7 @@ class ActionModule(Action):
         source, target = Path(settings.adopt_from).expanduser(), Path(settings.adopt_to).expanduser()
 
         adoption = adopt(source, target)
-        Display().display("\n".join([*adoption.notes, f"{target} gets {listed(adoption.names)}."]))
+        Display().display("\n".join(map(printable, [*adoption.notes, f"{target} gets {listed(adoption.names)}."])))
         try:
             before = target.read_text(encoding="utf-8", errors="replace") if target.exists() else None
             if before is not None and target.samefile(source):

@@ -1,4 +1,3 @@
-# ruff: noqa: E501
 import pytest
 from launches.adopting import part, read
 

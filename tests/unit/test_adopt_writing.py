@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from launches.adopting import adopted
 
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+SEEDED = settings(max_examples=200)
 TRAPS = ["{{ 1 }}", "{% x", "{#", "#jinja2:", "\n", "\r", "\x85", "\u2028", "\ufeff", "\0", "\x1b", " #", ": ", "- "]
 TRAPS += ["---", "<<", "=", "!x", "*a", "&a", "'", '"', "\\", "no", "~", "1:2", "0x1", "1e3", "1٢", "2020-01-01", " "]
 TEXTS = st.lists(st.sampled_from(TRAPS) | st.text(max_size=4), max_size=5).map("".join)
