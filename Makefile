@@ -56,8 +56,9 @@ scenario-%:
 test-slow: host-tools build/dev/ready ## the demo, and the real installs and builds for cards
 	$(call in_env,$(DEV)) pytest -q tests/slow
 
-test-gpu: ## on a machine with real cards; needs no network, systemd or root
+test-gpu: ## on real cards, with no network, systemd or root: make test-gpu LLAMA_CPP=TREE GGUF=FILE
 	$(PYTHON) tests/gpu/real_cards.py
+	$(PYTHON) tests/gpu/real_llama_cpp.py
 
 bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes build/bench.json
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py

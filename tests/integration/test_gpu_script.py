@@ -1,10 +1,12 @@
-"""`make test-gpu` rarely meets a card, so the script itself is tried here, against stubs."""
+"""`make test-gpu` rarely meets a card, so its scripts are tried here, against stubs."""
 
+import runpy
 import subprocess
+import sys
 
 import pytest
 from planning import ROOT
-from simulation.hardware import LABS, R580
+from simulation.hardware import LABS, MIB, R580
 
 HOST = LABS["mixed"]
 # Card n has the UUID that hardware.py gives it. Without bus order, the V100 comes last.
@@ -45,3 +47,44 @@ def test_it_tells_right_cards_from_wrong_ones(tmp_path, simulated, fault, verdic
     environment["LD_LIBRARY_PATH"] += f":{tmp_path}"
     argv = [ROOT / "build/python3.8/bin/python", ROOT / "tests/gpu/real_cards.py"]
     assert verdict in subprocess.run(argv, env=environment, capture_output=True, text=True).stderr
+
+
+# The real llama-server, on the CPU. It tells the NVML stub that it holds memory on the card that it was given.
+SERVER = """#!{python}
+import os, pathlib, sys
+argv, uuids, size = sys.argv[1:], {uuids}, {size}
+if "--device" in argv:
+    del argv[argv.index("--device") : argv.index("--device") + 2]
+    card = int(os.environ["CUDA_VISIBLE_DEVICES"])
+    {fault}
+    pathlib.Path(os.environ["SIMULATED_GPUS"], "holds", f"{{os.getpid()}}_{{uuids[card]}}").write_text(str(size))
+os.execv("{real}", ["{real}", "--threads", "1", *argv])
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "inputs", "verdict"),
+    [
+        ("", {}, "\nOK"),
+        ("card -= 1", {}, "not on exactly its planned cards"),
+        ("size *= 4", {}, "takes more than the plan claims"),
+        ("del os.environ['LLAMA_API_KEY']", {}, "the key is not enforced"),
+        ("", {"EXPECT": "Paris"}, "lacks 'Paris'"),
+        ("", {"LLAMA_CPP": ""}, "Set LLAMA_CPP to"),
+        ("", {"GGUF": ""}, "Set GGUF to"),
+    ],
+)
+def test_it_tells_a_sound_llama_cpp_from_a_faulty_one(tmp_path, simulated, fault, inputs, verdict):
+    models, server = runpy.run_path(str(ROOT / "tests/gpu/random_models.py")), tmp_path / "llama-server"
+    models["write"](tmp_path / "m.gguf", models["SHAPES"]["tiny"]._replace(context=512))
+    real, uuids = ROOT / "build/llama.cpp/bin/llama-server", [card.uuid for card in HOST]
+    server.write_text(SERVER.format(python=sys.executable, uuids=uuids, size=500 * MIB, fault=fault, real=real))
+    server.chmod(0o755)
+    environment = {
+        **simulated(HOST), "PATH": "/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1", "GPU_WORK": tmp_path / "work",
+        "LLAMA_CPP": server, "GGUF": tmp_path / "m.gguf", "EXPECT": "w", "SHAPES": "tiny", **inputs,
+    }  # fmt: skip
+    sound = not (fault or inputs)
+    argv = [sys.executable, ROOT / "tests/gpu/real_llama_cpp.py", *([] if sound else ["-k", "real_model"])]
+    done = subprocess.run(argv, env=environment, capture_output=True, text=True)
+    assert verdict in done.stderr and (done.returncode == 0) == sound, done.stderr

@@ -1,0 +1,142 @@
+"""GGUF files with the dimensions of published models, and random weights."""
+
+import math
+import random
+import struct
+from typing import NamedTuple
+
+# Each type's number in GGUF, and the elements and bytes of one block.
+TYPES = {"f32": (0, 1, 4), "f16": (1, 1, 2), "q4_k": (12, 256, 144), "q6_k": (14, 256, 210)}
+STATE, GROUPS, VALUE_HEADS = 128, 16, 48  # of a linear layer
+
+
+class Shape(NamedTuple):
+    architecture: str
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    kv_heads: int
+    head: int
+    vocabulary: int
+    types: tuple = ("q4_k", "q6_k")  # of the layers, and of the embedding and the output
+    tied: bool = False
+    experts: int = 0
+    context: int = 131072
+
+
+SHAPES = {
+    "tiny": Shape("llama", 2, 256, 256, 4, 2, 64, 1024),
+    "llama-3b-f16": Shape("llama", 28, 3072, 8192, 24, 8, 128, 128256, types=("f16", "f16"), tied=True),
+    "llama-8b": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256),
+    "gemma3-12b": Shape("gemma3", 48, 3840, 15360, 16, 8, 256, 262208, tied=True),
+    "qwen3.6-27b": Shape("qwen35", 64, 5120, 17408, 24, 4, 256, 248320),
+    "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, experts=128),
+}
+
+
+def _metadata(shape):
+    numbers = {
+        "block_count": shape.layers, "context_length": shape.context, "embedding_length": shape.width,
+        "feed_forward_length": shape.feed_forward, "attention.head_count": shape.heads,
+        "attention.head_count_kv": shape.kv_heads, "attention.key_length": shape.head,
+        "attention.value_length": shape.head, "attention.layer_norm_rms_epsilon": 1e-5,
+    }  # fmt: skip
+    own = {
+        "llama": {"rope.dimension_count": shape.head},
+        "gemma3": {"attention.sliding_window": 1024},
+        "qwen3moe": {
+            "expert_count": shape.experts, "expert_used_count": 8, "expert_feed_forward_length": shape.feed_forward,
+            "feed_forward_length": 3 * shape.width,
+        },
+        "qwen35": {
+            "ssm.conv_kernel": 4, "ssm.inner_size": STATE * VALUE_HEADS, "ssm.state_size": STATE,
+            "ssm.time_step_rank": VALUE_HEADS, "ssm.group_count": GROUPS, "full_attention_interval": 4,
+            "rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0],
+        },
+    }[shape.architecture]  # fmt: skip
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    return {
+        "general.architecture": shape.architecture,
+        **{f"{shape.architecture}.{key}": value for key, value in {**numbers, **own}.items()},
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": tokens + [f"w{number}" for number in range(len(tokens), shape.vocabulary)],
+        "tokenizer.ggml.token_type": [2, 3, 3] + [1] * (shape.vocabulary - 3),  # no raw bytes, so all answers are text
+    }
+
+
+def _layer(shape, number):
+    """The dimensions of each tensor, as llama.cpp lists them."""
+    kind, width, inner = shape.architecture, shape.width, shape.feed_forward
+    norms = {"gemma3": ["ffn_norm", "post_attention_norm", "post_ffw_norm"], "qwen35": ["post_attention_norm"]}
+    found = {name: [width] for name in ["attn_norm", *norms.get(kind, ["ffn_norm"])]}
+    for name, size in {"gate": [width, inner], "up": [width, inner], "down": [inner, width]}.items():
+        found.update({f"ffn_{name}_exps": [*size, shape.experts]} if shape.experts else {f"ffn_{name}": size})
+    if shape.experts:
+        found["ffn_gate_inp"] = [width, shape.experts]
+    unweighted = {}
+    if kind == "qwen35" and (number + 1) % 4:
+        values, channels = STATE * VALUE_HEADS, STATE * (2 * GROUPS + VALUE_HEADS)
+        found.update(attn_qkv=[width, channels], attn_gate=[width, values], ssm_out=[values, width], ssm_norm=[STATE])
+        found.update(ssm_conv1d=[4, channels], ssm_beta=[width, VALUE_HEADS], ssm_alpha=[width, VALUE_HEADS])
+        unweighted = {"ssm_dt.bias": [VALUE_HEADS], "ssm_a": [VALUE_HEADS]}
+    else:
+        queries, keys = shape.heads * shape.head, shape.kv_heads * shape.head
+        found.update(attn_q=[width, queries * (2 if kind == "qwen35" else 1)], attn_output=[queries, width])
+        found.update(attn_k=[width, keys], attn_v=[width, keys])
+        if kind != "llama":
+            found.update(attn_q_norm=[shape.head], attn_k_norm=[shape.head])
+    return {**{f"{name}.weight": size for name, size in found.items()}, **unweighted}
+
+
+def _tensors(shape):
+    for name in ["token_embd"] if shape.tied else ["token_embd", "output"]:
+        yield f"{name}.weight", [shape.width, shape.vocabulary], shape.types[1]
+    yield "output_norm.weight", [shape.width], "f32"
+    for number in range(shape.layers):
+        for name, size in _layer(shape, number).items():
+            plain = len(size) == 1 or name.startswith(("ssm_conv1d", "ffn_gate_inp"))
+            yield f"blk.{number}.{name}", size, "f32" if plain else shape.types[0]
+
+
+def _noise(kind, chance):
+    """A prime number of blocks, so that rows seldom repeat. The weights are about 0.02 around zero."""
+    if kind in ("f32", "f16"):
+        return struct.pack(f"<262139{'f' if kind == 'f32' else 'e'}", *(chance.gauss(0, 0.02) for _ in range(262139)))
+    if kind == "q4_k":  # a scale and an offset, the same factors for all its parts, and the weights
+        head = struct.pack("<ee", 0.004, 0.03) + bytes([1] * 8 + [0x11] * 4)
+        return b"".join(head + chance.randbytes(128) for _ in range(65521))
+    return b"".join(chance.randbytes(192) + bytes([1] * 16) + struct.pack("<e", 0.001) for _ in range(65521))
+
+
+def _encoded(value):
+    """Its type's number, and its bytes."""
+    if isinstance(value, list):
+        items = list(map(_encoded, value))
+        return 9, struct.pack("<IQ", items[0][0] if items[0][0] == 8 else 5, len(items)) + b"".join(i[1] for i in items)
+    if isinstance(value, str):
+        return 8, struct.pack("<Q", len(value)) + value.encode()
+    return (6, struct.pack("<f", value)) if isinstance(value, float) else (4, struct.pack("<I", value))
+
+
+def write(path, shape):
+    metadata, tensors, chance = _metadata(shape), list(_tensors(shape)), random.Random(0)
+    sizes = [math.prod(size) // TYPES[kind][1] * TYPES[kind][2] for _, size, kind in tensors]
+    noise = {kind: memoryview(_noise(kind, chance)) for kind in ("f32", *dict.fromkeys(shape.types))}
+    with open(path, "wb") as file:
+        file.write(b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)))
+        for key, value in metadata.items():
+            number, data = _encoded(value)
+            file.write(_encoded(key)[1] + struct.pack("<I", number) + data)
+        offset = 0
+        for (name, size, kind), length in zip(tensors, sizes):
+            file.write(_encoded(name)[1] + struct.pack(f"<I{len(size)}QIQ", len(size), *size, TYPES[kind][0], offset))
+            offset += length + -length % 32
+        for (name, size, kind), left in zip(tensors, sizes):
+            file.write(bytes(-file.tell() % 32))
+            if len(size) == 1:  # ssm_a is a decay, and must be negative
+                file.write(struct.pack("<f", -1 if name.endswith("ssm_a") else 1) * size[0])
+                continue
+            start = chance.randrange(65521) * TYPES[kind][2]
+            while left:
+                left, start = left - file.write(noise[kind][start : start + left]), 0
