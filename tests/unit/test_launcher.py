@@ -1,0 +1,258 @@
+"""The launcher as a process with the stand-in engine as its child, and its parts."""
+
+import asyncio
+import contextlib
+import fcntl
+import http.client
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._files import read_text
+from ansible_collections.gpulab.llm.plugins.module_utils._paths import FAILURE_COUNT
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.backoff import Backoff
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.cards import Obstacle
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.tether import Tether
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.vllm_path.gpulab_guard import RequireKey
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.watchdog import Watchdog
+from planning import ROOT
+from simulation.hardware import GIB, RTX3090, V100, cards
+from testlab.hosts import free_port
+
+PATIENCE = 30  # seconds, which only a failing test waits for
+CARDS = cards(V100, RTX3090, RTX3090)
+LAUNCHER = """
+import sys
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards, main
+cards.CARD_LOCKS = sys.argv.pop(1)
+main.main()
+"""
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Unit:
+    """Stands where systemd would, and starts the launcher once."""
+
+    def __init__(self, folder, variables):
+        self.folder, self.port, self.process = folder, free_port(), None
+        paths = f"{ROOT}/collections:{ROOT}/molecule"
+        self._variables = {**variables, "PATH": os.defpath, "PYTHONPATH": paths, "RUNTIME_DIRECTORY": str(folder)}
+        (folder / FAILURE_COUNT).write_text("9")  # so that it waits longest for an obstacle to pass
+
+    def start(self, *options, engine=None, **variables):
+        own = ["--address=127.0.0.1", f"--port={self.port}", "--model=m", "--probe=chat", *options]
+        stand_in = [sys.executable, "-c", "from simulation.engine import main; main()"]
+        stand_in += ["serve" if any("--card" in option for option in options) else "--model=m", f"--port={self.port}"]
+        argv = [sys.executable, "-c", LAUNCHER, str(self.folder), "launch", *own, "--", *(engine or stand_in)]
+        with open(self.folder / "log", "w") as log:
+            self.process = subprocess.Popen(argv, env={**self._variables, **variables}, stdout=log, stderr=log)
+        return self
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def says(self, words):
+        """Waits until it does, or has passed the point where it could."""
+        eventually(lambda: words in self.log or "Serving" in self.log or self.process.poll() is not None)
+        assert words in self.log
+        return self
+
+    def fails_with(self, words):
+        assert self.says(words).process.wait(PATIENCE) == 1
+
+    def request(self, method, path, **headers):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
+            connection.request(method, path, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def cards(self):
+        return json.loads(self.request("GET", "/placement")[1])["cards"]
+
+
+@pytest.fixture
+def unit(tmp_path, simulated):
+    unit = Unit(tmp_path, simulated(CARDS))
+    yield unit
+    if unit.process:
+        unit.process.terminate()
+        unit.process.wait(PATIENCE)
+
+
+def test_the_engine_lands_on_its_own_card_though_one_before_it_is_lost(unit, simulated):
+    simulated([CARDS[0]._replace(state="lost"), *CARDS[1:]])
+    assert unit.start(f"--card={CARDS[2].uuid}").says("Serving").cards() == [CARDS[2].uuid]
+
+
+def test_an_engine_that_is_to_run_on_the_cpu_is_told_so_in_a_way_that_vllm_takes(unit):
+    unit.start(engine=["sh", "-c", 'echo "cards: [$CUDA_VISIBLE_DEVICES]"']).says("cards: [-1]")
+
+
+def test_a_model_waits_for_its_weights_and_starts_once_they_are_there(unit, tmp_path):
+    unit.start(f"--weights={tmp_path}/config.json").says("Its weights are missing")
+    assert "Loading" not in unit.log
+    (tmp_path / "config.json").touch()
+    unit.says("Serving")
+
+
+def test_a_model_is_not_loaded_onto_a_card_that_is_too_full(unit, simulated):
+    simulated([CARDS[0]._replace(unlisted=25 * GIB)])
+    unit.start(f"--card={CARDS[0].uuid}", f"--need={10 * GIB}").says("GiB free, and the model needs 10.0")
+    assert "Loading" not in unit.log
+
+
+def is_locked(path):
+    with open(path) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def test_a_model_has_its_card_to_itself_while_it_loads(unit, tmp_path):
+    (lock := tmp_path / CARDS[0].uuid).touch()
+    unit.start(f"--card={lock.name}", STANDIN_SECONDS="3600").says("Loading")
+    assert is_locked(lock)
+
+
+def test_a_model_that_serves_lets_the_next_one_load(unit, tmp_path):
+    (lock := tmp_path / CARDS[0].uuid).touch()
+    unit.start(f"--card={lock.name}").says("Serving")
+    eventually(lambda: not is_locked(lock))
+
+
+def test_another_programs_server_on_the_port_never_passes_for_the_model(unit):
+    with socket.create_server(("127.0.0.1", unit.port)):
+        unit.start().fails_with("Another program listens on port")
+
+
+@pytest.mark.parametrize(("answer", "said", "ready"), [("Paris", "Serving", True), ("", "The answer is empty", False)])
+def test_systemd_hears_of_readiness_only_after_a_sane_answer(unit, answer, said, ready):
+    name, heard = f"gpulab-test-{os.getpid()}-{unit.port}", []
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(PATIENCE)
+        unit.start(NOTIFY_SOCKET=f"@{name}", STANDIN_ANSWER=answer)
+        while not (heard and heard[-1].startswith(("READY=1", "STATUS=The answer"))):
+            heard.append(systemd.recv(4096).decode())
+    assert ("READY=1" in heard) == ready and said in unit.log
+
+
+def test_the_engine_gets_the_key(unit, tmp_path):
+    (tmp_path / "api_key").write_text("GPULAB_API_KEY=secret\n")
+    unit.start("--key-variable=LLAMA_API_KEY", CREDENTIALS_DIRECTORY=str(tmp_path)).says("Serving")
+    assert unit.request("POST", "/v1/completions")[0] == 401
+    assert unit.request("POST", "/v1/completions", Authorization="Bearer secret")[0] == 200
+
+
+def test_a_model_whose_key_is_missing_does_not_start_open(unit, tmp_path):
+    unit.start("--key-variable=LLAMA_API_KEY", CREDENTIALS_DIRECTORY=str(tmp_path)).fails_with("API key is missing")
+    assert "Loading" not in unit.log
+
+
+def test_an_engine_that_exits_with_0_has_failed_and_leaves_no_worker(unit, tmp_path):
+    engine = ["sh", "-c", f'sleep {2 * PATIENCE} & echo $! >"$0"', str(tmp_path / "worker")]
+    unit.start(engine=engine).fails_with("The engine exited with status 0")
+    status = Path("/proc", (tmp_path / "worker").read_text().strip(), "status")
+    eventually(lambda: not (text := read_text(status)) or "zombie" in text)
+
+
+def test_an_engine_that_hangs_is_ended_so_that_systemd_starts_it_anew(unit):
+    unit.start("--hang-timeout=1", f"--card={CARDS[0].uuid}").says("Serving")
+    with contextlib.suppress(OSError, http.client.HTTPException):  # on a slow machine it passes for hung already
+        unit.request("GET", "/become/hung")
+    assert unit.process.wait(PATIENCE) == 1 and "The engine hangs" in unit.log
+
+
+@pytest.mark.parametrize(
+    ("tokens_a_step", "answers", "alive"), [(1, False, True), (0, True, True), (0, False, False)],
+    ids=["busy", "idle", "hung"],
+)  # fmt: skip
+def test_vllm_lives_while_it_works_or_answers(tokens_a_step, answers, alive):
+    tokens = itertools.count(0, tokens_a_step)
+    probe = SimpleNamespace(get=lambda *_: f"vllm:prompt_tokens_total {next(tokens)}\n", answers=lambda _: answers)
+    watchdog = Watchdog(probe, "vllm", PATIENCE)
+    assert [watchdog.shows_life(PATIENCE) for _ in range(3)] == [True, alive, alive]
+
+
+def test_pauses_grow_with_each_failure_up_to_a_minute_and_are_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path))
+    pauses = []
+    for _ in range(12):
+        pauses.append(Backoff().pause)
+        Backoff().note("It failed.")
+    assert pauses == sorted(pauses) and pauses[0] < pauses[1] and pauses[-1] <= 60
+    Backoff().forget()
+    assert Backoff().pause == pauses[0]
+
+
+@pytest.mark.parametrize("stops", [0, 1], ids=["head", "worker"])
+def test_when_one_node_stops_the_other_notices(stops):
+    port = free_port()
+    nodes = [Tether(["127.0.0.1", "127.0.0.2"], rank, port) for rank in range(2)]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda node: node.meet(PATIENCE), nodes))
+    nodes.pop(stops).cut()
+    with pytest.raises(Obstacle, match="all nodes start anew"):
+        eventually(nodes[0].check)
+
+
+def test_a_cards_link_follows_it_to_another_device_and_goes_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "CARD_LINKS", str(tmp_path))
+    devices._link({"GPU-a": "../nvidia0", "GPU-b": "../nvidia1"})
+    devices._link({"GPU-b": "../nvidia0"})
+    assert {link.name: os.readlink(link) for link in tmp_path.iterdir()} == {"GPU-b": "../nvidia0"}
+
+
+@pytest.fixture
+def guarded(monkeypatch):
+    """Gives what a request gets first: a status, a closed websocket, or through to the engine."""
+    monkeypatch.setenv("VLLM_API_KEY", "secret")
+
+    def outcome(path, authorization=None, kind="http"):
+        sent = []
+
+        async def send(message):
+            sent.append(message.get("status", message["type"]))
+
+        async def engine(*_):
+            sent.append("through")
+
+        headers = [(b"authorization", authorization.encode())] if authorization else []
+        asyncio.run(RequireKey(engine)({"type": kind, "path": path, "headers": headers}, None, send))
+        assert "through" not in sent[1:]
+        return sent[0]
+
+    return outcome
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/invocations", "/tokenize", "/health/../invocations"])
+def test_every_route_of_vllm_wants_the_key(guarded, path):
+    assert guarded(path) == 401 and guarded(path, kind="websocket") == "websocket.close"
+    assert guarded(path, "Bearer secret") == "through"
+
+
+@pytest.mark.parametrize("authorization", ["Bearer", "Bearer ", "Bearer sec", "Bearer secret2", "Basic secret"])
+def test_only_the_whole_key_will_do(guarded, authorization):
+    assert guarded("/v1/chat/completions", authorization) == 401
+
+
+def test_health_is_told_without_the_key(guarded):
+    assert guarded("/health") == "through"
