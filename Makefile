@@ -26,11 +26,12 @@ demo-down: ## remove the demo's host, image and environment
 	@$(PYTHON) -m testlab.demo down
 	rm -rf build/demo
 
-check: build/dev/ready ## the inner loop: ruff, mypy and the unit tests
+check: build/dev/ready ## the inner loop: ruff, mypy, the layers and the unit tests
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy --package ansible_collections.gpulab.llm.plugins
 	$(DEV)/mypy --ignore-missing-imports tools
+	PYTHONPATH=collections $(DEV)/lint-imports --no-logo --no-cache
 	$(call in_env,$(DEV)) pytest -q -n 2 tests/unit
 
 lint: build/dev/ready
@@ -38,7 +39,7 @@ lint: build/dev/ready
 
 # The longest first. They mostly wait, so several go side by side.
 SUITES := scenario-day_two hosts-test_faults scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
-	scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta integration lint
+	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_third_engine integration lint
 JOBS ?= 3
 
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
@@ -64,8 +65,8 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py
 	$(call in_env,$(DEV)) python tests/bench/lab_speed.py
 
-reference: build/dev/ready ## write docs/reference.md anew
-	$(DEV)/python tools/reference.py
+reference: build/dev/ready ## write the reference, and the roles' defaults and argument specs, anew
+	PYTHONPATH=collections $(DEV)/python tools/reference.py
 
 record: host-tools build/dev/ready ## record what a release stores and offers: make record COMMIT=eda666f
 	$(call in_env,$(DEV)) python tests/released/record.py $(COMMIT)
@@ -115,5 +116,5 @@ build/python%/ready: requirements/python%.conda.txt | build/dev/ready
 build/prometheus/ready: tools/promtool.sh
 	@$< $(@D) && touch $@
 
-build/llama.cpp/ready: plugins/plugin_utils/_engines/locks/llama-cpu.conda.txt | build/dev/ready
+build/llama.cpp/ready: plugins/plugin_utils/_engines/llama_cpp/locks/llama-cpu.conda.txt | build/dev/ready
 	$(from_conda)

@@ -18,6 +18,10 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - build
+  - bundle
+  - inventory
+  - plans
+  - .hypothesis
   - collections
   - dist
   - molecule

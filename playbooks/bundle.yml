@@ -13,8 +13,8 @@
 
     - name: Collect
       gpulab.llm._bundle:
-        downloads: "{{ _bundle_plan.downloads }}"
-      when: _bundle_plan.downloads is defined
+        plan: "{{ _bundle_plan.plan }}"
+      when: _bundle_plan.plan is defined
 
 - name: Collect what the saved plans list
   hosts: localhost

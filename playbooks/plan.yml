@@ -4,5 +4,8 @@
   gather_facts: false
   vars:
     ansible_pipelining: true  # so that not even a temporary folder is left on the host
-  roles:
-    - gpulab.llm.plan
+  tasks:
+    - name: Plan
+      ansible.builtin.import_role:
+        name: gpulab.llm.plan
+        rolespec_validate: false  # the plan checks the variables, and takes more spellings

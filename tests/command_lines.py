@@ -23,7 +23,7 @@ def command_lines(engine, **variables):
     plans = [Lab(LABS[name], R535).plan(example(name), llm_api_key="k", **variables) for name in LABS]
     ranker = {**models.QWEN3_SMALL, "architectures": ["Qwen3ForSequenceClassification"]}
     lab = Lab(cards(*[RTX3090] * 3)).add_model("ranker", ranker, 2 * GIB)
-    plans += [lab.plan(wish, **variables) for wish in OTHERS]
+    plans += [lab.plan(spec, **variables) for spec in OTHERS]
     plans += [Lab(cards(H100)).plan({"model": M + "Qwen3.6-27B-AWQ", "kv_cache_dtype": "fp8_e5m2"}, **variables)]
     assert all(plan.ok for plan in plans)
     # The fork has flag values of its own, and cannot be installed from a registry.

@@ -6,15 +6,15 @@ import itertools
 from pathlib import Path
 
 import yaml
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import unit_name
 from ansible_collections.gpulab.llm.plugins.module_utils._models.describe import describe
 from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError, Source
-from ansible_collections.gpulab.llm.plugins.module_utils._paths import unit_name
-from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.settling import settle
-from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.questions import key_digests, survey_request
+from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
+from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.rollback import commit_or_roll_back
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.steps import plan_host
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.survey_request import key_digests, survey_request
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import document
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.table import render
-from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.bundle import Bundle
 from simulation import models
 from simulation.hardware import GIB, MIB, R580
 
@@ -114,14 +114,14 @@ class Lab:
         return self
 
     def _card(self, index, card):
-        held = [process for process in self.processes if process[0] == card.serial]
-        free = card.total - card.unlisted - sum(process[4] for process in held)
+        saved = [process for process in self.processes if process[0] == card.serial]
+        free = card.total - card.unlisted - sum(process[4] for process in saved)
         return {
             "index": index, "uuid": card.uuid, "name": card.kind.name, "pci_address": f"0000:{card.bus:02x}:00.0",
             "minor": card.minor, "compute_capability": card.kind.capability, "state": card.state,
             "watts": [100, 350],
             "memory": {"total": card.kind.total_mib * MIB, "reserved": card.kind.reserved_mib * MIB, "free": free},
-            "processes": [{"pid": p, "name": n, "unit": u, "container": None, "memory": m} for _, p, n, u, m in held],
+            "processes": [{"pid": p, "name": n, "unit": u, "container": None, "memory": m} for _, p, n, u, m in saved],
         }  # fmt: skip
 
     def _link(self, a, b):
@@ -184,10 +184,10 @@ class Lab:
         self._change_units(changes)
         failed = [unit_name(name) for name in failing]
         for model in result.plan.models:
-            self._load(model, model.wish.unit in changes.start and model.wish.unit not in failed)
+            self._load(model, model.spec.unit in changes.start and model.spec.unit not in failed)
         for unit in failed:
             found["units"][unit]["state"] = "failed"
-        result.rollback = settle(result.plan.pending, dict.fromkeys(failed, "It failed."))
+        result.rollback = commit_or_roll_back(found["state"], result.plan.awaited, dict.fromkeys(failed, "It failed."))
         self._change_units(result.rollback)
         pruned = [] if failed else changes.prune
         found |= {key: [path for path in found[key] if path not in pruned] for key in ("finished", "made")}
@@ -196,7 +196,7 @@ class Lab:
 
     def _change_units(self, changes):
         units = self.found["units"]
-        self.found["state"] = changes.state.text if changes.state else self.found["state"]
+        self.found["state"] = changes.state["text"] if changes.state else self.found["state"]
         for unit in changes.stop:
             units[unit]["state"] = "stopped"
             self.processes = [process for process in self.processes if process[3] != unit]
@@ -218,13 +218,13 @@ class Lab:
             units[unit]["state"] = "running"
 
     def _load(self, model, started):
-        weights = model.seat.layout.model
+        weights = model.placement.layout.model
         if weights.commit and weights.to_fetch is not None:
             name = next(name for commit, name in self.hub.values() if commit == weights.commit)
             store = self.stored.setdefault(str(Path(weights.folder).parent), {})
             store[weights.commit] = {**describe(source_of(models.files_of(name))), "folder": weights.folder}
-        for card, claim in zip(model.seat.cards, model.seat.fit.claims, strict=True):
+        for card, claim in zip(model.placement.cards, model.placement.fit.claims, strict=True):
             if started and not card.is_cpu:
                 self.processes.append(
-                    (int(card.uuid[4:12], 16), 7000 + model.launch.port, "engine", model.wish.unit, claim)
+                    (int(card.uuid[4:12], 16), 7000 + model.launch.port, "engine", model.spec.unit, claim)
                 )

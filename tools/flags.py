@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-FOLDER = Path(__file__).resolve().parents[1] / "plugins/plugin_utils/_engines/flags"
+FOLDER = Path(__file__).resolve().parents[1] / "plugins/plugin_utils/_engines"
 # Where the first long name in the help is not the one that people know.
 PREFERRED = {"--n-gpu-layers", "--embeddings", "--reranking", "--model-draft"}
 
@@ -74,4 +74,4 @@ def vllm() -> dict[str, Any]:
 if __name__ == "__main__":
     engine = sys.argv[1]
     found = vllm() if engine == "vllm" else llama_cpp(sys.argv[2])
-    (FOLDER / f"{engine}.json").write_text(json.dumps(found, indent=1, sort_keys=True) + "\n")
+    (FOLDER / engine / "flags.json").write_text(json.dumps(found, indent=1, sort_keys=True) + "\n")

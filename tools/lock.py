@@ -14,7 +14,8 @@ import rattler
 from uv import find_uv_bin
 
 ROOT = Path(__file__).resolve().parents[1]
-HOSTS = ROOT / "plugins/plugin_utils/_engines/locks"
+HOSTS = ROOT / "plugins/plugin_utils/_core/locks"
+VLLM, LLAMA_CPP = (ROOT / f"plugins/plugin_utils/_engines/{name}/locks" for name in ("vllm", "llama_cpp"))
 TESTS = ROOT / "requirements"
 HEADER = "# Written by tools/lock.py."
 LEAST_GLIBC = "2.31"  # Ubuntu 20.04
@@ -26,18 +27,18 @@ CUDA_13 = "cuda-version 13.1.*"
 FOR_VLLM = ["cuda-libraries-dev", "cuda-nvtx-dev", "patch"]
 
 CONDA = {
-    HOSTS / "compilers-cpu.conda.txt": BUILD_TOOLS,
-    HOSTS / "compilers-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 12.9.*"],
-    HOSTS / "compilers-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, CUDA_13],
+    LLAMA_CPP / "compilers-cpu.conda.txt": BUILD_TOOLS,
+    LLAMA_CPP / "compilers-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, "cuda-version 12.9.*"],
+    LLAMA_CPP / "compilers-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, CUDA_13],
     # For building vLLM, and for the fork, which also compiles kernels while it runs.
-    HOSTS / "toolkit-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 12.8.*"],
-    HOSTS / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, CUDA_13],
-    HOSTS / "inspect.conda.txt": ["cuda-cuobjdump", "cuda-driver-dev", "cuda-version 12.9.*"],
+    VLLM / "toolkit-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 12.8.*"],
+    VLLM / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, CUDA_13],
+    VLLM / "inspect.conda.txt": ["cuda-cuobjdump", "cuda-driver-dev", "cuda-version 12.9.*"],
     HOSTS / "python.conda.txt": ["python 3.12.*"],
-    HOSTS / "llama-cpu.conda.txt": ["llama.cpp ==9222 cpu*"],
-    HOSTS / "converter.conda.txt": ["python 3.12.*", "pytorch * cpu_generic*", "numpy"],
+    LLAMA_CPP / "llama-cpu.conda.txt": ["llama.cpp ==9222 cpu*"],
+    LLAMA_CPP / "converter.conda.txt": ["python 3.12.*", "pytorch * cpu_generic*", "numpy"],
     # Triton and Inductor compile C and C++ while the model loads.
-    HOSTS / "vllm.conda.txt": ["python 3.12.*", "gcc 14.*", "gxx 14.*", "sysroot_linux-64 2.28.*"],
+    VLLM / "vllm.conda.txt": ["python 3.12.*", "gcc 14.*", "gxx 14.*", "sysroot_linux-64 2.28.*"],
     TESTS / "python3.8.conda.txt": ["python 3.8.*"],
     TESTS / "python3.13.conda.txt": ["python 3.13.*"],
 }
@@ -45,16 +46,17 @@ CONDA = {
 WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
     HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
-    HOSTS / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
-    HOSTS / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
+    LLAMA_CPP / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
+    VLLM / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
     # With the packages of its time: it sets no upper limits, and a later transformers breaks some of its models.
-    HOSTS / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1", "bitsandbytes"], "--exclude-newer=2026-04-25T00:00:00Z"),
+    VLLM / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1", "bitsandbytes"], "--exclude-newer=2026-04-25T00:00:00Z"),
 }
+QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Controllers run on whatever Python the machine has, so these pin versions and no files.
 CONTROLLERS = {
-    TESTS / "controller.txt": ("3.11", ["ansible-core<2.20"], []),
-    TESTS / "dev.txt": ("3.11", ["ansible-core<2.20"], ["--group=dev"]),
-    TESTS / "newest.txt": ("3.13", [], ["--group=scenarios"]),
+    TESTS / "controller.txt": ("3.11", ["ansible-core<2.20", QUIET], []),
+    TESTS / "dev.txt": ("3.11", ["ansible-core<2.20", QUIET], ["--group=dev"]),
+    TESTS / "newest.txt": ("3.13", [QUIET], ["--group=scenarios"]),
 }
 
 

@@ -1,22 +1,62 @@
-"""Write docs/reference.md from the roles' argument specs and the public module's documentation."""
+"""Write docs/reference.md, and the public roles' defaults and argument specs, from the declared variables."""
 
 import ast
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.declaration import Declared
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.keys import KEYS_OF_A_MODEL, REQUIRED_KEYS
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import VARIABLES
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs/reference.md"
 
 
-def sections() -> list[dict[str, Any]]:
-    specs = (
-        yaml.safe_load((ROOT / f"roles/{role}/meta/argument_specs.yml").read_text()) for role in ("serve", "gateway")
-    )
-    return [section for spec in specs for section in spec["argument_specs"].values()]
+WRITTEN = "Written by `make reference`, from plugins/plugin_utils/_config."
+SECTIONS = {
+    "models": ("Models", "Only `name` and `model` are required."),
+    "host": ("Host variables", ""),
+    "controller": ("Files on the controller", "A relative path starts from the folder in which you run Ansible."),
+    "run": ("For one run", "Give these with `-e`."),
+    "gateway": ("The gateway", "For the hosts of the group `llm_gateway`."),
+}
+ROLES = {"plan": ("models", "host", "controller"), "serve": ("models", "host", "controller"), "gateway": ("gateway",)}
+
+
+def option(name: str, declared: Declared) -> dict[str, Any]:
+    keys = {key: option(key, one) for key, one in KEYS_OF_A_MODEL.items()} if name == "llm_models" else {}
+    entry = {"type": declared.kind, "description": declared.description, "default": declared.default, "options": keys}
+    entry |= {"choices": list(declared.choices), "required": name in REQUIRED_KEYS}
+    return {key: value for key, value in entry.items() if value or (key == "default" and value is not None)}
+
+
+def options_of(*sections: str) -> dict[str, Any]:
+    return {name: option(name, declared) for name, declared in VARIABLES.items() if declared.section in sections}
+
+
+def argument_specs(role: str) -> str:
+    about = yaml.safe_load((ROOT / f"roles/{role}/meta/main.yml").read_text())["galaxy_info"]["description"]
+    options = {name: {**entry, "type": "raw"} for name, entry in options_of(*ROLES[role]).items()}
+    specs = {"argument_specs": {"main": {"short_description": about.rstrip("."), "options": options}}}
+    why = "All are `raw`, since Ansible's own check would print keys and refuse spellings that the plan takes."
+    return f"---\n# {WRITTEN}\n# {why}\n" + yaml.dump(specs, Dumper=_Indenting, sort_keys=False, width=110)
+
+
+class _Indenting(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def defaults(role: str) -> str:
+    lines = ["---", f"# {WRITTEN}"]
+    for name, entry in options_of(*ROLES[role]).items():
+        lines += ["", *textwrap.wrap(entry["description"], 118, initial_indent="# ", subsequent_indent="# ")]
+        given = "default" in entry and yaml.safe_dump({name: entry["default"]}).strip()
+        lines.append(f"{given} # noqa: var-naming[no-role-prefix]" if given else f"# {name}:")
+    return "\n".join([*lines, ""])
 
 
 def module_docs(name: str) -> dict[str, Any]:
@@ -46,13 +86,23 @@ def table(title: str, about: str, options: dict[str, Any], inner: str) -> list[s
 
 
 def page() -> str:
-    lines = ["# Reference", "", "<!-- Written by `make reference`. Edit the argument specs or the module. -->", ""]
-    for section in sections():
-        lines += table(section["short_description"], prose(section), section["options"], "options")
+    lines = ["# Reference", "", f"<!-- {WRITTEN} -->", ""]
+    for section, (title, about) in SECTIONS.items():
+        lines += table(title, about, options_of(section), "options")
     facts = module_docs("gpu_facts")
     lines += table("The module `gpu_facts`", prose(facts["DOCUMENTATION"]), facts["RETURN"], "contains")
     return "\n".join(lines)
 
 
+def files() -> dict[Path, str]:
+    found = {ROOT / "docs/reference.md": page()}
+    for role in ROLES:
+        found[ROOT / f"roles/{role}/meta/argument_specs.yml"] = argument_specs(role)
+        found[ROOT / f"roles/{role}/defaults/main.yml"] = defaults(role)
+    return found
+
+
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    for path, text in files().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)

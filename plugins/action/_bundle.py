@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import tarfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
+from ..module_utils._contract.bundle_index import BUNDLE_INDEX
 from ..module_utils._fetching import without_login
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._changes.downloads import Download
-from ..plugin_utils._problems import BadInput, Refusal, gib
-from ..plugin_utils._sharing.bundle import INDEX, Bundle
-from ..plugin_utils._sharing.collecting import Collector
-from ..plugin_utils._sharing.locking import our_turn
-from ..plugin_utils._variables import read_settings
-from ..plugin_utils._wishes.settings import Settings
+from ..plugin_utils._bundle.bundle import Bundle
+from ..plugin_utils._bundle.collecting import BundleCollector
+from ..plugin_utils._bundle.locking import our_turn
+from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._config.settings import Settings
+from ..plugin_utils._core.downloads import Download
+from ..plugin_utils._core.problems import BadInput, Refusal, gib
+from ..plugin_utils._report.document import read_saved_plan
 
 _SETTINGS = ("hf_token", "mirrors", "bundle", "bundle_weights", "bundle_plans")
 
@@ -24,11 +24,11 @@ _SETTINGS = ("hf_token", "mirrors", "bundle", "bundle_weights", "bundle_plans")
 class ActionModule(Action):
     _requires_connection = False
 
-    def act(self, downloads: list[dict[str, Any]] | None = None) -> Result:
+    def act(self, plan: str | None = None) -> Result:
         settings = read_settings(self._templar, self.variables, *_SETTINGS)
         if not settings.bundle:
             raise BadInput("`llm_bundle` is not set. Name a folder for the bundle, as in `-e llm_bundle=bundle`.")
-        wanted = self._saved(settings) if downloads is None else [Download(**entry) for entry in downloads]
+        wanted = self._saved(settings) if plan is None else read_saved_plan(plan.encode())[0]
         if not settings.bundle_weights and any(download.kind == "weights" for download in wanted):
             self.say("Weights from the hub are left out. `llm_bundle_weights: true` takes them in.")
             wanted = [download for download in wanted if download.kind != "weights"]
@@ -40,9 +40,9 @@ class ActionModule(Action):
         changed, doing = False, f"write to {folder}"
         try:
             with our_turn(folder):
-                bundle = Bundle.open(str(folder)) if (folder / INDEX).exists() else Bundle(folder, [])
+                bundle = Bundle.open(str(folder)) if (folder / BUNDLE_INDEX).exists() else Bundle(folder, [])
                 bundle.save()
-                collector = Collector(bundle, settings, self.say)
+                collector = BundleCollector(bundle, settings, self.say)
                 for download in wanted:
                     doing = f"collect {download.title}"
                     changed |= collector.collect(download)
@@ -62,14 +62,11 @@ class ActionModule(Action):
         downloads: list[Download] = []
         for path in paths:
             try:
-                plan = json.loads(path.read_bytes())
-                entries = [Download(**entry) for entry in plan["downloads"]]
-                downloads += {download.key: download for download in entries}.values()
-                left_out = {p["model"] for p in plan["problems"] if p["severity"] == "error"} - {None}
-                left_out -= {model["name"] for model in plan["models"]}
-            except (OSError, ValueError, KeyError, TypeError) as failure:
+                entries, left_out = read_saved_plan(path.read_bytes())
+                downloads += entries
+            except (OSError, ValueError) as failure:
                 cause = failure.strerror if isinstance(failure, OSError) else "it is not a plan of ours"
                 raise BadInput(f"{path} cannot be read: {cause}. Correct `llm_bundle_plans`.") from None
-            for name in sorted(left_out):
+            for name in left_out:
                 self.say(f"Warning: {path} refuses model {name}, so nothing is collected for it.")
         return downloads

@@ -8,5 +8,5 @@ from ..plugin_utils._actions import Action, Result
 class ActionModule(Action):
     _requires_connection = False
 
-    def act(self, errors: list[str]) -> Result:
-        return self.fail(errors)
+    def act(self, errors: list[str], rollbacks: dict[str, str]) -> Result:
+        return self.fail([*errors, *(f"After the rollback, {cause}" for cause in rollbacks.values())])

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._addresses import with_port
-from ..module_utils._paths import GATEWAY_FOLDER
+from ..module_utils._contract.backends import Backend, read_backends
+from ..module_utils._contract.paths import with_port
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._changes.jobs import gateway_account, runtime_folder
 from ..plugin_utils._changes.runtime import runtime_arguments, runtime_digest
-from ..plugin_utils._commands.helpers import command_script
-from ..plugin_utils._gateway.backends import Backend, backends_of
-from ..plugin_utils._gateway.configuration import gateway_unit, public_files, secret_files
-from ..plugin_utils._problems import BadInput
-from ..plugin_utils._variables import read_settings
+from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._core.problems import BadInput
+from ..plugin_utils._render.backends import backends_of
+from ..plugin_utils._render.gateway import gateway_unit, public_files, secret_files
+from ..plugin_utils._render.helper_units import command_script
 
 _OWN = ("gateway_listen", "gateway_port", "gateway_api_key", "gateway_tls_certificate", "gateway_tls_key")
 
@@ -28,7 +27,7 @@ class ActionModule(Action):
         settings = read_settings(self._templar, variables, *_OWN, "api_key", "user", "allow_from", "prefix")
         if not (key := settings.gateway_api_key or settings.api_key):
             raise BadInput(f"The gateway on {gateway} has no key for its clients. Set `llm_gateway_api_key`.")
-        stored = [Backend(**entry) for entry in answers[gateway].get("forwarded", [])]
+        stored = read_backends(answers[gateway].get("forwarded", ""))
         asked = [answer for answer in answers.values() if not answer.get("skipped")]
         backends = [backend for answer in asked for backend in self._backends(answer, stored, gateway)]
         address = gateway if settings.gateway_listen in ("0.0.0.0", "::") else settings.gateway_listen
@@ -37,10 +36,10 @@ class ActionModule(Action):
             "_gateway",
             files=public_files(backends, settings),
             secrets=secret_files(backends, key),
-            unit=gateway_unit(GATEWAY_FOLDER, url, settings),
-            account=gateway_account(settings),
-            command=command_script(runtime_folder(settings)),
-            runtime=runtime_folder(settings),
+            unit=gateway_unit(url, settings),
+            account=settings.places.gateway_account,
+            command=command_script(settings.places),
+            runtime=settings.places.runtime,
         )
         if result.pop("runtime") != runtime_digest():  # for `gpulab`, on a gateway that serves no model
             self.module("_runtime", **runtime_arguments(f"{settings.prefix}/runtime"))
@@ -58,7 +57,11 @@ class ActionModule(Action):
             self.say(f"Warning: on {host}, {answer['fault']}. The gateway goes by the units there.")
         variables = self.variables["hostvars"][host]
         settings, is_planned = read_settings(self._templar, variables, "address"), "_llm_first_plan" in variables
-        found = list(backends_of(host, answer, settings, is_gateway=host == gateway, is_planned=is_planned))
+        found = list(
+            backends_of(
+                host, answer["models"], answer["addresses"], settings, is_gateway=host == gateway, is_planned=is_planned
+            )
+        )
         for reason in [entry for entry in found if isinstance(entry, str)]:
             self.say(f"Warning: {reason}")
         return [entry for entry in found if isinstance(entry, Backend)]

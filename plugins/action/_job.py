@@ -5,21 +5,20 @@ from __future__ import annotations
 import contextlib
 import json
 import posixpath
-from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..module_utils._paths import SHARED_BUILD, TRAY, name_in_tray
+from ..module_utils._contract.job import JobSpec, JobStatus, SharingSpec
+from ..module_utils._contract.paths import SHARED_BUILD, STAGING, staged_name
 from ..plugin_utils._actions import Action, Result, TaskFailed
-from ..plugin_utils._problems import GIB, listed
-from ..plugin_utils._sharing.build_cache import default_folder, find_build, keep_build
-from ..plugin_utils._sharing.locking import our_turn
-from ..plugin_utils._variables import read_settings
+from ..plugin_utils._bundle.build_cache import default_folder, find_build, keep_build
+from ..plugin_utils._bundle.locking import our_turn
+from ..plugin_utils._changes.work import upload_spec
+from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._core.problems import GIB, listed
 
-Spec = dict[str, Any]
 _MIRROR_VARIABLES = {
     "python": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"),
     "conda": ("GPULAB_CONDA_MIRROR",),
@@ -35,16 +34,17 @@ class _JobFailed(TaskFailed):
 
 
 class ActionModule(Action):
-    def act(self, jobs: list[Spec], held_back: list[str] | None = None) -> Result:
-        """A job that fails holds back the models that need it. The caller fails later, with `errors`."""
+    def act(self, jobs: list[JobSpec], earlier: Result | None = None) -> Result:
+        """A job that fails holds back the models that need it. `earlier` is this task's result for the jobs before."""
         self._settings = read_settings(self._templar, self.variables, "hf_token", "mirrors", "build_cache", "bundle")
-        waiting, errors = set(held_back or ()), []
+        waiting, errors = (set(earlier["held_back"]), list(earlier["errors"])) if earlier else (set(), [])
         for job in [] if self._task.check_mode else jobs:
             if set(job["models"]) <= waiting:
                 continue
             self.say(job["title"])
             try:
-                self._build_once(job) if job["sharing"] and self._settings.build_cache is not False else self._run(job)
+                sharing = job["sharing"] if self._settings.build_cache is not False else None
+                self._build_once(job, sharing) if sharing else self._run(job)
             except TaskFailed as failure:
                 refused = failure.refused if isinstance(failure, _JobFailed) else {}
                 names = sorted((refused.keys() & job["models"] or set(job["models"])) - waiting)
@@ -54,25 +54,27 @@ class ActionModule(Action):
                 self.say(f"That has failed, and holds back {listed(names)}")
         return {"changed": bool(jobs), "held_back": sorted(waiting), "errors": errors}
 
-    def _run(self, job: Spec) -> None:
+    def _run(self, job: JobSpec) -> None:
         self._deliver(job)
-        job = {**job, "parcels": None, "sharing": None}
-        seen = self.patient_module("_job", job=job, start=True, secrets=json.dumps(self._secrets(job)))["job"]
+        job = {**job, "uploads": [], "sharing": None}
+        seen: JobStatus = self.patient_module("_job", job=job, start=True, secrets=json.dumps(self._secrets(job)))[
+            "job"
+        ]
         while seen["state"] == "running":
-            self.say(f"{job['title']}: {seen['progress']}")
+            self.say(f"{job['title']}: {seen['text']}")
             seen = self.patient_module("_job", job=job)["job"]
         if seen["state"] == "failed":
-            message = f"{job['title']} failed at {seen['cause'].rstrip('.')}. Its log is {seen['log']} there."
+            message = f"{job['title']} failed at {seen['text'].rstrip('.')}. Its log is {seen['log']} there."
             raise _JobFailed(message, seen["refused"])
 
-    def _secrets(self, job: Spec) -> dict[str, str]:
+    def _secrets(self, job: JobSpec) -> dict[str, str]:
         mirrors, token = {} if self._settings.bundle else self._settings.mirrors, self._settings.hf_token
         found = {name: url for kind, url in mirrors.items() for name in _MIRROR_VARIABLES.get(kind, ())}
         return {**found, "HF_TOKEN": token} if token and "request.json" in job["inputs"] else found
 
-    def _build_once(self, job: Spec) -> None:
+    def _build_once(self, job: JobSpec, sharing: SharingSpec) -> None:
         """The first host to get here builds, and those that need the same wait for it. The cache never fails a run."""
-        chosen, glibc = self._settings.build_cache, job["sharing"]["glibc"]
+        chosen, glibc = self._settings.build_cache, sharing["glibc"]
         cache = Path(chosen).expanduser() if isinstance(chosen, str) else default_folder()
         folder = cache / posixpath.basename(job["folder"])
         with contextlib.ExitStack() as turn:
@@ -85,43 +87,43 @@ class ActionModule(Action):
                 return
             if not built:
                 self._run(job)
-                self._keep(job, folder)
+                self._keep(job, glibc, folder)
                 return
         self.say(f"Taking it from {folder}")
         try:
-            self._run({**job, "steps": job["sharing"]["steps"], "parcels": [asdict(built)]})
+            self._run({**job, "steps": sharing["steps"], "uploads": [upload_spec(built)]})
         except TaskFailed as failure:
             self.say(f"That build does not work here, so this host makes its own. {failure.result['msg']}")
             self._run(job)
 
-    def _keep(self, job: Spec, folder: Path) -> None:
+    def _keep(self, job: JobSpec, glibc: str, folder: Path) -> None:
         def fetch_to(path: Path) -> None:
-            self._connection.fetch_file(f"{job['parcel_folder']}/{TRAY}/{SHARED_BUILD}", str(path))
+            self._connection.fetch_file(f"{job['upload_folder']}/{STAGING}/{SHARED_BUILD}", str(path))
 
         try:
-            packed = self.module("_parcels", folder=job["parcel_folder"], login=self._login, pack=job["folder"])
-            keep_build(folder, job["sharing"]["glibc"], packed["sha256"], fetch_to)
+            packed = self.module("_uploads", folder=job["upload_folder"], login=self._login, pack=job["folder"])
+            keep_build(folder, glibc, packed["sha256"], fetch_to)
         except (OSError, AnsibleError, TaskFailed) as failure:
             self.say(f"The build is not kept in {folder}: {failure}")
-        self.patient_module("_parcels", folder=job["parcel_folder"])
+        self.patient_module("_uploads", folder=job["upload_folder"])
 
-    def _deliver(self, job: Spec) -> None:
-        folder, parcels = job["parcel_folder"], {parcel["name"]: parcel for parcel in job["parcels"]}
+    def _deliver(self, job: JobSpec) -> None:
+        folder, uploads = job["upload_folder"], {upload["name"]: upload for upload in job["uploads"]}
 
         def lacking(names: list[str]) -> list[str]:
-            asked = {"expect": {name: parcels[name]["sha256"] for name in names}, "owner": job["user"] or "root"}
+            asked = {"expect": {name: uploads[name]["sha256"] for name in names}, "owner": job["user"] or "root"}
             return (
-                self.patient_module("_parcels", folder=folder, login=self._login, **asked)["lacking"] if names else []
+                self.patient_module("_uploads", folder=folder, login=self._login, **asked)["lacking"] if names else []
             )
 
-        names = lacking(list(parcels))
-        left = sum(parcels[name]["size"] for name in names)
+        names = lacking(list(uploads))
+        left = sum(uploads[name]["size"] for name in names)
         for name in names:
             self.say(f"{job['title']}: sending, {left / GIB:.1f} GiB to go")
             self.patiently(
-                partial(self._transfer_file, parcels[name]["source"], f"{folder}/{TRAY}/{name_in_tray(name)}")
+                partial(self._transfer_file, uploads[name]["source"], f"{folder}/{STAGING}/{staged_name(name)}")
             )
-            left -= parcels[name]["size"]
+            left -= uploads[name]["size"]
         if damaged := lacking(names):
             raise _JobFailed(f"{damaged[0]} was damaged on its way to the host. Check the disk there, and run again.")
 

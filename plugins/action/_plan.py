@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._files import write_whole
+from ..module_utils._contract.files import write_whole
+from ..module_utils._contract.survey import Survey
 from ..plugin_utils._actions import Action, Result
+from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._changes.runtime import runtime_digest
-from ..plugin_utils._models.hub import Hub
-from ..plugin_utils._packages import nvml_source
+from ..plugin_utils._config.inventory import read_settings, read_variables
+from ..plugin_utils._config.settings import PARSERS, Settings, misspelt_variables
+from ..plugin_utils._core.packages import nvml_source
+from ..plugin_utils._core.problems import BadInput, error
+from ..plugin_utils._hub import Hub
 from ..plugin_utils._planner.gateway_checks import Gateways
+from ..plugin_utils._planner.locate import AskHub
 from ..plugin_utils._planner.plan import Plan
-from ..plugin_utils._planner.questions import key_digests, survey_request
-from ..plugin_utils._planner.spanning import offers_of
+from ..plugin_utils._planner.spanning import summaries_of
 from ..plugin_utils._planner.steps import plan_host
-from ..plugin_utils._problems import BadInput, error
-from ..plugin_utils._report.document import document, work
+from ..plugin_utils._planner.survey_request import key_digests, survey_request
+from ..plugin_utils._report.document import document
 from ..plugin_utils._report.table import render, sentence
-from ..plugin_utils._sharing.bundle import Bundle
-from ..plugin_utils._variables import read_settings, read_variables
-from ..plugin_utils._wishes.settings import VARIABLES, Settings, misspelt_variables
+from ..plugin_utils._report.targets import targets_of
 
 
 class ActionModule(Action):
@@ -40,14 +41,18 @@ class ActionModule(Action):
             Display().display(
                 f"{self.host} has no `llm_models`, and is left alone.\n{render(self.host, Plan(None, typos))}"
             )
-            return {"changed": False, "work": work(Plan(None, []), Settings(), "")}
+            return {"changed": False, "work": Plan(None, []).work(Settings().places), "urls": {}, "targets": []}
         everyone = self.variables["hostvars"]
-        offered = {
-            name: everyone[name].get("_llm_first_plan", {}).get("offers") for name in compare or () if name in everyone
+        sent = {
+            name: everyone[name].get("_llm_first_plan", {}).get("summaries")
+            for name in compare or ()
+            if name in everyone
         }
-        peers = None if compare is None else {name: offers for name, offers in offered.items() if offers}
+        peers = None if compare is None else {name: summaries for name, summaries in sent.items() if summaries}
         try:
-            names = [name for name in VARIABLES if not (bundling and name == "llm_bundle")]  # it is yet to be made
+            names = [
+                name for name in ("llm_models", *PARSERS) if not (bundling and name == "llm_bundle")
+            ]  # it is yet to be made
             variables = read_variables(self._templar, self.variables, names)
             settings, plan = plan_host(
                 self.host,
@@ -63,9 +68,9 @@ class ActionModule(Action):
             )
         except BadInput as mistake:
             settings, plan = Settings(), Plan(None, [error(None, "input", mistake.message)])
-        others = sorted({name for wish in settings.models if wish.spans for name in wish.hosts} - {self.host})
-        if others and compare is None and not bundling:  # the next task plans again, knowing their offers
-            return {"changed": False, "others": others, "offers": {} if plan.errors else offers_of(plan.models)}
+        others = sorted({name for spec in settings.models if spec.spans for name in spec.hosts} - {self.host})
+        if others and compare is None and not bundling:  # the next task plans again, knowing their summaries
+            return {"changed": False, "others": others, "summaries": {} if plan.errors else summaries_of(plan.models)}
         plan.problems.extend(typos)
         if held_back:
             for name in sorted(plan.held_back - set(held_back)):
@@ -76,9 +81,11 @@ class ActionModule(Action):
         if plan.errors:
             return self.fail(list(map(sentence, plan.errors)))
         if bundling:
-            return {"changed": False, "downloads": list(map(asdict, plan.downloads))}
+            return {"changed": False, "plan": json.dumps(document(self.host, plan))}
         address = read_variables(self._templar, self.variables, ["ansible_host"]).get("ansible_host", self.host)
-        return {"changed": False, "work": work(plan, settings, address)}
+        urls = {m.spec.name: url for m in plan.models if m.spec.name in plan.awaited and (url := m.url(address))}
+        targets = targets_of(self.host, settings.address or address, plan.models)
+        return {"changed": False, "work": plan.work(settings.places), "urls": urls, "targets": targets}
 
     def _gateways(self) -> Gateways:
         asked = self.variables.get("_plan_gateways", {}).get("results", [])
@@ -88,9 +95,10 @@ class ActionModule(Action):
             found[name] = [address] if address else found.get(name, [])
         return found
 
-    def _survey(self, settings: Settings) -> Any:
+    def _survey(self, settings: Settings) -> Survey:
         asked = {"request": survey_request(settings), "key_digests": key_digests(settings)}
-        return json.loads(self.module("_survey", **asked, _nvml_source=nvml_source())["survey"])
+        found: Survey = json.loads(self.module("_survey", **asked, _nvml_source=nvml_source())["survey"])
+        return found
 
     def _save(self, plan: Plan) -> None:
         folder = read_variables(self._templar, self.variables, ["llm_plan_dir"]).get("llm_plan_dir")
@@ -104,5 +112,5 @@ class ActionModule(Action):
             raise BadInput(f"Cannot write {path}: {failure.strerror}. Correct `llm_plan_dir`.") from None
 
 
-def _hub(settings: Settings) -> Any:
+def _hub(settings: Settings) -> AskHub:
     return Hub(settings.mirrors.get("hub"), settings.hf_token).describe

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._changes.jobs import build_account, gateway_account
-from ..plugin_utils._variables import read_settings
+from ..plugin_utils._config.inventory import read_settings
 
 
 class ActionModule(Action):
@@ -17,6 +16,6 @@ class ActionModule(Action):
             prefix=settings.prefix,
             weights_dir=settings.weights_dir,
             metrics_dir=settings.metrics_dir,
-            accounts=[settings.user, build_account(settings), gateway_account(settings)],
+            accounts=[settings.user, settings.places.build_account, settings.places.gateway_account],
             with_weights=settings.remove_weights,
         )

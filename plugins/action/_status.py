@@ -8,8 +8,8 @@ from ansible.utils.display import Display
 
 from ..module_utils._cli.tables import finding_text, lab_text
 from ..plugin_utils._actions import Action, Result, TaskFailed
-from ..plugin_utils._packages import nvml_source
-from ..plugin_utils._variables import read_settings
+from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._core.packages import nvml_source
 
 Answer = dict[str, Any]
 

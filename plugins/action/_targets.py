@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from ..module_utils._files import alone_in, write_whole
+from ..module_utils._contract.files import alone_in, write_whole
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._problems import BadInput
+from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._core.problems import BadInput
 from ..plugin_utils._report.targets import Target, merged
-from ..plugin_utils._variables import read_settings
 
 
 class ActionModule(Action):

@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._packages import MissingPackage, nvml_source
+from ..plugin_utils._core.packages import MissingPackage, nvml_source
 
 
 class ActionModule(Action):

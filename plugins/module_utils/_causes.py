@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Sequence
 
+from ._engines import ENGINES_ON_HOST
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # What vLLM puts before each line of a traceback: the process, and then its logger's level, time and file.
 _PREFIX = re.compile(r"(?:\([\w ]+ pid=\d+\) ?)?(?:\[rank\d+\]: ?)?(?:ERROR [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
@@ -22,23 +24,12 @@ _GOES_ON = re.compile(r"(validation errors? for \S+|:)$")
 _LONGEST = 600
 
 _FIXES = {
-    r"Could not find nvcc": "Name a CUDA toolkit as `CUDA_HOME` in `env`, or take out `attention-backend` or fp8.",
     r"no kernel image is available": "This build has no code for the card. Take `variant` out.",
     r"unsupported toolchain": "The driver is older than the engine's compiler. Upgrade it to R580.",
-    r"out of resource: shared memory": "The kernel is too large for this card. Use a 16-bit `dtype`, or llama.cpp.",
-    r"Free memory on ": "Another process holds the memory. End it, or run site.yml, which plans around it.",
-    r"CUDA out of memory|cudaMalloc failed|KV cache is needed|No available memory for the cache": (
-        "Lower `context` or `concurrency`, or raise `memory`."
-    ),
-    r"invalid device: CUDA|No CUDA GPUs are available": "Check `nvidia-smi`, and try `llm_device_filter: false`.",
+    r"CUDA out of memory|cudaMalloc failed": "Lower `context` or `concurrency`, or raise `memory`.",
     r"Error 802": "Install nvidia-fabricmanager in the driver's exact version, and start it.",
     r"Driver/library version mismatch": "The driver was upgraded. Reboot.",
-    r"trust_remote_code": "If you trust the model's own code, put `trust-remote-code: true` in `args`.",
-    r"unknown model architecture|are not supported for now|does not recognize this architecture": (
-        "This release of the engine does not know the model. Choose another `variant` or `engine`."
-    ),
-    r"unrecognized arguments|invalid argument: ": "Correct `args`.",
-    r"Address already in use|couldn't bind": "Another program has its port. Stop it, or change `port`.",
+    r"Address already in use": "Another program has its port. Stop it, or change `port`.",
     r"No space left": "Make room on the disk, and run site.yml again.",
     rf"{_KILLED}|died of signal 9|status 137": (
         "Unless someone killed it, the host ran out of RAM, which `dmesg` would show. Free some."
@@ -77,7 +68,8 @@ def causal_line(lines: Sequence[str]) -> str | None:
 
 
 def fix_for(text: str) -> str:
-    return next((fix for pattern, fix in _FIXES.items() if re.search(pattern, text)), "")
+    tables = [*(engine.fixes for engine in ENGINES_ON_HOST.values()), _FIXES]
+    return next((fix for table in tables for pattern, fix in table.items() if re.search(pattern, text)), "")
 
 
 def with_fix(cause: str) -> str:

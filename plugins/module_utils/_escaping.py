@@ -7,6 +7,7 @@ import shlex
 import unicodedata
 from typing import Literal, Sequence
 
+DashedValue = Literal["joined", "verbatim", "unknown"]
 _PLAIN = re.compile(r"[A-Za-z0-9_./:=,+@-]+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LIKE_A_FLAG = re.compile(r"-(?!(\d+|\d*\.\d+)?\Z)", re.ASCII)  # argparse takes a lone dash or a number as a value
@@ -44,8 +45,8 @@ def unit_word(text: str, kind: Literal["command", "environment", "path", "proper
 
 
 def unit_line(line: str) -> str:
-    """A whole setting or comment, which must not run into the next. Its values have passed `unit_word`."""
-    _check(line.replace(" \\\n", " "), "a unit", controls=False)
+    """Text that systemd does not split into words. It must not run into the next line."""
+    _check(line, "a unit", controls=False)
     if line.endswith("\\"):
         raise Unescapable(line, "a unit", "it ends in a backslash")
     return line
@@ -60,17 +61,17 @@ def environment_line(name: str, value: str) -> str:
     return f"{name}={value}\n"
 
 
-def flag_words(name: str, values: Sequence[str], first: Literal["joined", "verbatim", "unknown"]) -> list[str]:
+def flag_words(name: str, values: Sequence[str], first: DashedValue) -> list[str]:
     """A flag and its values, none of which the program can take for another flag.
 
     `first` is how the program takes a lone value that starts with a dash: after `=`, or as the next word.
     """
-    doubtful = [value for value in values if _LIKE_A_FLAG.match(value)]
-    if not doubtful or (len(values) == 1 and first == "verbatim"):
+    dashed = [value for value in values if _LIKE_A_FLAG.match(value)]
+    if not dashed or (len(values) == 1 and first == "verbatim"):
         return [name, *values]
     if len(values) == 1 and first == "joined" and values[0] != "--":
         return [f"{name}={values[0]}"]
-    raise Unescapable(doubtful[0], f"a command line after `{name}`", "the engine would take it for a flag")
+    raise Unescapable(dashed[0], f"a command line after `{name}`", "the engine would take it for a flag")
 
 
 def shell_word(text: str) -> str:
@@ -86,6 +87,8 @@ def nginx_word(text: str) -> str:
     _check(text, "nginx's configuration", controls=False)
     if "$" in text:
         raise Unescapable(text, "nginx's configuration", "it holds a dollar sign")
+    if re.fullmatch(r"[\w./:@\[\]-]+", text, re.ASCII):
+        return text
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 

@@ -14,7 +14,7 @@ import urllib.request
 from pathlib import Path
 from typing import Mapping
 
-from ._files import sha256_of
+from ._contract.files import sha256_of
 
 
 def mirrored(url: str, github: str | None) -> str:

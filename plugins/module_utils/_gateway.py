@@ -13,9 +13,9 @@ from pathlib import Path
 from . import _systemd
 from ._apt import INSTALL_SCRIPT, play_proxies
 from ._causes import causal_line
-from ._files import read_text, write_whole
+from ._contract.files import read_text, write_whole
+from ._contract.paths import ACCOUNT_COMMENT, GATEWAY_FOLDER, GATEWAY_RUN, GATEWAY_UNIT, UNIT_HEADER, UNITS
 from ._logs import journal
-from ._paths import ACCOUNT_COMMENT, GATEWAY_FOLDER, GATEWAY_RUN, GATEWAY_UNIT, UNIT_HEADER, UNITS
 
 _NGINX, _MODULE = "/usr/sbin/nginx", "/usr/lib/nginx/modules/ngx_http_js_module.so"
 
@@ -70,12 +70,8 @@ class Gateway:
             write_whole(self._unit_file, self._unit)
             _run("systemctl", "daemon-reload", doing="reload systemd")
         _run("systemctl", "enable", "--no-reload", GATEWAY_UNIT, doing="enable the gateway")
-        # A reload cannot move a port from one address to another.
-        listens = [
-            [line for line in text.splitlines() if " listen " in line and "unix:" not in line]
-            for text in (self.before, self._files["nginx.conf"])
-        ]
-        if running and not new_unit and listens[0] == listens[1]:
+        # A reload cannot move a port. The unit notes the address, so a new address is a new unit.
+        if running and not new_unit:
             self._reload()
         elif subprocess.call(["systemctl", "restart", GATEWAY_UNIT], stderr=subprocess.DEVNULL):
             complaint = self._last_complaint()  # a port that is taken, say, which no trial shows

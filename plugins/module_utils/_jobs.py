@@ -10,24 +10,25 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from . import _systemd
 from ._causes import causal_line, with_fix
+from ._contract.files import read_text
+from ._contract.job import REFUSED_PREFIX, STEP_PREFIX, JobSpec, JobStatus
+from ._contract.paths import HOMES, JOBS, PYTHON, is_hidden
+from ._contract.records import finished_work
+from ._contract.shapes import fits
 from ._escaping import environment_line, printable, unit_word
-from ._files import finished_work, read_text
 from ._ownership import hand_over
-from ._paths import HOMES, JOBS, PYTHON, is_hidden
-from ._runtime.job import REFUSED_PREFIX, STEP_PREFIX
-from ._shapes import fits
 from ._survey.access import Account, can_create
 
 _SYSTEM_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _FULL = 2**22
 
 
-class Job:
-    def __init__(self, spec: dict[str, Any]) -> None:
+class JobRunner:
+    def __init__(self, spec: JobSpec) -> None:
         self._spec = spec
         self._unit = f"gpulab-job-{spec['id']}.service"
         self._folder = Path(JOBS, spec["id"])
@@ -86,7 +87,7 @@ class Job:
         properties += [f"BindPaths={unit_word(spec['writes'], 'property')}"] if is_hidden(spec["writes"]) else []
         return properties + ([f"User={spec['user']}"] if spec["user"] else [])
 
-    def watch(self, seconds: float, *, tidy: bool = True) -> dict[str, Any]:
+    def watch(self, seconds: float, *, tidy: bool = True) -> JobStatus:
         """Wait that long at most for the job's end, and say how it stands."""
         deadline = time.monotonic() + seconds
         while (running := self.running()) and time.monotonic() < deadline:
@@ -96,16 +97,19 @@ class Job:
         step, output = ("starting", lines) if start is None else (lines[start][len(STEP_PREFIX) :], lines[start + 1 :])
         if running:
             last = next((line.strip() for line in reversed(output) if line.strip()), "")
-            return {"state": "running", "progress": f"{step}: {last[:80]}" if last else step}
+            return self._status("running", f"{step}: {last[:80]}" if last else step)
         if self.finished():
-            for folder in (self._spec["parcel_folder"], self._folder) if tidy else ():
+            for folder in (self._spec["upload_folder"], self._folder) if tidy else ():
                 shutil.rmtree(folder, ignore_errors=True)
-            return {"state": "finished"}
+            return self._status("finished", "")
         cause = with_fix(causal_line(output) or "it was stopped")
         places = filter(os.path.isdir, (JOBS, self._spec["writes"]))
         if full := [path for path in places if shutil.disk_usage(path).free < _FULL]:
             cause = f"the disk of {full[0]} is full. {cause}"
-        return {"state": "failed", "cause": f"step {step}: {cause}", "log": str(self._log), "refused": _refused(output)}
+        return {**self._status("failed", f"step {step}: {cause}"), "refused": _refused(output)}
+
+    def _status(self, state: Literal["running", "finished", "failed"], text: str) -> JobStatus:
+        return {"state": state, "text": text, "log": str(self._log), "refused": {}}
 
 
 def _refused(output: list[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 from ._causes import cause_at, fix_for
-from ._runtime.status import FAILURE_PREFIX, LOADING, SERVING
+from ._contract.events import Event, read_event
 
 _LAST_MOMENTS = 20  # seconds; in a serving engine's log, an error before them is some client's
 
@@ -17,6 +17,7 @@ class Entry(NamedTuple):
     time: float
     run: str  # systemd's id of that start
     text: str
+    event: Event | None  # for a line of the launcher
     from_systemd: bool
 
     @property
@@ -34,20 +35,21 @@ def journal(unit: str, since: float = 0) -> list[Entry]:
         text = found.get("MESSAGE") or ""
         text = text if isinstance(text, str) else bytes(text).decode(errors="replace")  # a list, where it has colours
         run = found.get("INVOCATION_ID") or found.get("_SYSTEMD_INVOCATION_ID") or (entries[-1].run if entries else "")
-        entries.append(Entry(int(found["__REALTIME_TIMESTAMP"]) / 1e6, run, text, found.get("_PID") == "1"))
+        event, text = read_event(text)
+        entries.append(Entry(int(found["__REALTIME_TIMESTAMP"]) / 1e6, run, text, event, found.get("_PID") == "1"))
     return [entry for entry in entries if entry.time >= since]
 
 
 def last_failure(entries: list[Entry], under_way: str = "") -> str | None:
     """Why the last start that has ended did so. `under_way` is the id of one that has not."""
     own = [entry for entry in entries if not entry.from_systemd]
-    ended = [entry for entry in own if entry.run != under_way or entry.text.startswith(FAILURE_PREFIX)]
+    ended = [entry for entry in own if entry.run != under_way or entry.event == "failed"]
     if not ended:
         return None
     lines = [entry for entry in own if entry.run == ended[-1].run]
-    if verdicts := [number for number, entry in enumerate(lines) if entry.text.startswith(FAILURE_PREFIX)]:
+    if verdicts := [number for number, entry in enumerate(lines) if entry.event == "failed"]:
         return _explain(lines[verdicts[-1]], lines[: verdicts[-1]])
-    if not any(entry.text.startswith("gpulab: ") for entry in lines):  # it never came to the launcher
+    if not any(entry.event for entry in lines):  # it never came to the launcher
         return _quote(lines[-1], "It could not be run.", lines)
     told = [entry for entry in entries if entry.run == ended[-1].run and entry.from_systemd]
     end = next((entry for entry in told if "OOM" in entry.text or "process exited" in entry.text), None)
@@ -56,10 +58,10 @@ def last_failure(entries: list[Entry], under_way: str = "") -> str | None:
 
 
 def _explain(end: Entry, lines: list[Entry]) -> str:
-    verdict = end.text[len(FAILURE_PREFIX) :]
-    start = max((number for number, entry in enumerate(lines) if entry.text == f"gpulab: {LOADING}"), default=-1)
+    verdict = end.text
+    start = max((number for number, entry in enumerate(lines) if entry.event == "loading"), default=-1)
     lines = lines[start + 1 :]
-    if any(entry.text.startswith(f"gpulab: {SERVING}") for entry in lines):
+    if any(entry.event == "serving" for entry in lines):
         lines = [entry for entry in lines if entry.time > end.time - _LAST_MOMENTS]
     # A killed engine has no last words, and the launcher's other verdicts are whole.
     explained_by_log = verdict.startswith(("The engine", "It did")) and not verdict.endswith(
@@ -69,6 +71,7 @@ def _explain(end: Entry, lines: list[Entry]) -> str:
 
 
 def _quote(end: Entry, verdict: str, lines: list[Entry]) -> str:
+    lines = [entry for entry in lines if not entry.event]
     found = cause_at([entry.text for entry in lines])
     fix = fix_for(found[1] if found else "") or fix_for(verdict) * verdict.startswith("The engine")
     if not found:

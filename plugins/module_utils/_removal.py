@@ -12,8 +12,9 @@ import subprocess
 from pathlib import Path
 from typing import Iterator
 
-from . import _paths, _systemd
-from ._files import read_text
+from . import _systemd
+from ._contract import paths
+from ._contract.files import read_text
 from ._survey import deployed
 
 _HASH = "[0-9a-f]" * 12
@@ -22,10 +23,10 @@ _IN_PREFIX = (
     *(f"runtime/{name}" for name in (_HASH, "current")),
     *(f"cache/{name}" for name in ("uv", "conda", "ccache")),
 )
-_BY_MODEL = (_paths.RECORDS, _paths.HOMES)  # either may be the user's place for weights too
+_BY_MODEL = (paths.RECORDS, paths.HOMES)  # either may be the user's place for weights too
 _ELSEWHERE = (
-    *(_paths.STATE_FILE, _paths.DAMAGED_STATE, _paths.KNOWN_CARDS, _paths.JOBS, _paths.KEYS, _paths.CARD_LINKS),
-    *("/run/gpulab", _paths.GATEWAY_FOLDER),
+    *(paths.STATE_FILE, paths.DAMAGED_STATE, paths.KNOWN_CARDS, paths.JOBS, paths.KEYS, paths.CARD_LINKS),
+    *("/run/gpulab", paths.GATEWAY_FOLDER),
 )
 
 
@@ -34,26 +35,26 @@ class Removal:
         self, prefix: str, weights_dir: str, metrics_dir: str | None, accounts: list[str], *, with_weights: bool
     ) -> None:
         self._systemd_runs = _systemd.is_init()
-        found = deployed.units()
+        found = deployed.units(read_text(Path(paths.STATE_FILE)))
         self.units = [name for name, unit in found.items() if unit["ours"]]
         self.accounts = [name for name in accounts if _made_by_us(name)]
         self._owners = {0, *(pwd.getpwnam(name).pw_uid for name in self.accounts)}
         self._kept = [] if with_weights else [Path(weights_dir, name) for name in ("hub", "converted")]
         in_store = [f"parcels-{_HASH}", *(["hub/*--*/" + "[0-9a-f]" * 40, f"converted/*-{_HASH}"] * with_weights)]
         self.paths = [
-            *(path for unit in self.units for path in _find(_paths.UNITS, f"*.target.wants/{unit}", unit)),
+            *(path for unit in self.units for path in _find(paths.UNITS, f"*.target.wants/{unit}", unit)),
             *_find(prefix, *_IN_PREFIX),
             *_find(weights_dir, *in_store),
             *(path for folder in _BY_MODEL for path in _find(folder, "llm-*")),
             *filter(os.path.lexists, _ELSEWHERE),
-            *[_paths.COMMAND] * (_paths.UNIT_HEADER in read_text(Path(_paths.COMMAND))),
+            *[paths.COMMAND] * (paths.UNIT_HEADER in read_text(Path(paths.COMMAND))),
             *(_find(metrics_dir, "gpulab.prom") if metrics_dir else ()),
         ]
         self._folders = [  # they go if they are empty
             *_find(prefix, "installs", "builds", "runtime", "cache"),
             *_find(weights_dir, "hub/*--*", "hub", "converted"),
             *_BY_MODEL,
-            *(prefix, weights_dir, "/var/lib/gpulab", "/etc/gpulab", f"{_paths.UNITS}/{_paths.TARGET}.wants"),
+            *(prefix, weights_dir, "/var/lib/gpulab", "/etc/gpulab", f"{paths.UNITS}/{paths.TARGET}.wants"),
         ]
 
     def carry_out(self) -> None:
@@ -87,6 +88,6 @@ def _find(folder: str, *patterns: str) -> Iterator[str]:
 
 def _made_by_us(account: str) -> bool:
     try:
-        return pwd.getpwnam(account).pw_gecos == _paths.ACCOUNT_COMMENT
+        return pwd.getpwnam(account).pw_gecos == paths.ACCOUNT_COMMENT
     except KeyError:
         return False

@@ -9,8 +9,8 @@ import time
 from typing import Sequence
 
 from . import _systemd
+from ._contract.paths import FAILURE_COUNT, RUN_FOLDERS
 from ._logs import journal, last_failure
-from ._paths import FAILURE_COUNT, RUN_FOLDERS
 
 
 def begin(units: Sequence[str]) -> float:

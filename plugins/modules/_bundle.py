@@ -8,8 +8,7 @@ short_description: Internal. Collect downloads into the bundle
 description: Not for use outside this collection. It runs on the controller.
 author: The gpulab.llm maintainers
 options:
-  downloads:
-    description: As a host's plan lists them. Without it, those of the saved plans.
-    type: list
-    elements: dict
+  plan:
+    description: A host's plan as JSON. Without it, the saved plans are read.
+    type: str
 """

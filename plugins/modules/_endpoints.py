@@ -16,26 +16,35 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _backends, _state
-from ..module_utils._files import read_fields, read_text
-from ..module_utils._paths import GATEWAY_UNIT, KEY_VARIABLE, KEYS, STATE_FILE, unit_name
+from ..module_utils._contract.backends import BACKENDS_FILE
+from ..module_utils._contract.files import read_fields, read_text
+from ..module_utils._contract.paths import GATEWAY_FOLDER, GATEWAY_UNIT, KEY_VARIABLE, KEYS, STATE_FILE, unit_name
+from ..module_utils._contract.recovery import load_state, on_disk
+from ..module_utils._contract.survey import Endpoint
 from ..module_utils._survey import deployed
 from ..module_utils._survey.network import addresses
 
 
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
-    units, models = deployed.units(), {}
-    loaded = _state.load(read_text(Path(STATE_FILE)), units, platform.node())
-    for name, held in _state.on_disk(loaded.state, units, platform.node()).items():
-        about, unit = held["about"], unit_name(name)
-        if about and about["url"] and (units[unit]["enabled"] or about["started"]):
+    text = read_text(Path(STATE_FILE))
+    units = deployed.units(text)
+    state, unreadable, _ = load_state(text, units, platform.node())
+    models: dict[str, Endpoint] = {}
+    for name, saved in on_disk(state, units, platform.node()).items():
+        info, unit = saved.info, unit_name(name)
+        if info and info.url and (units[unit]["enabled"] or info.started):
             # The key that it runs with, which the inventory may be ahead of.
-            key = read_fields(Path(KEYS, unit), "=").get(KEY_VARIABLE) if about["keyed"] else None
-            models[name] = {"url": about["url"], "listen": about["listen"], "names": about["names"], "key": key}
-    fault = loaded.complaint if loaded.fault else None
-    as_gateway = {"is_gateway": GATEWAY_UNIT in units, "forwarded": _backends.stored()}
-    module.exit_json(changed=False, models=models, fault=fault, addresses=addresses(), **as_gateway)
+            key = read_fields(Path(KEYS, unit), "=").get(KEY_VARIABLE) if info.keyed else None
+            models[name] = {"url": info.url, "listen": info.listen, "names": info.names, "key": key}
+    module.exit_json(
+        changed=False,
+        models=models,
+        fault=unreadable and str(unreadable),
+        addresses=list(addresses()),
+        is_gateway=GATEWAY_UNIT in units,
+        forwarded=read_text(Path(GATEWAY_FOLDER, BACKENDS_FILE)),
+    )
 
 
 if __name__ == "__main__":

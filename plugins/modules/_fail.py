@@ -13,4 +13,8 @@ options:
     type: list
     elements: str
     required: true
+  rollbacks:
+    description: By unit, why it did not start after its rollback either.
+    type: dict
+    required: true
 """

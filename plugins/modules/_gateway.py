@@ -42,9 +42,9 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _systemd
-from ..module_utils._files import alone_in, read_text, write_whole
+from ..module_utils._contract.files import alone_in, read_text, write_whole
+from ..module_utils._contract.paths import COMMAND, UNIT_HEADER, UNITS
 from ..module_utils._gateway import Gateway, GatewayError
-from ..module_utils._paths import COMMAND, UNIT_HEADER, UNITS
 from ..module_utils._survey.deployed import runtime_version
 
 

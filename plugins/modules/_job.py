@@ -32,10 +32,10 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._apt import play_proxies
+from ..module_utils._contract.files import alone_in
+from ..module_utils._contract.paths import JOBS
 from ..module_utils._escaping import Unescapable
-from ..module_utils._files import alone_in
-from ..module_utils._jobs import Job
-from ..module_utils._paths import JOBS
+from ..module_utils._jobs import JobRunner
 
 
 def main() -> None:
@@ -47,7 +47,7 @@ def main() -> None:
         }
     )
     os.umask(0o022)
-    job = Job(module.params["job"])
+    job = JobRunner(module.params["job"])
     try:
         with alone_in(Path(JOBS)):
             if module.params["start"] and job.is_due():

@@ -34,8 +34,8 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._files import alone_in
-from ..module_utils._paths import PYTHON
+from ..module_utils._contract.files import alone_in
+from ..module_utils._contract.paths import PYTHON
 
 
 def main() -> None:

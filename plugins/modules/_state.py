@@ -26,9 +26,9 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._files import alone_in, read_text, write_whole
-from ..module_utils._paths import DAMAGED_STATE, STATE_FILE
-from ..module_utils._state import load
+from ..module_utils._contract.files import alone_in, read_text, write_whole
+from ..module_utils._contract.paths import DAMAGED_STATE, STATE_FILE
+from ..module_utils._contract.recovery import load_state
 
 
 def main() -> None:
@@ -44,7 +44,7 @@ def main() -> None:
             found = read_text(path)
             if hashlib.sha256(found.encode()).hexdigest() not in module.params["expected"]:
                 module.fail_json("Another run has changed this host meanwhile, so this one stops here. Run it again.")
-            if load(found, {}, "").fault == "damaged":
+            if (unreadable := load_state(found, {}, "").unreadable) and unreadable.fault == "damaged":
                 write_whole(Path(DAMAGED_STATE), found)
             if found != text:
                 write_whole(path, text)

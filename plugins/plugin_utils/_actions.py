@@ -14,8 +14,8 @@ from ansible.utils.display import Display
 
 from ..module_utils._cli.tables import wrapped
 from ..module_utils._escaping import Unescapable, printable
-from ._packages import MissingPackage
-from ._problems import Refusal
+from ._core.packages import MissingPackage
+from ._core.problems import Refusal
 
 Result = dict[str, Any]
 T = TypeVar("T")

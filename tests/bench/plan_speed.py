@@ -14,11 +14,11 @@ def inventory(names):
     return [{"name": f"m{number}", "model": f"/srv/models/{names[number % len(names)]}"} for number in range(80)]
 
 
-def measure(title, lab, wishes):
+def measure(title, lab, specs):
     seconds = []
     for _ in range(5):
         began = time.perf_counter()
-        plan = lab.plan(wishes)
+        plan = lab.plan(specs)
         seconds.append(time.perf_counter() - began)
     print(f"{title:52} {len(plan.models):2} placed  {statistics.median(seconds):.2f} s")
 

@@ -100,7 +100,7 @@ def _tensors(shape):
 
 
 def _noise(kind, chance):
-    """A prime number of blocks, so that rows seldom repeat. The weights are about 0.02 around zero."""
+    """A prime number of blocks, so that variants seldom repeat. The weights are about 0.02 around zero."""
     if kind in ("f32", "f16"):
         return struct.pack(f"<262139{'f' if kind == 'f32' else 'e'}", *(chance.gauss(0, 0.02) for _ in range(262139)))
     if kind == "q4_k":  # a scale and an offset, the same factors for all its parts, and the weights

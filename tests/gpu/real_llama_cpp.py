@@ -33,11 +33,11 @@ sys.path += map(str, ROOT.glob("build/dev/lib/*/site-packages"))
 
 import pynvml
 import random_models
-from ansible_collections.gpulab.llm.plugins.module_utils._paths import START_RECORD
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import START_RECORD
 from ansible_collections.gpulab.llm.plugins.module_utils._survey.survey import survey
 from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.runtime import runtime_archive
-from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.questions import key_file, survey_request
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.steps import plan_host
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.survey_request import key_file, survey_request
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.table import render
 
 MIB = 2**20
@@ -101,11 +101,11 @@ def not_needed(*_):
     raise AssertionError("a local file needs no hub and no bundle")
 
 
-def planned(wish):
+def planned(spec):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     variables = {
-        "llm_models": [{"name": "m", "port": port, **wish}],
+        "llm_models": [{"name": "m", "port": port, **spec}],
         "llm_prefix": str(WORK),
         "llm_weights_dir": str(WORK / "weights"),
         "llm_api_key": KEY,
@@ -114,12 +114,12 @@ def planned(wish):
         variables["llm_engines"] = [{"name": row, "source": {"path": str(llama_cpp())}} for row in ("cuda12", "cuda13")]
     _, plan = plan_host("here", variables, this_host, lambda _: not_needed, not_needed, "", applying=False)
     assert not plan.errors, render("here", plan)
-    assert not plan.models[0].seat.layout.on_cpu, "this test needs a card"
+    assert not plan.models[0].placement.layout.on_cpu, "this test needs a card"
     return plan
 
 
 @functools.cache
-def build(steps, compilers, workshop, folder):
+def build(steps, compilers, build_folder, folder):
     """The job's own steps, with this host's compilers and source in place of those that it would download."""
     nvcc = shutil.which("nvcc")
     toolkit = os.environ.get("CUDA_HOME") or (nvcc and str(Path(nvcc).resolve().parents[1]))
@@ -129,7 +129,7 @@ def build(steps, compilers, workshop, folder):
         f"{compilers}/bin/x86_64-conda-linux-gnu-": "",
         f"{compilers}/lib": f"{toolkit}/targets/x86_64-linux/lib",
         compilers: toolkit,
-        f"{workshop}/source": str(llama_cpp()),
+        f"{build_folder}/source": str(llama_cpp()),
     }
     ours, began = re.compile("|".join(map(re.escape, places))), time.monotonic()
     os.makedirs(folder, exist_ok=True)
@@ -146,7 +146,7 @@ def build(steps, compilers, workshop, folder):
 def install(model):
     if job := model.install.job:
         steps = tuple(tuple(step.argv) for step in job.steps if step.title != "source")
-        failure = build(steps, job.runs_from[0].folder, job.workshop, job.folder)
+        failure = build(steps, job.runs_from[0].folder, job.build_folder, job.folder)
         assert not failure, failure
 
 
@@ -163,10 +163,10 @@ def cards():
     for index in range(pynvml.nvmlDeviceGetCount()):
         with contextlib.suppress(pynvml.NVMLError_GpuIsLost, pynvml.NVMLError_NoPermission):
             card = pynvml.nvmlDeviceGetHandleByIndex(index)
-            held = {p.pid: p.usedGpuMemory or 0 for p in pynvml.nvmlDeviceGetComputeRunningProcesses(card)}
+            saved = {p.pid: p.usedGpuMemory or 0 for p in pynvml.nvmlDeviceGetComputeRunningProcesses(card)}
             found[pynvml.nvmlDeviceGetUUID(card)] = (
                 pynvml.nvmlDeviceGetMemoryInfo(card, pynvml.nvmlMemory_v2).free,
-                held,
+                saved,
             )
     return found
 
@@ -211,24 +211,24 @@ class Served:
             return reply.status, json.load(reply)
 
     def held(self):
-        return {uuid: held[self.pid] for uuid, (_, held) in cards().items() if self.pid in held}
+        return {uuid: saved[self.pid] for uuid, (_, saved) in cards().items() if self.pid in saved}
 
     def fill(self, slot):
         """All of one slot's context, but for a short answer."""
-        prompt = random.Random(slot).choices(range(300, 1000), k=self.model.seat.fit.context - 16)
+        prompt = random.Random(slot).choices(range(300, 1000), k=self.model.placement.fit.context - 16)
         status, reply = self.post("/completion", {"prompt": prompt, "n_predict": 8, "ignore_eos": True})
         assert status == 200 and (reply["tokens_evaluated"], reply["tokens_predicted"]) == (len(prompt), 8), status
 
     def peaks(self):
         """By card, the most that the engine holds while all its slots are filled at once."""
-        slots, ready, samples = self.model.seat.layout.concurrency, self.held(), []
+        slots, ready, samples = self.model.placement.layout.concurrency, self.held(), []
         with ThreadPoolExecutor(slots) as pool:
             requests = [pool.submit(self.fill, slot) for slot in range(slots)]
             while wait(requests, timeout=0.05).not_done:
                 samples.append(cards())
         samples.append(cards())
         peaks = {uuid: max(sample[uuid][1].get(self.pid, 0) for sample in samples) for uuid in self.before}
-        for uuid, claim in self.model.held.seat.claims.items():
+        for uuid, claim in self.model.saved.placement.claims.items():
             fall = self.before[uuid][0] - min(sample[uuid][0] for sample in samples)
             sizes = (claim, ready.get(uuid, 0), peaks[uuid], fall, claim - peaks[uuid])
             figures.append((self.label, *(round(size / MIB) for size in sizes)))
@@ -240,7 +240,7 @@ class Served:
 
 class RealLlamaCpp(unittest.TestCase):
     def check_memory(self, served):
-        claims, peaks = served.model.held.seat.claims, served.peaks()
+        claims, peaks = served.model.saved.placement.claims, served.peaks()
         self.assertEqual(set(peaks), set(claims), "the engine is not on exactly its planned cards")
         for uuid, claim in claims.items():
             self.assertLessEqual(peaks[uuid], claim, "the engine takes more than the plan claims")
@@ -264,7 +264,7 @@ class RealLlamaCpp(unittest.TestCase):
             print(f"{prompt!r} goes on with {answer!r}. The start's record: {served.record}", flush=True)
             self.assertIn(expect.casefold(), answer.casefold())
             self.check_memory(served)
-            self.assertEqual(set(served.record["memory"]), set(model.held.seat.claims))
+            self.assertEqual(set(served.record["memory"]), set(model.saved.placement.claims))
             self.assertEqual((served.stop(), served.held()), (0, {}), "it does not end cleanly")
 
     def test_the_claims_hold_with_full_contexts(self):

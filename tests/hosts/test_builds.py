@@ -18,7 +18,7 @@ from simulation.proxy import Proxy
 from testlab import hosts, runs, scenario
 
 NAMES = ("build1", "build2", "build3")
-WISH = {"name": "m", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": "cpu", "context": 512, "state": "stopped"}
+SPEC = {"name": "m", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": "cpu", "context": 512, "state": "stopped"}
 PROJECT = """
     cmake_minimum_required(VERSION 3.20)
     project(fork C)
@@ -70,7 +70,7 @@ class Fleet:
         self.folder, self.cache = folder, folder / "cache"
 
     def release(self, name, **files):
-        """A row whose source is an archive of these files."""
+        """A variant whose source is an archive of these files."""
         (self.folder / name).mkdir()
         for file, text in (files or {"CMakeLists.txt": PROJECT, "main.c": MAIN}).items():
             (self.folder / name / file).write_text(text)
@@ -83,8 +83,8 @@ class Fleet:
             "source": {"url": f"https://github.com/{name}.tar.gz", "sha256": checksum},
         }
 
-    def site(self, row, names=NAMES[:1], playbook="site", kill_at="", **wish):
-        variables = {"llm_engines": [row], "llm_models": [{**WISH, **wish}], "llm_hosts": ",".join(names)}
+    def site(self, variant, names=NAMES[:1], playbook="site", kill_at="", **spec):
+        variables = {"llm_engines": [variant], "llm_models": [{**SPEC, **spec}], "llm_hosts": ",".join(names)}
         return runs.run(self.folder / "inventory.yml", playbook, kill_at=kill_at, **variables)
 
 
@@ -119,8 +119,8 @@ def beside(run, file, name=NAMES[0]):
 
 
 def test_of_three_hosts_that_need_one_build_one_compiles(fleet):
-    row = fleet.release("shared")
-    run = fleet.site(row, NAMES)
+    variant = fleet.release("shared")
+    run = fleet.site(variant, NAMES)
     assert run.changed and "s3cret" not in run.output
     assert len({beside(run, "built-on", name) for name in NAMES}) == 1 and beside(run, "built-by") == "gpulab-build"
     assert {port for _, port in fleet.proxy.places} >= {443}
@@ -128,10 +128,10 @@ def test_of_three_hosts_that_need_one_build_one_compiles(fleet):
 
 
 def test_a_damaged_build_in_the_cache_is_made_anew(fleet):
-    row = fleet.release("damaged")
-    assert fleet.site(row).changed
+    variant = fleet.release("damaged")
+    assert fleet.site(variant).changed
     next(fleet.cache.glob("*-damaged-*/*.tar.gz")).write_bytes(b"")
-    run = fleet.site(row, NAMES[1:2])
+    run = fleet.site(variant, NAMES[1:2])
     assert run.changed and "does not match its checksum" in run.output and beside(run, "built-on", NAMES[1]) == NAMES[1]
 
 
@@ -157,15 +157,15 @@ def test_a_source_in_git_is_built_and_a_failure_shows_its_line(fleet):
 
 def test_a_build_outlives_its_run_resumes_where_it_died_and_fills_the_compiler_cache(fleet):
     files = {"CMakeLists.txt": GATED, "main.c": MAIN, "first.c": "int first;", "gate.sh": GATE}
-    row = fleet.release("gated", **files)
-    assert fleet.site(row, kill_at="at the gate").status < 0
+    variant = fleet.release("gated", **files)
+    assert fleet.site(variant, kill_at="at the gate").status < 0
     assert "A job is under way: Build llama.cpp gated" in hosts.ssh(NAMES[0], "sudo gpulab doctor").stdout
 
     hosts.check(NAMES[0], "sudo systemctl kill --signal=KILL 'gpulab-job-*'")
     runs.eventually(lambda: "Build llama.cpp gated for the CPU failed" in hosts.ssh(NAMES[0], "gpulab doctor").stdout)
     assert "gated" not in hosts.check(NAMES[0], "systemctl cat llm-m || true")
     hosts.check(NAMES[0], "sudo touch /opt/open")
-    resumed = fleet.site(row)
+    resumed = fleet.site(variant)
     assert resumed.changed and beside(resumed, "first-built") == "once" and compiler_cache()["cache_miss"] >= 2
 
     before = compiler_cache()
@@ -180,9 +180,9 @@ def compiler_cache():
 
 def test_installs_are_pruned_but_for_the_last_good_one(fleet):
     program = '#!/bin/sh\ncase "$*" in *--version) ;; *) exec /opt/stand-in/engine "$@" ;; esac\n'
-    rows = [fleet.release(f"prebuilt{number}", **{"llama-server": program}) for number in range(3)]
-    for row in rows:
-        assert fleet.site(row, state="started").changed
+    variants = [fleet.release(f"prebuilt{number}", **{"llama-server": program}) for number in range(3)]
+    for variant in variants:
+        assert fleet.site(variant, state="started").changed
     left = hosts.check(NAMES[0], "ls /opt/gpulab/installs")
     assert re.findall(r"llama_cpp-(\w+)", left) == ["prebuilt1", "prebuilt2"] and "compilers-cpu" in left
-    assert fleet.site(rows[2], state="started").changed == 0
+    assert fleet.site(variants[2], state="started").changed == 0

@@ -160,8 +160,8 @@ def test_a_model_cannot_reach_anothers_key_or_home(play):
 )
 def test_a_bad_edit_beside_another_change_leaves_every_model_answering(play, change):
     run, key = play(**change), change.get("llm_gateway_api_key", KEY)
-    assert run.status != 0 and run.output.count("ValueError: no such parser") == 1
     assert_all_answer(key)
+    assert run.status != 0 and run.output.count("ValueError: no such parser") == 1
     assert key == KEY or ask("b") == (401, "invalid_api_key")
     good = {**change, "first": [*change["first"][:2], {**C, "context": 2048}]}
     assert play(**good).changed and doctor() == "Nothing is wrong.\n"

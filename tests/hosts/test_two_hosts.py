@@ -9,7 +9,7 @@ from testlab.pair import linked_hosts
 from testlab.runs import eventually
 
 HEAD, WORKER = NAMES = ("node1", "node2")
-ROWS = [{"name": "stock", "source": {"path": "/opt/stand-in/engine"}}]
+VARIANTS = [{"name": "stock", "source": {"path": "/opt/stand-in/engine"}}]
 SMALL = {"name": "m", "model": "/srv/models/Qwen3-0.6B"}
 # 48 GB cards, and a model that neither host's one card holds.
 LARGE = {"name": "m", "model": "/srv/models/gemma-3-27b-it", "gpus": [0], "hosts": list(NAMES), "listen": "0.0.0.0"}
@@ -18,7 +18,7 @@ LARGE = {"name": "m", "model": "/srv/models/gemma-3-27b-it", "gpus": [0], "hosts
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with linked_hosts(tmp_path_factory.mktemp("two"), NAMES, lab="busy") as inventory:
-        yield functools.partial(runs.run, inventory, "site", llm_engines=ROWS, llm_api_key="k")
+        yield functools.partial(runs.run, inventory, "site", llm_engines=VARIANTS, llm_api_key="k")
 
 
 def invocation(name):

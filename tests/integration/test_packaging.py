@@ -67,7 +67,7 @@ def test_it_runs_outside_the_checkout(repository, tmp_path, install):
     environment = install(repository, tmp_path)
     model = models.write(tmp_path / "model", models.files_of("Qwen3-8B"))
     variables = f"{{llm_models: [{{name: a, model: {model}}}], llm_assume_gpus: [3090]}}"
-    assert "row stock" in play("plan", tmp_path, environment, variables)
+    assert "variant stock" in play("plan", tmp_path, environment, variables)
     assert "failed=0" in play("site", tmp_path, environment, "{}")
     assert not (tmp_path / "ansible_collections/gpulab/llm/tests").exists()
 

@@ -99,8 +99,8 @@ def test_the_cache_is_what_the_server_logs(tmp_path, architecture, cache):
     path, lab = tmp_path / "m.gguf", Lab()
     write_model(path, architecture)
     lab.paths[str(path)] = {**describe_path(str(path)), "identity": "same"}
-    wish = {"model": str(path), "context": 9000, "concurrency": 2, "kv_cache_dtype": cache, "port": free_port()}
-    model, log = lab.plan({**wish, "args": "-lv 4 --no-warmup"})["m"], ""
+    spec = {"model": str(path), "context": 9000, "concurrency": 2, "kv_cache_dtype": cache, "port": free_port()}
+    model, log = lab.plan({**spec, "args": "-lv 4 --no-warmup"})["m"], ""
     with subprocess.Popen(
         [SERVER, *model["argv"][1:]], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as server:

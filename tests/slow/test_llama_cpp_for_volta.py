@@ -27,14 +27,16 @@ def test_it_holds_code_for_volta_and_no_other_card(server):
 
 
 def test_its_parser_accepts_our_command_lines(server):
-    rows = [{"name": "cpu", "based_on": "cuda12", "architectures": ["cpu"]}]
-    parsers.check_llama_cpp(lambda argv: hosts.ssh(HOST, shlex.join([str(server), *argv])).returncode, llm_engines=rows)
+    variants = [{"name": "cpu", "based_on": "cuda12", "architectures": ["cpu"]}]
+    parsers.check_llama_cpp(
+        lambda argv: hosts.ssh(HOST, shlex.join([str(server), *argv])).returncode, llm_engines=variants
+    )
 
 
 def test_it_answers_on_the_cpu_and_never_falls_back_to_it(play, server):
     smol = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "engine": "llama_cpp", "port": 8100}
-    row = {"name": "built", "based_on": "cuda12", "architectures": ["cpu"], "source": {"path": str(server)}}
-    assert play(llm_models=[{**smol, "variant": "built"}], llm_engines=[row]).changed
+    variant = {"name": "built", "based_on": "cuda12", "architectures": ["cpu"], "source": {"path": str(server)}}
+    assert play(llm_models=[{**smol, "variant": "built"}], llm_engines=[variant]).changed
     body = json.dumps(
         {
             "messages": [{"role": "user", "content": "What is the capital of France?"}],

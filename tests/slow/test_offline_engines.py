@@ -33,6 +33,6 @@ def test_the_release_for_float32_is_installed_and_verified(offline):
 
 
 def test_a_fork_is_built_with_what_its_build_clones(offline):
-    row = {"name": "sm70", "source": {"git": "https://github.com/lab/fork.git", "ref": "v1.0"}}
-    run = offline(llm_models=[{"name": "m", "model": "/srv/models/Qwen3-0.6B", "gpus": [0]}], llm_engines=[row])
+    variant = {"name": "sm70", "source": {"git": "https://github.com/lab/fork.git", "ref": "v1.0"}}
+    run = offline(llm_models=[{"name": "m", "model": "/srv/models/Qwen3-0.6B", "gpus": [0]}], llm_engines=[variant])
     assert "Build vLLM v1.0 for sm_70" in run.output and hosts.check(HOST, "systemctl is-active llm-m")

@@ -26,10 +26,10 @@ def invocation(name):
 def test_it_answers_and_again_after_its_worker_is_killed(tmp_path):
     alone = yaml.safe_load((SCENARIO / "inventory/testlab.yml").read_text())["all"]["hosts"]["vllm"]
     # In eager mode the CPU's runner skips the warm-up that a pipeline needs.
-    rows = [{**alone["llm_engines"][0], "args": "-cc.mode=2 -cc.backend=eager --dtype float32"}]
+    variants = [{**alone["llm_engines"][0], "args": "-cc.mode=2 -cc.backend=eager --dtype float32"}]
     smol = {**alone["llm_models"][0], "hosts": list(NAMES), "state": "started"}
     with linked_hosts(tmp_path, NAMES) as inventory:
-        site = functools.partial(runs.run, inventory, "site", llm_engines=rows, llm_api_key="k")
+        site = functools.partial(runs.run, inventory, "site", llm_engines=variants, llm_api_key="k")
         assert site(llm_models=[{**smol, "state": "stopped"}]).changed
         for name in NAMES:
             hosts.unpack(name, hosts.archive("-C", SCENARIO, "cpu_kernels.sh"), "/opt/test")

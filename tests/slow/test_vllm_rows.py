@@ -6,7 +6,7 @@ import parsers
 import pytest
 from testlab import hosts, repositories
 
-HOST, LAB = "rows", "mixed"
+HOST, LAB = "variants", "mixed"
 # Verification imports no model, and these break first when a lock pairs a release with the wrong transformers.
 FAMILIES = ("llama", "qwen3_5", "qwen3_vl", "gemma3_mm", "mistral3", "llava", "granite", "gpt_oss", "deepseek_v2")
 SMALL = {"name": "m", "model": "/srv/models/Qwen3-0.6B"}
@@ -24,8 +24,8 @@ def test_a_pinned_release_is_verified_and_its_parser_accepts_our_command_lines(p
 
 
 def test_the_stock_release_is_rejected_for_a_v100(play):
-    row = {"name": "stock", "architectures": ["7.0"], "cuda": "12.9"}
-    run = play(llm_models=[{**SMALL, "variant": "stock", "gpus": [0]}], llm_engines=[row])
+    variant = {"name": "stock", "architectures": ["7.0"], "cuda": "12.9"}
+    run = play(llm_models=[{**SMALL, "variant": "stock", "gpus": [0]}], llm_engines=[variant])
     assert run.status != 0 and "this vLLM holds no code for compute capability 7.0" in run.output
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 from ansible.parsing.yaml.loader import AnsibleLoader
-from ansible_collections.gpulab.llm.plugins.plugin_utils._problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
 from launches.adopting import adopted, part, read
 from planning import ROOT, Lab
 from simulation.hardware import LABS, R535

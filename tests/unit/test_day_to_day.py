@@ -24,7 +24,7 @@ def test_an_unchanged_host_has_nothing_to_do(lab):
     assert untouched(lab.plan([B, A], llm_api_key="k"))
 
 
-def test_an_edit_restarts_that_model_alone_and_keeps_its_seat(lab):
+def test_an_edit_restarts_that_model_alone_and_keeps_its_place(lab):
     before = lab.apply([A, B])
     after = lab.plan([{**A, "env": {"X": "1"}}, B])
     assert after.changes.stop == after.changes.start == ["llm-a.service"]
@@ -159,15 +159,15 @@ def test_a_driver_upgrade_changes_nothing():
 
 
 def test_a_revision_is_held_and_needs_no_network_afterwards(lab):
-    wish = [{"name": "a", "model": "org/repo"}]
+    spec = [{"name": "a", "model": "org/repo"}]
     lab.hub = {("org/repo", "main"): ("1" * 40, "Qwen3-0.6B")}
-    assert "download org/repo" in " ".join(lab.apply(wish).changes.summary)
+    assert "download org/repo" in " ".join(lab.apply(spec).changes.summary)
     lab.hub = {}
-    assert untouched(lab.plan(wish))
+    assert untouched(lab.plan(spec))
     lab.hub = {("org/repo", "main"): ("2" * 40, "Qwen3-0.6B"), ("org/repo", "v3"): ("3" * 40, "Qwen3-0.6B")}
-    assert untouched(lab.plan(wish))
-    assert lab.plan(wish, llm_refresh="a")["a"]["argv"][2].endswith("2" * 40)
-    assert lab.plan([{**wish[0], "revision": "v3"}])["a"]["argv"][2].endswith("3" * 40)
+    assert untouched(lab.plan(spec))
+    assert lab.plan(spec, llm_refresh="a")["a"]["argv"][2].endswith("2" * 40)
+    assert lab.plan([{**spec[0], "revision": "v3"}])["a"]["argv"][2].endswith("3" * 40)
 
 
 def test_the_disk_is_checked_before_a_download(lab):
@@ -208,10 +208,10 @@ def test_a_model_that_keeps_failing_holds_nothing(state):
 
 
 def test_a_flag_that_takes_no_memory_keeps_the_context():
-    lab, wish = Lab(cards(RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
-    context = lab.apply([wish])["a"]["context"]
-    assert lab.stranger(0, 1.2).plan([{**wish, "args": "--seed 1"}])["a"]["context"] == context
-    longer_batches = lab.plan([{**wish, "args": "--max-num-batched-tokens 20000"}])
+    lab, spec = Lab(cards(RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
+    context = lab.apply([spec])["a"]["context"]
+    assert lab.stranger(0, 1.2).plan([{**spec, "args": "--seed 1"}])["a"]["context"] == context
+    longer_batches = lab.plan([{**spec, "args": "--max-num-batched-tokens 20000"}])
     assert f"from {context} to {longer_batches['a']['context']}" in longer_batches.warnings("memory")
 
 

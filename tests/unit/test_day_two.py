@@ -112,4 +112,4 @@ def test_a_newer_kernel_without_the_module_is_seen_before_the_reboot(tmp_path, m
     (tmp_path / "modinfo").symlink_to("/bin/false")
     monkeypatch.setenv("PATH", str(tmp_path))
     driver = {"version": "580.1", "library_version": "580.1", **modules.describe(tmp_path, healthy=True)}
-    assert "will be gone: kernel 99.10.0 has no module" in diagnosis.doubts(driver, [], "Debian")[0]
+    assert "will be gone: kernel 99.10.0 has no module" in diagnosis.warnings(driver, [], "Debian")[0]

@@ -7,11 +7,12 @@ import subprocess
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils import _escaping as escaping
 from ansible_collections.gpulab.llm.plugins.module_utils._cli.tables import finding_text
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import Backend
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.unit_files import launch_in
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import status
-from ansible_collections.gpulab.llm.plugins.module_utils._unit_reading import launch_in
-from ansible_collections.gpulab.llm.plugins.plugin_utils._gateway.backends import Backend, backends_of
-from ansible_collections.gpulab.llm.plugins.plugin_utils._gateway.configuration import nginx_conf
-from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.backends import backends_of
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import nginx_conf
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from planning import Lab, known_model
@@ -43,8 +44,8 @@ def names_of(unit):
 @given(VALID, VALID)
 def test_a_unit_gives_the_engine_its_arguments_and_variables(argument, variable):
     def plan(argument, variable):
-        wish = {"model": GGUF, "args": {"chat-template": argument}, "env": {"X": variable}}
-        return Lab(cards(RTX3090)).plan(wish)["m"]
+        spec = {"model": GGUF, "args": {"chat-template": argument}, "env": {"X": variable}}
+        return Lab(cards(RTX3090)).plan(spec)["m"]
 
     model = plan(argument, variable)
     settings = unit_settings(model["unit"])
@@ -103,15 +104,15 @@ def test_argparse_takes_no_value_for_a_flag(values):
 
 
 @pytest.mark.parametrize(
-    "wish",
+    "spec",
     [
         {"model": SMALL, "served_names": ["a", "--trust-remote-code"]},
         {"model": SMALL, "args": {"lora-modules": ["a=/b", "--trust-remote-code"]}},
         {"model": GGUF, "args": {"flag-of-a-fork": "--trust-remote-code"}},
     ],
 )
-def test_a_value_that_would_become_a_flag_is_refused(wish):
-    assert "`--trust-remote-code` cannot be written into a command line" in Lab(cards(RTX3090)).plan(wish).refusal(
+def test_a_value_that_would_become_a_flag_is_refused(spec):
+    assert "`--trust-remote-code` cannot be written into a command line" in Lab(cards(RTX3090)).plan(spec).refusal(
         "input"
     )
 
@@ -140,8 +141,8 @@ def test_a_model_that_nginx_cannot_name_costs_the_lab_no_other():
     def about(url):
         return {"url": url, "listen": "10.0.0.1", "names": ["x"], "key": None}
 
-    found = {"models": {"a": about("http://h:1/$uri/v1"), "b": about("http://h:2/v1")}}
-    reason, backend = backends_of("h", found, Settings(), is_gateway=False, is_planned=True)
+    found = {"a": about("http://h:1/$uri/v1"), "b": about("http://h:2/v1")}
+    reason, backend = backends_of("h", found, [], Settings(), is_gateway=False, is_planned=True)
     assert "leaves out a on h" in reason and backend.url == "http://10.0.0.1:2"
 
 

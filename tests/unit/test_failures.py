@@ -69,32 +69,32 @@ def test_models_on_one_card_get_an_order_ports_and_shares_that_add_up():
 
 
 def test_shares_that_the_user_gave_must_add_up():
-    wishes = [{"name": name, "model": SMALL, "args": "--gpu-memory-utilization 0.6"} for name in "ab"]
-    assert "a takes" in Lab(cards(A100)).plan(wishes).refusal("memory")
+    specs = [{"name": name, "model": SMALL, "args": "--gpu-memory-utilization 0.6"} for name in "ab"]
+    assert "a takes" in Lab(cards(A100)).plan(specs).refusal("memory")
 
 
 def test_a_context_that_is_too_long_is_refused_with_one_that_fits():
-    lab, wish = (
+    lab, spec = (
         Lab(cards(RTX3090)),
         {"model": M + "DeepSeek-R1-Distill-Llama-8B", "args": "--gpu-memory-utilization 0.9"},
     )
-    message = lab.plan({**wish, "context": 100000}).refusal("memory")
+    message = lab.plan({**spec, "context": 100000}).refusal("memory")
     offered = int(message.partition("`context: ")[2].partition("`")[0])
-    assert lab.plan({**wish, "context": offered}).flag("--max-num-batched-tokens") == "4096"
-    assert not lab.plan({**wish, "context": offered + 512}).ok
+    assert lab.plan({**spec, "context": offered}).flag("--max-num-batched-tokens") == "4096"
+    assert not lab.plan({**spec, "context": offered + 512}).ok
 
 
 def test_a_context_beyond_the_models_own_is_refused_unless_it_is_stretched():
-    lab, wish = Lab(cards(A100)), {"model": M + "Qwen3-8B", "context": 100000}
-    assert "trained for 40960" in lab.plan(wish).refusal("engine")
-    assert lab.plan({**wish, "args": {"hf-overrides": {"rope_scaling": {"factor": 4}}}}).ok
+    lab, spec = Lab(cards(A100)), {"model": M + "Qwen3-8B", "context": 100000}
+    assert "trained for 40960" in lab.plan(spec).refusal("engine")
+    assert lab.plan({**spec, "args": {"hf-overrides": {"rope_scaling": {"factor": 4}}}}).ok
     assert "trained for 131072" in lab.plan({"model": GGUF, "context": 150000}).warnings("memory")
 
 
 @pytest.mark.parametrize("host", [[V100], [V100_16, V100_16]])
 def test_the_fork_needs_more_than_the_size_of_the_files(host):
-    wish = {"model": M + "Qwen3.6-27B-AWQ", "context": 8192, "concurrency": 4, "args": "--gpu-memory-utilization 0.88"}
-    assert "llama.cpp" in Lab(cards(*host)).plan(wish).refusal("memory")
+    spec = {"model": M + "Qwen3.6-27B-AWQ", "context": 8192, "concurrency": 4, "args": "--gpu-memory-utilization 0.88"}
+    assert "llama.cpp" in Lab(cards(*host)).plan(spec).refusal("memory")
 
 
 @pytest.mark.parametrize(("host", "count"), [([V100] * 2, 2), ([V100_16] * 4, 4)])
@@ -109,11 +109,11 @@ def test_a_hybrid_model_needs_a_state_for_each_sequence():
 
 
 def test_heads_that_do_not_divide():
-    lab, wish = Lab(cards(*[RTX3090] * 3)), {"model": M + "Llama-2-13B"}
-    assert lab.plan(wish).flag("--tensor-parallel-size") == "2"
-    piped = lab.plan({**wish, "gpu_count": 3})
+    lab, spec = Lab(cards(*[RTX3090] * 3)), {"model": M + "Llama-2-13B"}
+    assert lab.plan(spec).flag("--tensor-parallel-size") == "2"
+    piped = lab.plan({**spec, "gpu_count": 3})
     assert (piped.flag("--tensor-parallel-size"), piped.flag("--pipeline-parallel-size")) == ("1", "3")
-    message = lab.plan({**wish, "args": "-tp 3"}).refusal("parallelism")
+    message = lab.plan({**spec, "args": "-tp 3"}).refusal("parallelism")
     assert "40 attention heads" in message and "1, 2, 4 and 8" in message
 
 
@@ -152,9 +152,9 @@ def test_no_bfloat16_before_ampere(kind):
 
 @pytest.mark.parametrize("family", ["gemma2", "gemma3_text", "glm4", "plamo2"])
 def test_families_that_overflow_in_float16(family):
-    def plan(kind, config=models.QWEN3_8B, **wish):
+    def plan(kind, config=models.QWEN3_8B, **spec):
         lab = Lab(cards(kind)).add_model("x", {**config, "model_type": family}, 8 * GIB)
-        return lab.plan({"model": M + "x", **wish})
+        return lab.plan({"model": M + "x", **spec})
 
     assert (plan(RTX3090)["m"]["dtype"], plan(V100)["m"]["dtype"]) == ("bfloat16", "float32")
     assert plan(V100)["m"]["memory"]["weights"] == pytest.approx(2 * plan(RTX3090)["m"]["memory"]["weights"])
@@ -164,9 +164,9 @@ def test_families_that_overflow_in_float16(family):
 
 
 def test_awq_on_volta_takes_the_fork_and_stock_says_why_not():
-    lab, wish = Lab(cards(V100, V100)), {"model": M + "Qwen2.5-32B-AWQ"}
-    assert lab.plan(wish)["m"]["variant"] == "sm70"
-    message = lab.plan({**wish, "variant": "stock-sm70"}).refusal("quantization")
+    lab, spec = Lab(cards(V100, V100)), {"model": M + "Qwen2.5-32B-AWQ"}
+    assert lab.plan(spec)["m"]["variant"] == "sm70"
+    message = lab.plan({**spec, "variant": "stock-sm70"}).refusal("quantization")
     assert "awq" in message and "7.5" in message
 
 
@@ -184,7 +184,7 @@ def test_fp8_weights_are_not_refused(kind, model, variant):
     assert Lab(cards(kind)).plan({"model": M + model})["m"]["variant"] == variant
 
 
-def test_a_method_that_new_releases_dropped_takes_an_older_row():
+def test_a_method_that_new_releases_dropped_takes_an_older_variant():
     lab = Lab(cards(RTX3090)).add_model("x", models.quantized(models.QWEN3_8B, "bitsandbytes"), 6 * GIB)
     assert lab.plan({"model": M + "x"})["m"]["variant"] == "stock-cu12"
 
@@ -237,7 +237,7 @@ def test_cards_without_a_driver_are_not_a_cpu_host():
     assert "no driver" in lab.plan({"model": GGUF}).refusal("driver")
 
 
-def test_the_row_follows_the_driver():
+def test_the_variant_follows_the_driver():
     assert Lab(cards(RTX3090), R535).plan({"model": SMALL})["m"]["variant"] == "stock-cu12"
     assert "580" in Lab(cards(RTX3090), R535).plan({"model": SMALL, "variant": "stock"}).refusal("driver")
     assert "525" in Lab(cards(V100), "470.256.02").plan({"model": SMALL}).refusal("driver")
@@ -271,10 +271,10 @@ def test_without_a_chat_template_it_is_probed_with_a_completion_and_refuses_tool
 
 
 @pytest.mark.parametrize(
-    "wish", [{"model": GGUF, "args": "--spec-type draft-mtp"}, {"model": SMALL, "args": "-sc.method=mtp"}]
+    "spec", [{"model": GGUF, "args": "--spec-type draft-mtp"}, {"model": SMALL, "args": "-sc.method=mtp"}]
 )
-def test_mtp_needs_a_head(wish):
-    assert "no such head" in Lab(cards(RTX3090)).plan(wish).refusal("weights")
+def test_mtp_needs_a_head(spec):
+    assert "no such head" in Lab(cards(RTX3090)).plan(spec).refusal("weights")
 
 
 def test_ports_that_are_taken():
@@ -288,9 +288,9 @@ def test_ports_that_are_taken():
 
 
 def test_an_open_port_needs_a_key():
-    lab, wish = Lab(cards(A100)), {"model": SMALL, "args": "--host 0.0.0.0"}
-    assert "llm_api_key" in lab.plan(wish).refusal("exposure")
-    assert lab.plan(wish, llm_api_keys={"m": "k"}).ok and lab.plan({**wish, "ignore": ["exposure"]}).ok
+    lab, spec = Lab(cards(A100)), {"model": SMALL, "args": "--host 0.0.0.0"}
+    assert "llm_api_key" in lab.plan(spec).refusal("exposure")
+    assert lab.plan(spec, llm_api_keys={"m": "k"}).ok and lab.plan({**spec, "ignore": ["exposure"]}).ok
 
 
 def test_vllm_finds_its_compilers_needs_no_nvcc_and_has_time_to_start():
@@ -317,7 +317,7 @@ def test_settings_that_do_nothing_are_warned_about():
 
 
 @pytest.mark.parametrize(
-    ("host", "wish", "check"),
+    ("host", "spec", "check"),
     [
         ([RTX3090], {"model": M + "Qwen3.6-27B"}, "memory"),
         ([RTX3090], {"model": M + "Qwen3.6-27B-Q4_K_M.gguf", "context": 262144}, "memory"),
@@ -330,22 +330,22 @@ def test_settings_that_do_nothing_are_warned_about():
         ([RTX3090], {"model": SMALL, "port": 80}, "port"),
     ],
 )
-def test_ignore_turns_a_refusal_into_a_warning_and_plans_on(host, wish, check):
+def test_ignore_turns_a_refusal_into_a_warning_and_plans_on(host, spec, check):
     lab = Lab(cards(*host))
-    lab.plan(wish).refusal(check)
-    plan = lab.apply({**wish, "ignore": [check]})
+    lab.plan(spec).refusal(check)
+    plan = lab.apply({**spec, "ignore": [check]})
     assert plan.warnings(check) and plan["m"]["argv"]
-    assert not lab.plan({**wish, "ignore": [check]}).changes.summary
+    assert not lab.plan({**spec, "ignore": [check]}).changes.summary
 
 
 def test_what_is_kept_off_the_cards_must_fit_the_ram():
     lab, large = Lab(cards(RTX3090), ram=8 * GIB), M + "Qwen3.6-27B-Q4_K_M.gguf"
-    for wish in (
+    for spec in (
         {"model": M + "Qwen3.6-27B", "args": "--cpu-offload-gb 40"},
         {"model": large, "args": "-ngl 0"},
         {"model": large, "args": "-nkvo", "context": 262144},
     ):
-        assert "of RAM" in lab.plan(wish).refusal("host")
+        assert "of RAM" in lab.plan(spec).refusal("host")
     assert lab.plan({"model": large, "args": "-nkvo"})["m"]["context"] == 32768
 
 

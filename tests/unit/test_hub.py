@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError
-from ansible_collections.gpulab.llm.plugins.plugin_utils._models.hub import Hub
-from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes.wish import HubId
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
+from ansible_collections.gpulab.llm.plugins.plugin_utils._hub import Hub
 from planning import ROOT, described
 from simulation import models
 from simulation.hub import COMMIT, FakeHub

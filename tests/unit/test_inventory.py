@@ -212,7 +212,7 @@ def test_llama_cpp_gets_the_total_of_all_slots():
     assert (one.flag("--parallel"), one["m"]["context"]) == ("1", 5000)
 
 
-def test_flags_are_spelt_as_the_row_spells_them():
+def test_flags_are_spelt_as_the_variant_spells_them():
     assert "--no-mmap" in plan(GGUF + "gpus: cpu\nargs: --load-mode none")["m"]["argv"]
     assert plan(GGUF + "args: --no-mmap --mlock").flag("--load-mode") == "mlock"
 
@@ -236,29 +236,35 @@ def test_limits():
     assert "64" in plan(SMALL, llm_assume_gpus=["T4"] * 65).refusal("input")
 
 
-def test_a_row_of_the_users_starts_from_ours():
-    row = {"name": "new", "based_on": "stock", "source": {"pip": "vllm==9.9"}, "env": {"A": "1"}, "args": {"seed": 1}}
-    result = plan(SMALL + "variant: new\nargs: --seed 2", llm_engines=[row])
+def test_a_variant_of_the_users_starts_from_ours():
+    variant = {
+        "name": "new",
+        "based_on": "stock",
+        "source": {"pip": "vllm==9.9"},
+        "env": {"A": "1"},
+        "args": {"seed": 1},
+    }
+    result = plan(SMALL + "variant: new\nargs: --seed 2", llm_engines=[variant])
     assert (result["m"]["version"], result["m"]["env"]["A"], result.flag("--seed")) == ("9.9", "1", "2")
     assert result.plan.models[0].jobs[0].inputs["wanted.txt"] == "vllm==9.9"
-    assert plan(SMALL, llm_engines=[row])["m"]["variant"] == "stock"
+    assert plan(SMALL, llm_engines=[variant])["m"]["variant"] == "stock"
 
 
-def test_a_row_can_name_the_users_own_program():
+def test_a_variant_can_name_the_users_own_program():
     assert (
         plan(SMALL, llm_engines=[{"name": "stock", "source": {"path": "/v/bin/vllm"}}])["m"]["argv"][0] == "/v/bin/vllm"
     )
-    rows = [{"name": "stock", "source": {"path": "/missing"}}]
-    assert "no program" in plan(SMALL + "variant: stock", llm_engines=rows).refusal("engine")
+    variants = [{"name": "stock", "source": {"path": "/missing"}}]
+    assert "no program" in plan(SMALL + "variant: stock", llm_engines=variants).refusal("engine")
 
 
 def test_what_if_needs_no_card_and_no_systemd():
-    laptop, wish = Lab(systemd=None, architecture="arm64", glibc=None), "model: /srv/models/granite-4.1-8b-4bit"
-    result = laptop.plan(wish, llm_assume_gpus=["V100 16 GB"])
+    laptop, spec = Lab(systemd=None, architecture="arm64", glibc=None), "model: /srv/models/granite-4.1-8b-4bit"
+    result = laptop.plan(spec, llm_assume_gpus=["V100 16 GB"])
     assert result.ok and result["m"]["variant"] == "sm70"
     laptop.plan("model: /srv/models/granite-4.1-8b", llm_assume_gpus="V100-SXM2-16GB").refusal("memory")
     assert laptop.plan("model: /srv/models/granite-4.1-8b", llm_assume_gpus="3090,3090").ok
-    assert "plan playbook only" in laptop.plan(wish, applying=True, llm_assume_gpus=["T4"]).refusal("input")
+    assert "plan playbook only" in laptop.plan(spec, applying=True, llm_assume_gpus=["T4"]).refusal("input")
     assert (
         "systemd"
         in laptop.plan([{"name": "m", "model": "/srv/models/Qwen3-0.6B", "state": "stopped"}]).problems[0]["message"]

@@ -1,4 +1,4 @@
-"""What the vLLM rows need at run time, on hosts with no CUDA toolkit."""
+"""What the vLLM variants need at run time, on hosts with no CUDA toolkit."""
 
 import pytest
 from planning import Lab
@@ -33,11 +33,11 @@ def said(plan):
     ],
 )
 def test_triton_stands_in_where_vllm_would_compile_flashinfer(kind, driver, cache, backend):
-    lab, wish = Lab(cards(kind), driver), {**SMALL, **({"kv_cache_dtype": cache} if cache else {})}
-    plan = lab.plan(wish)
+    lab, spec = Lab(cards(kind), driver), {**SMALL, **({"kv_cache_dtype": cache} if cache else {})}
+    plan = lab.plan(spec)
     assert value(plan, "--attention-backend") == backend and "nvcc" not in said(plan)
-    lab.apply(wish)
-    assert not lab.plan(wish).changes.summary
+    lab.apply(spec)
+    assert not lab.plan(spec).changes.summary
 
 
 @pytest.mark.parametrize(("kind", "backend"), [(H100, "triton"), (RTX5090, "triton"), (RTX4090, None)])
@@ -45,11 +45,11 @@ def test_and_for_linear_attention(kind, backend):
     assert value(Lab(cards(kind, kind)).plan(HYBRID), "--gdn-prefill-backend") == backend
 
 
-@pytest.mark.parametrize("wish", [{"kv_cache_dtype": "fp8"}, {"args": "--attention-backend FLASHINFER"}])
-def test_where_only_flashinfer_will_do_the_plan_asks_for_a_toolkit(wish):
+@pytest.mark.parametrize("spec", [{"kv_cache_dtype": "fp8"}, {"args": "--attention-backend FLASHINFER"}])
+def test_where_only_flashinfer_will_do_the_plan_asks_for_a_toolkit(spec):
     lab = Lab(cards(RTX3090))
-    assert "CUDA 13.0 toolkit as `CUDA_HOME`" in said(lab.plan({**SMALL, **wish}))
-    assert not said(lab.plan({**SMALL, **wish, "env": {"CUDA_HOME": "/usr/local/cuda"}}))
+    assert "CUDA 13.0 toolkit as `CUDA_HOME`" in said(lab.plan({**SMALL, **spec}))
+    assert not said(lab.plan({**SMALL, **spec, "env": {"CUDA_HOME": "/usr/local/cuda"}}))
 
 
 def test_the_users_own_backend_or_toolkit_wins():

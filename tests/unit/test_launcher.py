@@ -16,14 +16,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._files import read_text
-from ansible_collections.gpulab.llm.plugins.module_utils._paths import FAILURE_COUNT
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.files import read_text
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import FAILURE_COUNT
+from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
+from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.guard import RequireKey
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.backoff import Backoff
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.cards import Obstacle
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.tether import Tether
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.vllm_path.gpulab_guard import RequireKey
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.watchdog import Watchdog
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import PeerLink
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, V100, cards
 from testlab.hosts import free_port
@@ -32,9 +32,10 @@ PATIENCE = 30  # seconds, which only a failing test waits for
 CARDS = cards(V100, RTX3090, RTX3090)
 LAUNCHER = """
 import sys
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards, main
+from ansible_collections.gpulab.llm.plugins.module_utils._main import main
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards
 cards.CARD_LOCKS = sys.argv.pop(1)
-main.main()
+main()
 """
 
 
@@ -188,7 +189,7 @@ def test_an_engine_that_hangs_is_ended_so_that_systemd_starts_it_anew(unit):
 def test_vllm_lives_while_it_works_or_answers(tokens_a_step, answers, alive):
     tokens = itertools.count(0, tokens_a_step)
     probe = SimpleNamespace(get=lambda *_: f"vllm:prompt_tokens_total {next(tokens)}\n", answers=lambda _: answers)
-    watchdog = Watchdog(probe, "vllm", PATIENCE)
+    watchdog = ENGINES_ON_HOST["vllm"].watchdog(probe, PATIENCE)
     assert [watchdog.shows_life(PATIENCE) for _ in range(3)] == [True, alive, alive]
 
 
@@ -206,7 +207,7 @@ def test_pauses_grow_with_each_failure_up_to_a_minute_and_are_forgotten(tmp_path
 @pytest.mark.parametrize("stops", [0, 1], ids=["head", "worker"])
 def test_when_one_node_stops_the_other_notices(stops):
     port = free_port()
-    nodes = [Tether(["127.0.0.1", "127.0.0.2"], rank, port) for rank in range(2)]
+    nodes = [PeerLink(["127.0.0.1", "127.0.0.2"], rank, port) for rank in range(2)]
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda node: node.meet(PATIENCE), nodes))
     nodes.pop(stops).cut()

@@ -16,13 +16,13 @@ QWEN_27B = quantized(QWEN36, **AWQ)
 MTP = {"speculative-config": {"method": "mtp", "num_speculative_tokens": 3}}
 
 
-def estimate(kind, count, config, weights_gib, *, driver=R535, **wish):
+def estimate(kind, count, config, weights_gib, *, driver=R535, **spec):
     lab = Lab(cards(*[kind] * count), driver).add_model("x", config, int(weights_gib * GIB))
-    return lab.plan({"model": M + "x", "gpu_count": count, "ignore": ["memory", "dtype"], **wish})["m"]["memory"]
+    return lab.plan({"model": M + "x", "gpu_count": count, "ignore": ["memory", "dtype"], **spec})["m"]["memory"]
 
 
 @pytest.mark.parametrize(
-    ("kind", "count", "config", "wish", "cache_gib", "tokens"),
+    ("kind", "count", "config", "spec", "cache_gib", "tokens"),
     [
         (T4, 1, QWEN_1_5B, {"context": 2000}, 2.20, 82368),
         (A100, 1, QWEN3_SMALL, {"context": 8192}, 61.84, 578944),
@@ -33,16 +33,16 @@ def estimate(kind, count, config, weights_gib, *, driver=R535, **wish):
         (RTX3090, 1, LLAMA_8B, {"context": 29000}, 2.89, 23648),
     ],
 )
-def test_cache_bytes_are_within_two_percent_of_the_logs(kind, count, config, wish, cache_gib, tokens):
-    logged = cache_gib * GIB / tokens * wish["context"]
-    assert estimate(kind, count, config, 10, **wish)["kv_cache"] == pytest.approx(logged, rel=0.02)
+def test_cache_bytes_are_within_two_percent_of_the_logs(kind, count, config, spec, cache_gib, tokens):
+    logged = cache_gib * GIB / tokens * spec["context"]
+    assert estimate(kind, count, config, 10, **spec)["kv_cache"] == pytest.approx(logged, rel=0.02)
 
 
-def room(total_gib, share, count, config, weights_gib, **wish):
+def free(total_gib, share, count, config, weights_gib, **spec):
     """What the plan expects to be left for the cache, in GiB."""
     kind = Kind("card", "8.6", round(total_gib * 1024), 0)
     memory = estimate(
-        kind, count, config, weights_gib, **{**wish, "args": {**wish.get("args", {}), "gpu-memory-utilization": share}}
+        kind, count, config, weights_gib, **{**spec, "args": {**spec.get("args", {}), "gpu-memory-utilization": share}}
     )
     return (memory["budget"] - memory["weights"] - memory["overhead"]) / GIB
 
@@ -63,19 +63,19 @@ LOGS = {
 
 @pytest.mark.parametrize("name", LOGS)
 def test_the_room_for_the_cache_is_close_to_the_logs_and_on_the_safe_side(name):
-    logged, setting, wish = LOGS[name]
-    assert logged - 2 <= room(*setting, **wish) <= logged + 0.3
+    logged, setting, spec = LOGS[name]
+    assert logged - 2 <= free(*setting, **spec) <= logged + 0.3
 
 
 @pytest.mark.parametrize(("count", "logged", "miss"), [(1, 53.29, 0.9), (2, 71.30 - 7.48 - 3.58 - 1.26, 2.3)])
 def test_the_documented_misses_are_as_large_as_the_docs_say(count, logged, miss):
-    assert room(79.22, 0.90, count, LLAMA_8B, 14.96, context=8192, **OLD_DEFAULT) - logged == pytest.approx(
+    assert free(79.22, 0.90, count, LLAMA_8B, 14.96, context=8192, **OLD_DEFAULT) - logged == pytest.approx(
         miss, abs=0.06
     )
 
 
-def cache(name, count=1, **wish):
-    plan = Lab(cards(*[A100] * count)).plan({"model": M + name, "gpu_count": count, "context": 32768, **wish})
+def cache(name, count=1, **spec):
+    plan = Lab(cards(*[A100] * count)).plan({"model": M + name, "gpu_count": count, "context": 32768, **spec})
     return plan["m"]["memory"]["kv_cache"]
 
 
@@ -103,10 +103,10 @@ def test_the_cache_type_sets_the_width():
     assert cache("Qwen3-8B", dtype="float32") == 2 * cache("Qwen3-8B") == 4 * cache("Qwen3-8B", kv_cache_dtype="fp8")
 
 
-def weights(name, **wish):
+def weights(name, **spec):
     lab = Lab(cards(A100))
     lab.named = {"/srv/draft": GIB}
-    return lab.plan({"model": M + name, "context": 1024, **wish})["m"]["memory"]["weights"]
+    return lab.plan({"model": M + name, "context": 1024, **spec})["m"]["memory"]["weights"]
 
 
 def test_only_what_is_loaded_counts():

@@ -135,9 +135,9 @@ def test_a_refusal_says_when_the_same_share_of_a_larger_card_is_what_does_not_fi
 
 
 def test_a_refusal_names_the_card_that_is_too_old():
-    wish = {"model": M + "Qwen3-8B", "gpus": [0, 1], "variant": "both", "dtype": "bfloat16"}
+    spec = {"model": M + "Qwen3-8B", "gpus": [0, 1], "variant": "both", "dtype": "bfloat16"}
     both = {"name": "both", "based_on": "stock-cu12", "architectures": ["7.0", "8.6"]}
-    assert "set by card 1 (Tesla V100" in Lab(cards(RTX3090, V100)).plan(wish, llm_engines=[both]).refusal("dtype")
+    assert "set by card 1 (Tesla V100" in Lab(cards(RTX3090, V100)).plan(spec, llm_engines=[both]).refusal("dtype")
 
 
 @pytest.mark.parametrize("never", [0, "0", "0s", "0 min", False, "off"])
@@ -148,7 +148,7 @@ def test_the_check_for_hangs_can_be_turned_off(never):
 
 
 def test_each_default_and_choice_that_the_reference_offers_is_taken():
-    options = runpy.run_path(str(ROOT / "tools/reference.py"))["sections"]()[0]["options"]["llm_models"]["options"]
+    options = runpy.run_path(str(ROOT / "tools/reference.py"))["options_of"]("models")["llm_models"]["options"]
     offered = [
         (key, value) for key, o in options.items() for value in [*o.get("choices", ()), o.get("default")] if value
     ]
@@ -167,8 +167,8 @@ def test_each_default_and_choice_that_the_reference_offers_is_taken():
     ],
 )
 def test_the_plan_warns_of_a_model_that_the_gateway_cannot_reach(listen, allowed, gateways, words):
-    wish = {"model": M + "Qwen3-8B", "listen": listen}
+    spec = {"model": M + "Qwen3-8B", "listen": listen}
     said = (
-        Lab(cards(RTX3090)).plan(wish, llm_api_key="k", llm_allow_from=allowed, gateways=gateways).warnings("exposure")
+        Lab(cards(RTX3090)).plan(spec, llm_api_key="k", llm_allow_from=allowed, gateways=gateways).warnings("exposure")
     )
     assert words in said and bool(said) == bool(words)

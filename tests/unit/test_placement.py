@@ -22,10 +22,10 @@ def test_a_pipeline_only_where_no_tensor_size_fits():
 
 
 def test_another_card_before_a_short_context():
-    wish = {"model": M + "DeepSeek-R1-Distill-Llama-8B"}
-    alone = Lab(cards(RTX3090)).stranger(0, 4.6).plan(wish)
+    spec = {"model": M + "DeepSeek-R1-Distill-Llama-8B"}
+    alone = Lab(cards(RTX3090)).stranger(0, 4.6).plan(spec)
     assert 1024 <= alone["m"]["context"] < 8192 and "Only a context" in alone.warnings("memory")
-    assert Lab(cards(RTX3090, RTX3090)).stranger(0, 4.6).stranger(1, 4.6).plan(wish).cards() == [0, 1]
+    assert Lab(cards(RTX3090, RTX3090)).stranger(0, 4.6).stranger(1, 4.6).plan(spec).cards() == [0, 1]
 
 
 def test_like_cards_go_together():
@@ -67,9 +67,9 @@ def test_reserved_cards_never(reserved):
 
 
 def test_the_smallest_card_limits_an_even_split():
-    wish = {"model": M + "granite-4.1-8b", "gpus": [0, 1]}
+    spec = {"model": M + "granite-4.1-8b", "gpus": [0, 1]}
     assert (
-        Lab(cards(V100, V100_16)).plan(wish)["m"]["context"] == Lab(cards(V100_16, V100_16)).plan(wish)["m"]["context"]
+        Lab(cards(V100, V100_16)).plan(spec)["m"]["context"] == Lab(cards(V100_16, V100_16)).plan(spec)["m"]["context"]
     )
 
 

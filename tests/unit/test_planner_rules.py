@@ -14,7 +14,7 @@ def lab():
 
 
 def ports(plan):
-    return {model.wish.name: model.launch.port for model in plan.plan.models}
+    return {model.spec.name: model.launch.port for model in plan.plan.models}
 
 
 def test_only_root_can_look_into_the_folder_of_keys(lab):
@@ -54,7 +54,7 @@ def test_a_model_that_has_lost_one_card_keeps_its_memory_on_the_other(lab):
 def test_a_model_on_the_cpu_leaves_half_the_ram_to_others():
     lab = Lab(ram=24 * GIB)
     [model] = lab.plan({"model": "/srv/models/Llama-8B-Q4_K_M.gguf"}).plan.models
-    assert sum(model.seat.fit.claims) <= 12 * GIB
+    assert sum(model.placement.fit.claims) <= 12 * GIB
 
 
 def test_an_engine_that_is_installed_anew_restarts_its_models_and_no_other(lab):
@@ -71,6 +71,6 @@ def test_an_install_that_is_named_as_ones_own_program_is_not_deleted(lab):
     lab.apply([A])
     lab.found["made"].append(install)
     assert install in lab.plan([A]).changes.prune
-    rows = [{"name": "stock", "source": {"path": f"{install}/bin/vllm"}}]
-    assert install not in lab.apply([A], llm_engines=rows).changes.prune
-    assert install not in lab.plan([A], llm_engines=rows).changes.prune
+    variants = [{"name": "stock", "source": {"path": f"{install}/bin/vllm"}}]
+    assert install not in lab.apply([A], llm_engines=variants).changes.prune
+    assert install not in lab.plan([A], llm_engines=variants).changes.prune

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher, main
+from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.probe import BadAnswer, judge
 from testlab.hosts import free_port
 
@@ -69,7 +70,7 @@ def test_a_bad_answer_after_a_long_start_is_no_hang(monkeypatch, capsys, kind, s
     port = str(free_port())
     options = ["--p2p-fallback", "--address=127.0.0.1", f"--port={port}", "--model=m", f"--probe={kind}"]
     engine = [sys.executable, "-c", ENGINE, port, str(status), json.dumps(reply)]
-    assert launcher.launch(main._parser().parse_args(["launch", *options, "--", *engine])) == 1
+    assert launcher.launch(_parser().parse_args(["launch", *options, "--", *engine])) == 1
     assert ("Trying again with peer-to-peer transfers off" in capsys.readouterr().out) == hung
 
 

@@ -97,7 +97,7 @@ def test_status_shows_the_models_of_a_lost_state_and_is_not_content(lab, fake_ho
 
 def test_the_port_of_a_unit_that_a_killed_run_did_not_reach_is_still_ours(lab):
     lab.apply([A])
-    lab.found.update(state=lab.plan([{**A, "port": 9002}]).changes.state.text, ports=[9001])
+    lab.found.update(state=lab.plan([{**A, "port": 9002}]).changes.state["text"], ports=[9001])
     assert lab.plan([A]).ok
 
 
@@ -122,7 +122,7 @@ def test_a_start_is_not_judged_by_an_earlier_one(fake_host):
 
 def test_each_job_knows_the_models_that_need_it(lab):
     plan = lab.plan([A, B, C])
-    waiting = {job.title.partition(" for ")[0]: plan.plan.waiting[job.folder] for job in plan.changes.jobs}
+    waiting = {job.title.partition(" for ")[0]: plan.plan.job_places[job.folder].models for job in plan.changes.jobs}
     assert waiting["Download org/repo"] == ["c"] and waiting["Build llama.cpp f5e6915"] == ["org/b"]
     assert waiting["Verify vLLM 0.34.0"] == ["a", "c"] and waiting["Install uv and the conda installer"] == [
         "a",

@@ -3,17 +3,20 @@
 import json
 import re
 import shlex
-from dataclasses import asdict
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._files import finished_work
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import (
+    read_backends,
+    write_backends,
+)
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
+from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards as unit_cards
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.main import _parser
-from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.downloads import Download
-from ansible_collections.gpulab.llm.plugins.plugin_utils._gateway.backends import Backend
-from ansible_collections.gpulab.llm.plugins.plugin_utils._hosts.held import read_state
-from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.bundle import Bundle
-from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes.wish import HubId
+from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
+from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import read_saved_plan
 from fake_host import RUNNING, STOPPED
 from planning import ROOT, UNITS, Lab
 from simulation import hardware
@@ -49,7 +52,7 @@ def lost(old, new, *, values, path=""):
 @each_lab
 def test_each_state_opens_whole(recorded):
     for text in (recorded["host"]["found"]["state"], *recorded["states_mid_run"]):
-        assert lost(json.loads(text), json.loads(read_state(text).text()), values=True) == []
+        assert lost(json.loads(text), json.loads(write_state(read_state(text))), values=True) == []
 
 
 @each_lab
@@ -57,8 +60,12 @@ def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
     lab = released_lab(recorded)
     plan = lab.apply(recorded["variables"])
     for model in recorded["plan"]["models"]:
-        kept = ("gpus", "port", "variant", "context", "unit_name")
+        kept = ("gpus", "port", "variant", "context", "unit_name", "argv", "env")
         assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]
+    before, after = (json.loads(text)["models"] for text in (recorded["host"]["found"]["state"], lab.found["state"]))
+    assert [(model["wish"], model["seat"]) for model in after.values()] == [
+        (m["wish"], m["seat"]) for m in before.values()
+    ]
     assert not plan.changes.keys and not [job.title for job in plan.changes.jobs if not job.for_weights]
     assert not lab.plan(recorded["variables"]).changes.summary
 
@@ -71,7 +78,7 @@ def test_the_plans_json_has_all_that_it_had(recorded):
 @each_lab
 def test_a_saved_plan_still_leads_to_the_same_downloads(recorded):
     wanted = {download.key for download in released_lab(recorded).plan(recorded["variables"]).plan.downloads}
-    assert {Download(**entry).key for entry in recorded["plan"]["downloads"]} == wanted
+    assert {download.key for download in read_saved_plan(json.dumps(recorded["plan"]).encode())[0]} == wanted
 
 
 @pytest.mark.parametrize("recorded", INSTALLS.values(), ids=INSTALLS)
@@ -98,12 +105,12 @@ def test_a_bundle_opens_and_gives_its_weights():
     bundle = Bundle.open(str(RELEASE / "bundle"))
     commit, found = bundle.describe(HubId("org/tiny", None), "main")
     download = Download("it", "weights", {"model": "org/tiny", "commit": commit})
-    assert [parcel.size for parcel in bundle.parcels(download)] == list(found["files"].values())
+    assert [upload.size for upload in bundle.uploads(download)] == list(found["files"].values())
 
 
 def test_the_gateways_backends_open_whole():
-    stored = json.loads(HOST["files"]["/etc/gpulab/gateway/backends.json"])["backends"]
-    assert len(stored) == 3 and lost(stored, [asdict(Backend(**entry)) for entry in stored], values=True) == []
+    text = HOST["files"]["/etc/gpulab/gateway/backends.json"]
+    assert len(read_backends(text)) == 3 and write_backends(read_backends(text)) == text
 
 
 @pytest.fixture

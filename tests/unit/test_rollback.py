@@ -1,7 +1,7 @@
 """Which models go back to their last good units after a failed start, and to what."""
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._hosts.held import read_state
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 
@@ -37,7 +37,7 @@ def test_two_models_that_swapped_ports_go_back_together(lab):
 
 
 @pytest.mark.parametrize(("place", "free"), [("port", 9003), ("gpus", [3])])
-def test_each_model_that_moved_up_in_a_row_goes_back(lab, place, free):
+def test_each_model_that_moved_up_in_a_variant_goes_back(lab, place, free):
     lab.apply([A, B, C])
     before = running(lab)
     lab.apply([{**A, place: free}, {**B, place: A[place]}, {**C, place: B[place]}], failing="a")

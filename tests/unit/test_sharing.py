@@ -5,15 +5,15 @@ import json
 import zipfile
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.scripts.redirect_git import local_copies
+from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.scripts.vllm_wheel import without_addresses
 from ansible_collections.gpulab.llm.plugins.module_utils._fetching import git_settings
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.scripts.redirect_git import local_copies
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.scripts.vllm_wheel import without_addresses
-from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.downloads import Download
-from ansible_collections.gpulab.llm.plugins.plugin_utils._problems import Refusal
-from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.build_cache import find_build, keep_build
-from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.bundle import Bundle
-from ansible_collections.gpulab.llm.plugins.plugin_utils._sharing.collecting import Collector
-from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.build_cache import find_build, keep_build
+from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
+from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.collecting import BundleCollector
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import Refusal
 from planning import Lab
 from simulation.hardware import V100, cards
 from testlab.repositories import commit, git
@@ -46,8 +46,8 @@ def collect(tmp_path):
 
     def run(kind, source=None, **what):
         download = Download("it", kind, what or {"sources": [source]})
-        Collector(Bundle(tmp_path / "bundle", []), settings, print).collect(download)
-        return [parcel.name for parcel in Bundle.open(str(tmp_path / "bundle")).parcels(download)]
+        BundleCollector(Bundle(tmp_path / "bundle", []), settings, print).collect(download)
+        return [upload.name for upload in Bundle.open(str(tmp_path / "bundle")).uploads(download)]
 
     return run
 
@@ -63,10 +63,12 @@ def test_a_wheel_that_names_torch_by_address_gets_it_from_the_mirror(tmp_path, c
         collect("vllm wheel", {**source, "sha256": "0" * 64})
 
 
-def test_a_row_from_the_index_is_collected_with_all_that_it_needs(tmp_path, collect):
+def test_a_variant_from_the_index_is_collected_with_all_that_it_needs(tmp_path, collect):
     wheel(tmp_path / "index/vllm", "vllm", "0.2", "torch")
-    row = {"name": "sm70", "source": {"pip": "vllm==0.2"}}
-    wanted = next(d for d in Lab(cards(V100)).plan(SMALL, llm_engines=[row]).plan.downloads if d.kind == "requirement")
+    variant = {"name": "sm70", "source": {"pip": "vllm==0.2"}}
+    wanted = next(
+        d for d in Lab(cards(V100)).plan(SMALL, llm_engines=[variant]).plan.downloads if d.kind == "requirement"
+    )
     assert sorted(collect(wanted.kind, **wanted.what)) == [
         "python/torch-2.10.0-py3-none-any.whl",
         "python/vllm-0.2-py3-none-any.whl",
@@ -128,7 +130,7 @@ def test_all_that_a_bundle_lacks_is_named_before_any_change(tmp_path):
     lacking = [problem["message"] for problem in plan.problems if problem["severity"] == "error"]
     assert len(lacking) == len(plan.json["downloads"]) == 5 and not plan.changes.jobs
     with pytest.raises(Refusal, match="lacks the packages of"):
-        Bundle.open(str(tmp_path)).parcels(Download(**plan.json["downloads"][0]))
+        Bundle.open(str(tmp_path)).uploads(Download(**plan.json["downloads"][0]))
 
 
 def test_a_saved_plan_leads_to_the_same_parts():
@@ -138,8 +140,8 @@ def test_a_saved_plan_leads_to_the_same_parts():
 
 
 def test_a_login_in_a_source_is_refused_and_not_shown():
-    rows = [{"name": "sm70", "source": {"git": "https://me:s3cret@example.org/fork.git", "ref": "v1"}}]
-    assert "s3cret" not in Lab(cards(V100)).plan(SMALL, llm_engines=rows).refusal("input")
+    variants = [{"name": "sm70", "source": {"git": "https://me:s3cret@example.org/fork.git", "ref": "v1"}}]
+    assert "s3cret" not in Lab(cards(V100)).plan(SMALL, llm_engines=variants).refusal("input")
 
 
 @pytest.mark.parametrize(("glibc", "usable"), [("2.31", False), ("2.36", True), ("2.100", True)])

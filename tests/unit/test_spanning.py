@@ -1,18 +1,18 @@
 import pytest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning import offers_of
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning import summaries_of
 from planning import Lab
 from simulation.hardware import A6000, RTX3060, RTX3090, V100, cards
 
 LARGE = {"model": "/srv/models/gemma-3-27b-it", "hosts": ["h1", "h2"]}
 
 
-def plans(*hardware, wish=LARGE):
+def plans(*hardware, spec=LARGE):
     labs = [Lab(cards(*kinds)) for kinds in hardware]
     for number, lab in enumerate(labs, 1):
         lab.name, lab.found["addresses"] = f"h{number}", {f"10.0.0.{number}": "eno1"}
-    first = {lab.name: lab.plan(wish) for lab in labs}
-    offers = {name: offers_of(plan.plan.models) for name, plan in first.items() if plan.ok}
-    return [lab.plan(wish, peers=offers) for lab in labs]
+    first = {lab.name: lab.plan(spec) for lab in labs}
+    summaries = {name: summaries_of(plan.plan.models) for name, plan in first.items() if plan.ok}
+    return [lab.plan(spec, peers=summaries) for lab in labs]
 
 
 def test_tensor_parallel_within_a_host_and_a_pipeline_across():
@@ -30,11 +30,11 @@ def test_layers_that_do_not_fit_one_host_stop_both():
 
 
 @pytest.mark.parametrize(
-    ("second", "wish", "words"),
+    ("second", "spec", "words"),
     [([RTX3090] * 2, LARGE, "Set `gpu_count`"), ([V100], {**LARGE, "model": "/srv/models/Qwen3-8B"}, "same engine")],
 )
-def test_the_nodes_must_agree(second, wish, words):
-    assert all(words in plan.refusal("engine") for plan in plans([A6000], second, wish=wish))
+def test_the_nodes_must_agree(second, spec, words):
+    assert all(words in plan.refusal("engine") for plan in plans([A6000], second, spec=spec))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_the_nodes_must_agree(second, wish, words):
     ],
 )
 def test_what_cannot_span_is_refused(change, check, words):
-    assert words in plans([A6000], wish={**LARGE, **change})[0].refusal(check)
+    assert words in plans([A6000], spec={**LARGE, **change})[0].refusal(check)
 
 
 @pytest.fixture
@@ -57,12 +57,12 @@ def head():
     return lab
 
 
-def test_the_port_of_its_front_is_ours_while_the_head_is_down(head):
+def test_the_port_of_its_proxy_is_ours_while_the_head_is_down(head):
     head.found["ports"], head.found["units"]["llm-m.service"]["state"] = [8000], "failed"
     assert head.plan(LARGE).ok
 
 
-def test_its_front_is_rolled_back_with_it(head):
+def test_its_proxy_is_rolled_back_with_it(head):
     head.apply({**LARGE, "port": 9000, "args": "--seed 1"}, failing="m")
     assert "ListenStream=127.0.0.1:8000" in head.found["units"]["gpulab-front-m.socket"]["text"]
 

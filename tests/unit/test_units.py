@@ -36,8 +36,8 @@ def test_what_it_needs_under_home_is_bound_in():
     lab = Lab(cards(RTX3090))
     lab.named = {"/home/a/chat 1.jinja": 1, "/srv/plain": 1}
     args = {"chat-template": "/home/a/chat 1.jinja", "lora-modules": "x=/srv/plain"}
-    rows = [{"name": "stock", "source": {"path": "/home/a/venv/bin/vllm"}}]
-    text = lab.plan({**SMALL, "args": args}, llm_engines=rows)["m"]["unit"]
+    variants = [{"name": "stock", "source": {"path": "/home/a/venv/bin/vllm"}}]
+    text = lab.plan({**SMALL, "args": args}, llm_engines=variants)["m"]["unit"]
     binds = [line.partition("=")[2] for line in text.splitlines() if line.startswith("BindReadOnlyPaths")]
     assert binds == ["/home/a/venv", '-"/home/a/chat 1.jinja"']
 

@@ -26,12 +26,12 @@ def test_a_hung_engine_is_restarted_and_a_busy_or_idle_one_is_not(
 ):
     small = {"model": "/srv/models/Qwen3-0.6B", "gpus": [1], "hang_timeout": 5}
     gguf = {**models[0], "hang_timeout": 5, "context": 1024}
-    wishes = [{**small, "name": name, "port": 9100 + n} for n, name in enumerate(("idle", "busy", "hung"))]
-    wishes += [{**gguf, "name": name, "port": 9103 + n} for n, name in enumerate(("busy-gguf", "hung-gguf"))]
-    assert play("site", llm_models=wishes).changed
+    specs = [{**small, "name": name, "port": 9100 + n} for n, name in enumerate(("idle", "busy", "hung"))]
+    specs += [{**gguf, "name": name, "port": 9103 + n} for n, name in enumerate(("busy-gguf", "hung-gguf"))]
+    assert play("site", llm_models=specs).changed
     before = invocations()
-    for wish in wishes:
-        host.check_output(f"curl -sS localhost:{wish['port']}/become/{wish['name'][:4].replace('idle', 'well')}")
+    for spec in specs:
+        host.check_output(f"curl -sS localhost:{spec['port']}/become/{spec['name'][:4].replace('idle', 'well')}")
     eventually(lambda: restarted(before) >= {"hung", "hung-gguf"})
     time.sleep(6)
     assert restarted(before) == {"hung", "hung-gguf"} and len(invocations()) == 5

@@ -141,8 +141,8 @@ def test_a_disk_that_fills_is_named_and_the_next_run_finishes(host, name, play, 
     store = "/var/lib/gpulab/weights/hub/org--large"
     host.check_output(f"sudo mkdir {store} && sudo mount -t tmpfs -o size=10M,uid=$(id -u gpulab) none {store}")
     with FakeHub({"org/large": files}) as hub, hosts.tunnel(name, hub.port, to_controller=hub.port):
-        wish = {"name": "large", "model": "org/large", "state": "stopped"}
-        variables = {"llm_models": [*models, wish], "llm_mirrors": {"hub": hub.url}}
+        spec = {"name": "large", "model": "org/large", "state": "stopped"}
+        variables = {"llm_models": [*models, spec], "llm_mirrors": {"hub": hub.url}}
         assert "No space left on device" in play("site", **variables).output and "No space left" in doctor()
         assert not host.file("/etc/systemd/system/llm-large.service").exists
         host.check_output(f"sudo mount -o remount,size=100M {store}")
@@ -153,7 +153,7 @@ def test_a_disk_that_fills_is_named_and_the_next_run_finishes(host, name, play, 
 def test_a_download_from_a_mirror_with_a_token_outlives_the_connection_and_resumes(host, name, play, models):
     files = {"x-Q4_K_M.gguf": sparse.gguf_file("llama", {**sparse.LLAMA_GGUF, "vocab_size": 256}, 40 * MIB)}
     files["x-Q8_0.gguf"] = files["x-Q4_K_M.gguf"]
-    wish = {"name": "private", "model": "org/private:q4_k_m", "state": "stopped"}
+    spec = {"name": "private", "model": "org/private:q4_k_m", "state": "stopped"}
     with (
         FakeHub({"org/private": files}, token="hf_test_91") as hub,
         hosts.tunnel(name, hub.port, to_controller=hub.port),
@@ -168,7 +168,7 @@ def test_a_download_from_a_mirror_with_a_token_outlives_the_connection_and_resum
 
         hub.stall_after = 25 * MIB
         threading.Thread(target=interfere, daemon=True).start()
-        variables = {"llm_models": [*models, wish], "llm_mirrors": {"hub": hub.url}, "llm_hf_token": "hf_test_91"}
+        variables = {"llm_models": [*models, spec], "llm_mirrors": {"hub": hub.url}, "llm_hf_token": "hf_test_91"}
         run = play("site", "-vvv", **variables)
     assert run.changed and "hf_test_91" not in run.output + host.check_output("sudo journalctl")
     assert "The connection dropped" in run.output

@@ -6,18 +6,23 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, cast
+from urllib.parse import urlsplit
 
-from .. import _backends, _systemd
-from .._files import finished_work, read_fields, read_json
+from .. import _systemd
+from .._contract.backends import BACKENDS_FILE, Backend, read_backends
+from .._contract.events import PAUSING, WAITING, WEIGHTS_MISSING
+from .._contract.files import read_fields, read_json, read_text
+from .._contract.job import JobSpec
+from .._contract.paths import GATEWAY_FOLDER, GATEWAY_UNIT, JOBS, KEYS, unit_name
+from .._contract.records import finished_work
+from .._contract.state import ServiceInfo
 from .._gpu import diagnosis
-from .._jobs import Job
+from .._jobs import JobRunner
 from .._logs import journal, last_failure
-from .._paths import GATEWAY_UNIT, JOBS, KEYS, unit_name
-from .._runtime.status import PAUSING, WAITING
 from .._survey import weights
 from .._survey.access import Account
-from .._unit_reading import settings, values_after, weights_in
+from .backends import obstacle
 from .status import Snapshot
 
 _RUN = "Run site.yml."
@@ -26,7 +31,7 @@ _LITTLE_ROOM = 2**28
 
 def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
     found = [(None, *finding) for finding in [*_driver(snapshot), *_runs(snapshot), *_gateway(snapshot)]]
-    about_models = [(name, *finding) for name in snapshot.held for finding in _model(snapshot, name)]
+    about_models = [(name, *finding) for name in snapshot.services for finding in _model(snapshot, name)]
     return [dict(zip(("model", "severity", "message"), finding)) for finding in [*found, *about_models]]
 
 
@@ -36,30 +41,34 @@ def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     old = [label for label, card in lost.items() if diagnosis.is_before_turing(card.get("pci_id"))]
     system = read_fields(Path("/etc/os-release"), "=").get("PRETTY_NAME", "")
     if driver["state"] == "ok":
-        doubts = diagnosis.doubts(driver, old, system)
-        doubts += [f"C{label[1:]} is lost. Check `dmesg` and its power." for label in lost if label not in str(doubts)]
-        yield from (("warning", doubt) for doubt in doubts)
+        warnings = diagnosis.warnings(driver, old, system)
+        warnings += [
+            f"C{label[1:]} is lost. Check `dmesg` and its power." for label in lost if label not in str(warnings)
+        ]
+        yield from (("warning", warn) for warn in warnings)
     elif cards or driver["state"] != "absent":
         yield "error", diagnosis.fault(driver, old, system)
 
 
 def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    if fault := snapshot.loaded.fault:
-        fix = "Upgrade the controller" if fault == "newer" else "site.yml rebuilds it from the units"
-        yield "error", f"{snapshot.loaded.complaint}. {fix}."
+    if snapshot.unreadable:
+        fix = (
+            "Upgrade the controller" if snapshot.unreadable.fault == "newer" else "site.yml rebuilds it from the units"
+        )
+        yield "error", f"{snapshot.unreadable}. {fix}."
     places = [
         "/var/lib",
-        *(os.path.dirname(held["installs"][0]) for held in snapshot.held.values() if held["installs"]),
+        *(os.path.dirname(saved.installs[0]) for saved in snapshot.state.models.values() if saved.installs),
     ]
     for place in sorted(filter(os.path.isdir, set(places))):
         if shutil.disk_usage(place).free < _LITTLE_ROOM:
             yield "error", f"The disk of {place} is full. Make room, and run site.yml."
     for spec in filter(None, map(read_json, sorted(Path(JOBS).glob("*/job.json")))):
-        seen = Job(spec).watch(0, tidy=False)
+        seen = JobRunner(cast(JobSpec, spec)).watch(0, tidy=False)
         if seen["state"] == "running":
             yield "warning", f"A job is under way: {spec['title']}. site.yml attaches to it."
         elif seen["state"] == "failed":
-            cause = seen["cause"] if os.access(seen["log"], os.R_OK) else "a step that only root can see"
+            cause = seen["text"] if os.access(seen["log"], os.R_OK) else "a step that only root can see"
             where = f"Its log is {seen['log']}. Mend that, and run site.yml."
             yield "error", f"{spec['title']} failed at {cause.rstrip('.')}. {where}"
 
@@ -74,64 +83,64 @@ def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         cause = f" Its log says, at {complaints[-1].when}: {complaints[-1].text}." if complaints else ""
         yield "error", f"The gateway does not start.{cause} See `gpulab logs gateway`."
     else:
-        backends = _backends.stored()
+        backends = read_backends(read_text(Path(GATEWAY_FOLDER, BACKENDS_FILE)))
         with ThreadPoolExecutor(16) as pool:
-            for backend, obstacle in zip(backends, pool.map(_backends.obstacle, backends)):
-                place = f"{backend['model']} on {backend['host']}"
-                if obstacle and not _fails_here(snapshot, backend):
-                    yield "warning", f"The gateway cannot use {place}: {backend['url']} {obstacle}."
+            for backend, fault in zip(backends, pool.map(obstacle, backends)):
+                place = f"{backend.model} on {backend.host}"
+                if fault and not _fails_here(snapshot, backend):
+                    yield "warning", f"The gateway cannot use {place}: {backend.url} {fault}."
 
 
-def _fails_here(snapshot: Snapshot, backend: dict[str, Any]) -> bool:
+def _fails_here(snapshot: Snapshot, backend: Backend) -> bool:
     """A model of the gateway's own host that is not ready has a finding of its own."""
-    held = snapshot.held.get(backend["model"])
-    is_own = (held and f"//{backend['host']}:" in f"{held['about']['url']}") or "//127.0.0.1:" in backend["url"]
-    return bool(held and is_own and snapshot.state_of(backend["model"]) != "ready")
+    if not (info := snapshot.services.get(backend.model)):
+        return False
+    is_own = urlsplit(backend.url).hostname in ("127.0.0.1", info.listen)
+    return is_own and snapshot.state_of(backend.model) != "ready"
 
 
 def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
-    held, unit, state = snapshot.held[name], unit_name(name), snapshot.state_of(name)
-    found, shown, about = snapshot.units.get(unit), snapshot.shown.get(unit, {}), held["about"]
-    if cause := snapshot.state["rolled_back"].get(name):
+    saved, unit, state = snapshot.state.models[name], unit_name(name), snapshot.state_of(name)
+    found, shown, info = snapshot.units.get(unit), snapshot.shown.get(unit, {}), snapshot.services[name]
+    if cause := snapshot.state.rolled_back.get(name):
         yield "warning", f"Its last change was rolled back. Mend the inventory. {cause}"
-    if name in snapshot.state["unproven"] and about["started"] and state != "failed":
+    if name in snapshot.state.pending and info.started and state != "failed":
         yield "warning", f"A run that changes it is under way, or was cut short. {_RUN}"
-    elif not found or found["text"] != held["unit"]:
+    elif not found or found["text"] != saved.unit:
         yield "error", f"Its unit was {'edited' if found else 'deleted'} by hand. site.yml writes it again."
     for path in found["drop_ins"] if found else ():
         yield "warning", f"{path} changes its unit."
-    if not about["started"]:
+    if not info.started:
         return
-    if not os.path.exists(about["argv"][0]) and _is_visible(about["argv"][0]):
-        yield "error", f"Its engine {about['argv'][0]} is gone. {_RUN}"
-    elif held["installs"] and _is_visible(held["installs"][0]) and not finished_work(Path(held["installs"][0])):
-        yield "error", f"Its install {held['installs'][0]} is not whole. {_RUN}"
-    if fault := _weights_fault(held):
+    if not os.path.exists(info.argv[0]) and _is_visible(info.argv[0]):
+        yield "error", f"Its engine {info.argv[0]} is gone. {_RUN}"
+    elif saved.installs and _is_visible(saved.installs[0]) and not finished_work(Path(saved.installs[0])):
+        yield "error", f"Its install {saved.installs[0]} is not whole. {_RUN}"
+    if fault := _weights_fault(info):
         yield "error", f"Its weights will not load at its next start: {fault}"
-    if about["keyed"] and os.access(KEYS, os.X_OK) and not os.path.exists(f"{KEYS}/{unit}"):
+    if info.keyed and os.access(KEYS, os.X_OK) and not os.path.exists(f"{KEYS}/{unit}"):
         yield "error", f"Its API key is gone, and it does not start without. {_RUN}"
     driver = snapshot.gpu["driver"]
-    if driver["state"] == "ok" and 0 < diagnosis.branch(driver["version"]) < about["least_driver"]:
-        yield "error", f"Its engine needs driver {about['least_driver']}, and this is {driver['version']}. {_RUN}"
+    if driver["state"] == "ok" and 0 < diagnosis.branch(driver["version"]) < info.least_driver:
+        yield "error", f"Its engine needs driver {info.least_driver}, and this is {driver['version']}. {_RUN}"
     if found and found["p2p_off"]:
         yield (
             "warning",
             f"A start hung, so peer-to-peer transfers are off. Check ACS and the IOMMU, "
             f"and run site.yml with `-e llm_refresh={name}`.",
         )
-    if not (fault and "weights are missing" in shown.get("StatusText", "")):
+    if not (fault and WEIGHTS_MISSING in shown.get("StatusText", "")):
         yield from _failures(unit, state, shown)
 
 
-def _weights_fault(held: dict[str, Any]) -> str | None:
-    argv, path = held["about"]["argv"], weights_in(held["about"]["argv"])
-    for needed in filter(None, [path, *values_after(argv, "--mmproj")[:1]]):
-        if _is_visible(needed) and not os.path.exists(needed):
-            return f"{needed} is missing. Mount its disk, or put it back. For a model from the hub, run site.yml."
-    if not path or not _is_visible(path) or "restart it: unread\n" in held["unit"]:  # as with `ignore: [weights]`
+def _weights_fault(info: ServiceInfo) -> str | None:
+    for path in filter(_is_visible, info.weights):
+        if not os.path.exists(path):
+            return f"{path} is missing. Mount its disk, or put it back. For a model from the hub, run site.yml."
+    if not (info.weights and info.weights_checked and _is_visible(info.weights[0])):
         return None
-    found = weights.at_path(path, Account.named("".join(settings(held["unit"], "User")[-1:])))
-    return None if found.get("needs_root") else found.get("error")
+    found = weights.at_path(info.weights[0], Account.named(info.user))
+    return found["error"] if "error" in found and not found["needs_root"] else None
 
 
 def _is_visible(path: str) -> bool:

@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .._contract.files import write_whole
+from .._contract.paths import GATEWAY_UNIT, NO_P2P_VARIABLE, unit_name
+from .._engines import ENGINES_ON_HOST
 from .._escaping import printable, shell_word
-from .._files import write_whole
 from .._gpu import nvml
-from .._paths import GATEWAY_UNIT, KEY_VARIABLES, NO_P2P_FLAG, NO_P2P_VARIABLE, unit_name
+from .._survey.deployed import start_record
 from .doctor import findings
 from .metrics import metrics_text
 from .status import Snapshot
@@ -46,7 +48,7 @@ def main(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments, argparse.Namespace(json=False))
     snapshot = Snapshot(nvml.load_bindings())
-    known = _units(snapshot) if options.command == "logs" else snapshot.held
+    known = _units(snapshot) if options.command == "logs" else snapshot.services
     if options.command in ("logs", "command") and options.name not in known:
         parser.error(printable(f"there is no model {options.name}. This host has: {', '.join(known) or 'none'}"))
     run = {"doctor": _doctor, "logs": _logs, "command": _command, "metrics": _metrics}.get(options.command, _status)
@@ -56,7 +58,7 @@ def main(arguments: list[str]) -> int:
 def _units(snapshot: Snapshot) -> dict[str, str]:
     """A model that is named `gateway` keeps its name."""
     gateway = dict.fromkeys(("gateway", "gpulab-gateway") if snapshot.is_gateway else (), GATEWAY_UNIT)
-    return {**gateway, **{name: unit_name(name) for name in snapshot.held}}
+    return {**gateway, **{name: unit_name(name) for name in snapshot.services}}
 
 
 def _show(options: argparse.Namespace, data: Any, text: str) -> None:
@@ -66,7 +68,7 @@ def _show(options: argparse.Namespace, data: Any, text: str) -> None:
 def _status(snapshot: Snapshot, options: argparse.Namespace) -> int:
     report = snapshot.report()
     services = [*report["models"], *filter(None, [report["gateway"]])]
-    well = all(service["state"] in ("ready", "stopped") for service in services) and not snapshot.loaded.fault
+    well = all(service["state"] in ("ready", "stopped") for service in services) and not snapshot.unreadable
     _show(options, report, status_text(report) + "\n\nRun `gpulab doctor` for the cause." * (not well))
     return int(not well)
 
@@ -83,17 +85,18 @@ def _logs(snapshot: Snapshot, options: argparse.Namespace) -> int:
 
 
 def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
-    held, uuids = snapshot.held[options.name], list(snapshot.claims(options.name))
+    engine = ENGINES_ON_HOST[snapshot.state.models[options.name].engine]
+    info, uuids = snapshot.services[options.name], list(snapshot.claims(options.name))
     working = [card["uuid"] for card in snapshot.gpu["cards"] if card["state"] != "lost"]
     if gone := [uuid for uuid in uuids if uuid not in working]:
         print(f"gpulab: its card {gone[0]} does not answer. Run `gpulab doctor`.", file=sys.stderr)
         return 1
-    argv, env = list(held["about"]["argv"]), dict(held["about"]["env"])
+    argv, env = list(info.argv), dict(info.env)
     env.pop("HOME", None)  # the service account's
     env["CUDA_VISIBLE_DEVICES"] = ",".join(str(working.index(uuid)) for uuid in uuids) or "-1"
-    if uuids and snapshot.units.get(unit_name(options.name), {}).get("p2p_off") == uuids:
-        argv, env = [*argv, NO_P2P_FLAG], {**env, NO_P2P_VARIABLE: "1"}
-    key = KEY_VARIABLES[held["engine"]] if held["about"]["keyed"] else None
+    if uuids and start_record(unit_name(options.name)).p2p_off == uuids:
+        argv, env = [*argv, *engine.no_p2p_flags], {**env, NO_P2P_VARIABLE: "1"}
+    key = engine.key_variable if info.keyed else None
     words = [f'{key}="${{{key}:?set it to a key}}"'] * bool(key)
     words += [*(f"{name}={shell_word(value)}" for name, value in env.items()), *map(shell_word, argv)]
     _show(options, {"format": 1, "argv": argv, "env": env, "key_variable": key}, " ".join(words))

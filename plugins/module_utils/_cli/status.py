@@ -6,12 +6,14 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from .. import _state, _systemd
-from .._files import read_text
-from .._paths import GATEWAY_UNIT, STATE_FILE, unit_name
-from .._shapes import fits
+from .. import _systemd
+from .._contract.files import read_text
+from .._contract.paths import GATEWAY_UNIT, STATE_FILE, unit_name
+from .._contract.recovery import load_state
+from .._contract.shapes import fits
+from .._contract.survey import CardFacts
+from .._contract.unit_files import note_in
 from .._survey import cards, deployed
-from .._unit_reading import cards_in, record_in
 
 _PROPERTIES = ("StatusText", "NRestarts", "ActiveState", "SubState", "InvocationID")
 _WORDS = {"running": "ready", "starting": "loading"}
@@ -19,15 +21,13 @@ _WORDS = {"running": "ready", "starting": "loading"}
 
 class Snapshot:
     def __init__(self, bindings: Any) -> None:
-        self.units = deployed.units()
-        self.loaded = _state.load(read_text(Path(STATE_FILE)), self.units, platform.node())
-        self.state = self.loaded.state
-        self.held: dict[str, dict[str, Any]] = {
-            name: held for name, held in self.state["models"].items() if held["about"]
-        }
+        text = read_text(Path(STATE_FILE))
+        self.units = deployed.units(text)
+        self.state, self.unreadable, _ = load_state(text, self.units, platform.node())
+        self.services = {name: saved.info for name, saved in self.state.models.items() if saved.info}
         self.is_gateway = GATEWAY_UNIT in self.units and self.units[GATEWAY_UNIT]["ours"]
         self.gpu = cards.describe(bindings, with_power=False)
-        watched = [*map(unit_name, self.held), *[GATEWAY_UNIT] * self.is_gateway]
+        watched = [*map(unit_name, self.services), *[GATEWAY_UNIT] * self.is_gateway]
         self.shown = _systemd.show(watched if _systemd.is_init() else [], *_PROPERTIES)
 
     def report(self) -> dict[str, Any]:
@@ -35,65 +35,65 @@ class Snapshot:
         return {
             "format": 1,
             "host": platform.node(),
-            "driver": {key: driver[key] for key in ("state", "version")},
+            "driver": {"state": driver["state"], "version": driver["version"]},
             "cards": [self._card(card) for card in self.gpu["cards"]],
-            "models": [self._model(name, held) for name, held in self.held.items()],
+            "models": list(map(self._model, self.services)),
             "gateway": self.gateway(),
         }
 
     def gateway(self) -> dict[str, Any] | None:
         if not self.is_gateway:
             return None
-        unit, noted = self.units[GATEWAY_UNIT], record_in(self.units[GATEWAY_UNIT]["text"])
+        unit, noted = self.units[GATEWAY_UNIT], note_in(self.units[GATEWAY_UNIT]["text"])
         return {
             "state": "down" if unit["state"] == "stopped" else _WORDS.get(unit["state"], unit["state"]),
             "restarts": int(self.shown.get(GATEWAY_UNIT, {}).get("NRestarts") or 0),
             "url": noted["url"] if fits(noted, {"url": str}) else None,
         }
 
-    def _card(self, card: dict[str, Any]) -> dict[str, Any]:
-        total, reserved, free = (card["memory"][key] for key in ("total", "reserved", "free"))
-        usable = total and total - (reserved or 0)
-        planned = sum(self.claims(name).get(card["uuid"]) or 0 for name in self.held if self.is_wanted(name))
+    def _card(self, card: CardFacts) -> dict[str, Any]:
+        total, free = card["memory"]["total"], card["memory"]["free"]
+        usable = total and total - (card["memory"]["reserved"] or 0)
+        started = [name for name, info in self.services.items() if info.started]
+        planned = sum(self.claims(name).get(card["uuid"] or "") or 0 for name in started)
         memory = {"total": usable, "planned": planned, "used": None if free is None or not usable else usable - free}
-        return {**{key: card[key] for key in ("index", "uuid", "name", "state")}, "memory": memory}
+        return {
+            "index": card["index"],
+            "uuid": card["uuid"],
+            "name": card["name"],
+            "state": card["state"],
+            "memory": memory,
+        }
 
     def claims(self, name: str) -> dict[str, int | None]:
         """By the cards of its unit, since no memory is planned for a stopped model."""
-        seat = self.held[name]["seat"]
-        return {uuid: seat["claims"].get(uuid) if seat else None for uuid in cards_in(self.held[name]["unit"])}
-
-    def is_wanted(self, name: str) -> bool:
-        return bool(self.held[name]["about"]["started"])
+        return {uuid: self.state.models[name].claims.get(uuid) for uuid in self.services[name].cards}
 
     def state_of(self, name: str) -> str:
-        state = self.units.get(unit_name(name), {"state": "stopped"})["state"]
-        return "down" if state == "stopped" and self.is_wanted(name) else _WORDS.get(state, state)
+        state = self.units[unit]["state"] if (unit := unit_name(name)) in self.units else "stopped"
+        return "down" if state == "stopped" and self.services[name].started else _WORDS.get(state, state)
 
-    def _model(self, name: str, held: dict[str, Any]) -> dict[str, Any]:
-        about, unit = held["about"], unit_name(name)
+    def _model(self, name: str) -> dict[str, Any]:
+        info, unit = self.services[name], unit_name(name)
         record, shown = deployed.start_record(unit), self.shown.get(unit, {})
-        at_start = record["memory"] if isinstance(record.get("memory"), dict) else {}
-        used: dict[str, int] = {}
-        for card in self.gpu["cards"]:
-            if size := sum(process["memory"] or 0 for process in card["processes"] if process["unit"] == unit):
-                used[card["uuid"]] = size
+        used = {
+            card["uuid"]: sum(process["memory"] or 0 for process in card["processes"] if process["unit"] == unit)
+            for card in self.gpu["cards"]
+        }
         return {
             "name": name,
             "state": self.state_of(name),
             "status": shown.get("StatusText", ""),
             "restarts": int(shown.get("NRestarts") or 0),
-            "engine": held["engine"],
-            **{key: about[key] for key in ("variant", "version", "url")},
+            "engine": self.state.models[name].engine,
+            "variant": info.variant,
+            "version": info.version,
+            "url": info.url,
             "gpus": [
-                {"uuid": uuid, "planned": size, "at_start": _number(at_start.get(uuid)), "used": used.get(uuid)}
+                {"uuid": uuid, "planned": size, "at_start": record.memory.get(uuid), "used": used.get(uuid) or None}
                 for uuid, size in self.claims(name).items()
             ],
-            "cache_tokens": {"planned": about["cache_tokens"], "measured": _number(record.get("cache_tokens"))},
-            **{key: _number(record.get(key)) for key in ("ready_seconds", "tokens_per_second")},
+            "cache_tokens": {"planned": info.cache_tokens, "measured": record.cache_tokens},
+            "ready_seconds": record.ready_seconds,
+            "tokens_per_second": record.tokens_per_second,
         }
-
-
-def _number(value: object) -> float | None:
-    """The unit wrote it, and an engine may be anything."""
-    return value if isinstance(value, (int, float)) and 0 <= value < 2**62 else None

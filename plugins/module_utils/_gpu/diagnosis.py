@@ -34,7 +34,7 @@ def fault(driver: Mapping[str, Any], old_cards: Sequence[str], system: str) -> s
     return f"{facts} {dropped(driver, old_cards, system) or advice or 'Look at `dmesg`, and reinstall it.'}"
 
 
-def doubts(driver: Mapping[str, Any], old_cards: Sequence[str], system: str) -> list[str]:
+def warnings(driver: Mapping[str, Any], old_cards: Sequence[str], system: str) -> list[str]:
     """For one that answers."""
     broken = broken_install(driver)
     at_reboot = broken and f"After the next reboot the cards will be gone: {broken}"

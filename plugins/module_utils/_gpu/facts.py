@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from .._contract.survey import GpuFacts
 from . import kernel, nvml
 
 
-def gather(bindings: Any, root: Path = Path("/")) -> dict[str, Any]:
+def gather(bindings: Any, root: Path = Path("/")) -> GpuFacts:
     on_bus = kernel.cards_on_bus(root)
     loaded, library = kernel.loaded_driver_version(root), kernel.library_version(root)
     driver = {"state": "ok", "version": loaded, "library_version": library, "cuda": None, "error": None}
@@ -24,7 +25,7 @@ def gather(bindings: Any, root: Path = Path("/")) -> dict[str, Any]:
     for card in cards:
         card["processes"] = [{**held, **kernel.describe_process(root, held["pid"])} for held in card["processes"]]
     _add_unseen_cards(cards, on_bus)
-    return {"driver": driver, "cards": cards, "links": links}
+    return cast(GpuFacts, {"driver": driver, "cards": cards, "links": links})  # NVML's bindings have no types
 
 
 def _driver_state(code: int, loaded: str | None) -> str:

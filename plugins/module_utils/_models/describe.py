@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from typing import Any
 
+from .._contract.survey import ModelFacts
 from . import gguf, safetensors
 from .source import ModelError, Source
 from .tensors import add_up
@@ -19,7 +19,7 @@ _SMALL_FILE = re.compile(
 _TRAINING_FILE = re.compile(r".*(results|trainer_state|\.bin\.index)\.json")
 
 
-def describe(source: Source, *, file: str | None = None, quantization: str | None = None) -> dict[str, Any]:
+def describe(source: Source, *, file: str | None = None, quantization: str | None = None) -> ModelFacts:
     """`file` or `quantization` choose one GGUF. Without them, safetensors win over GGUF."""
     has_gguf = any(_is_gguf(name) for name in source.sizes)
     has_safetensors = any(name.endswith(".safetensors") and "/" not in name for name in source.sizes)
@@ -84,7 +84,7 @@ def _choose_projector(source: Source) -> str | None:
     return min(projectors, key=lambda name: not re.search(r"(?<!b)f16", name.lower()), default=None)
 
 
-def _describe_gguf(source: Source, name: str, projector: str | None) -> dict[str, Any]:
+def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFacts:
     shards = _require(source, _split_set(name))
     headers = [gguf.read_header(source, shard) for shard in shards]
     metadata = headers[0].metadata
@@ -136,7 +136,7 @@ def _sequence_limit(source: Source) -> int | None:
     return limit if type(limit) is int and limit > 0 else None
 
 
-def _describe_safetensors(source: Source) -> dict[str, Any]:
+def _describe_safetensors(source: Source) -> ModelFacts:
     if "config.json" not in source.sizes:
         adapter = " It is a LoRA adapter: name its base model." if "adapter_config.json" in source.sizes else ""
         raise ModelError(f"{source.location} has no config.json.{adapter or ' Download the whole model.'}")

@@ -6,9 +6,10 @@ import difflib
 import os
 import stat
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Iterable
 
-from .._files import read_text
+from .._contract.files import read_text
+from .._contract.survey import ModelFacts
 from .describe import describe
 from .source import ModelError, Source
 
@@ -32,7 +33,7 @@ def folder_source(folder: Path, names: Iterable[str]) -> Source:
     return Source(str(folder), sizes, read)
 
 
-def describe_path(text: str) -> dict[str, Any]:
+def describe_path(text: str) -> ModelFacts:
     """As `describe`, with the real `folder` that the files lie in."""
     path = Path(text)
     try:

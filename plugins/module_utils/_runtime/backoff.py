@@ -6,8 +6,8 @@ import contextlib
 import os
 from pathlib import Path
 
-from .._files import read_text
-from .._paths import FAILURE_COUNT
+from .._contract.files import read_text
+from .._contract.paths import FAILURE_COUNT
 
 _FIRST, _LONGEST = 5, 60  # no longer, as a unit that is ordered after this one waits with it
 

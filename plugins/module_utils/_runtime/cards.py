@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from .. import _known_cards
-from .._files import read_json
+from .._contract.files import read_json
+from .._contract.paths import CARD_HOLDERS, CARD_LOCKS, FABRIC_MANAGER
+from .._contract.records import read_known_cards
 from .._gpu import nvml
-from .._paths import CARD_HOLDERS, CARD_LOCKS, FABRIC_MANAGER
 from .status import allow, notify
 
 _GIB = 2**30
@@ -52,8 +52,8 @@ def check(options: argparse.Namespace) -> list[int]:
 
 
 def _with_slot(uuid: str) -> str:
-    known = _known_cards.read().get(uuid)
-    return f"{uuid} ({known['name']}, slot {known['pci_address']})" if known else uuid
+    known = read_known_cards().get(uuid)
+    return f"{uuid} ({known.name}, slot {known.pci_address})" if known else uuid
 
 
 def _check_nodes(uuids: list[str]) -> None:

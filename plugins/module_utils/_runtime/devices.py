@@ -14,11 +14,11 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from .. import _known_cards
-from .._files import read_text, write_whole
+from .._contract.files import read_text, write_whole
+from .._contract.paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, UNITS
+from .._contract.records import KnownCard, add_known_cards
+from .._contract.unit_files import settings_named
 from .._gpu import kernel, nvml
-from .._paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, UNITS
-from .._unit_reading import settings
 
 
 def prepare(user: str) -> int:
@@ -39,7 +39,9 @@ def prepare(user: str) -> int:
 def _make_locks(uuids: list[str], user: str) -> None:
     """Anyone who can open a lock can hold it, so only the models' accounts may. After a rollback there are two."""
     texts = map(read_text, Path(UNITS).glob("llm-*.service"))
-    others = {name for text in texts if "/runtime/current launch " in text for name in settings(text, "User")} - {user}
+    others = {name for text in texts if "/runtime/current launch " in text for name in settings_named(text, "User")} - {
+        user
+    }
     uids = []
     for name in others:
         with contextlib.suppress(KeyError):
@@ -64,7 +66,7 @@ def _note_for_units(cards: list[dict[str, Any]]) -> None:
         home = f"container {found['container']}" if found["container"] else found["unit"]
         holders[pid] = f"{found['name'] or 'a process'} ({', '.join(filter(None, [f'pid {pid}', home]))})"
     write_whole(Path(CARD_HOLDERS), json.dumps(holders))
-    _known_cards.add(cards)
+    add_known_cards({card["uuid"]: KnownCard(card["name"], card["pci_address"]) for card in cards})
 
 
 def _make_nodes(minors: list[int]) -> None:

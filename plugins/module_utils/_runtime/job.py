@@ -10,21 +10,19 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .._files import MARKER
+from .._contract.job import STEP_PREFIX, JobSpec
+from .._contract.records import MARKER, mark_finished
 from .._ownership import hand_over
-
-STEP_PREFIX = "==> "
-REFUSED_PREFIX = "==| "  # before JSON: by model, why a step fails for that model alone
 
 
 def run(job_folder: str) -> int:
-    job = json.loads(Path(job_folder, "job.json").read_text(encoding="utf-8"))
+    job: JobSpec = json.loads(Path(job_folder, "job.json").read_text(encoding="utf-8"))
     result = Path(job["folder"])
     (result / MARKER).unlink(missing_ok=True)
     result.mkdir(parents=True, exist_ok=True)
     for left in [] if job["resumes"] else list(result.iterdir()):  # not the folder, whose parent may not be ours
         shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
-    for folder in filter(None, [job["workshop"], *job["caches"]]):
+    for folder in filter(None, [job["build_folder"], *job["caches"]]):
         hand_over(Path(folder), job["builder"])
 
     for number, step in enumerate(job["steps"], 1):
@@ -43,11 +41,9 @@ def run(job_folder: str) -> int:
         return 1
 
     subprocess.run(["sync", "--file-system", str(result)], check=True)  # a power cut must not leave only the marker
-    partial = result / f"{MARKER}.partial"
-    partial.write_text(json.dumps({"format": 1, "title": job["title"], "files": job["files"]}))
-    partial.rename(result / MARKER)
-    if job["workshop"]:
-        shutil.rmtree(job["workshop"])
+    mark_finished(result, job["title"], job["files"])
+    if job["build_folder"]:
+        shutil.rmtree(job["build_folder"])
     return 0
 
 

@@ -10,15 +10,17 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from .._files import read_fields
-from .._paths import KEY_VARIABLE, NO_P2P_FLAG, NO_P2P_VARIABLE
+from .._contract.events import FAILURE_PREFIX, LOADING, PAUSING, SERVING, WAITING, WEIGHTS_MISSING
+from .._contract.files import read_fields
+from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
+from .._contract.records import StartRecord
+from .._engines import ENGINES_ON_HOST
 from . import cards, record
 from .backoff import Backoff
-from .engine import Engine
+from .peer_link import PeerLink
 from .probe import BadAnswer, Probe
-from .status import FAILURE_PREFIX, LOADING, PAUSING, SERVING, WAITING, StartFailed, allow, notify, report
-from .tether import Tether
-from .watchdog import Watchdog
+from .process import EngineProcess
+from .status import StartFailed, allow, notify, report
 
 _STABLE_SECONDS = 600  # of serving, after which earlier failures no longer count
 _HANG_SECONDS = 300  # vLLM and NCCL give up on a hang by themselves, after this long at the earliest
@@ -59,15 +61,15 @@ def launch(options: argparse.Namespace) -> int:
 
 class _Launch:
     def __init__(self, options: argparse.Namespace, backoff: Backoff) -> None:
-        self._options, self._backoff = options, backoff
+        self._options, self._backoff, self._kind = options, backoff, ENGINES_ON_HOST[options.kind]
         self._key = _api_key() if options.key_variable else None
         self._probe = Probe(options, self._key)
-        self._tether = Tether(options.nodes, options.rank, options.tether_port)
+        self._peer_link = PeerLink(options.nodes, options.rank, options.link_port)
 
     def serve(self) -> None:
         options = self._options
         # At first, another node may wait for a neighbour of its own to load.
-        self._tether.meet(60 if self._backoff.failures else options.timeout)
+        self._peer_link.meet(60 if self._backoff.failures else options.timeout)
         p2p_off = options.p2p_fallback and record.hung_with_p2p(options.cards)
         try:
             self._run(p2p_off=p2p_off)
@@ -84,10 +86,10 @@ class _Launch:
                 if self._probe.port_is_open():  # or the probe would judge someone else's server
                     raise StartFailed(f"Another program listens on port {options.port}. Stop it, or change `port`.")
                 began = time.monotonic()
-                argv = [*options.engine, *[NO_P2P_FLAG] * p2p_off]
-                engine = Engine(argv, self._environment(indices, p2p_off=p2p_off))
+                argv = [*options.engine, *(self._kind.no_p2p_flags if p2p_off else ())]
+                engine = EngineProcess(argv, self._environment(indices, p2p_off=p2p_off))
                 running.callback(engine.end)
-                running.callback(self._tether.cut)  # first, so that the other nodes end meanwhile
+                running.callback(self._peer_link.cut)  # first, so that the other nodes end meanwhile
                 self._wait_for_answer(engine, began)
                 seconds = time.monotonic() - began
                 how = ", with peer-to-peer transfers off since a start hung with them" * p2p_off
@@ -96,8 +98,15 @@ class _Launch:
                 )
                 report(f"{SERVING}{options.model} {where}{how}")
                 notify("READY", 1)
-                self._tether.announce_ready()
-            record.write(options.cards, engine, self._probe, seconds=seconds, p2p_off=p2p_off)
+                self._peer_link.announce_ready()
+            measured = StartRecord(
+                p2p_off=options.cards if p2p_off else None,
+                ready_seconds=round(seconds, 1),
+                memory=record.memory_of(engine, options.cards),
+                cache_tokens=self._kind.cache_tokens(self._probe),
+                tokens_per_second=self._probe.tokens_per_second,
+            )
+            record.write(measured)
             self._watch(engine)
 
     @contextlib.contextmanager
@@ -135,16 +144,16 @@ class _Launch:
             variables[self._options.key_variable] = self._key
         return variables
 
-    def _wait_for_answer(self, engine: Engine, began: float) -> None:
+    def _wait_for_answer(self, engine: EngineProcess, began: float) -> None:
         timeout = self._options.timeout
         allow(timeout)
         report(LOADING)
         try:
-            while not (self._tether.head_is_ready if self._tether.is_worker else self._probe.healthy()):
+            while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self._probe.healthy()):
                 self._live(engine, 0.05)
                 if time.monotonic() - began > timeout:
                     raise StartFailed(f"It did not load in {timeout} s. If it is only slow, raise `start_timeout`.")
-            if not self._tether.is_worker:
+            if not self._peer_link.is_worker:
                 report("Asking for a first answer")
                 self._probe.ask(max(began + timeout - time.monotonic(), 10))
         except StartFailed as failure:
@@ -152,15 +161,15 @@ class _Launch:
                 raise _Hung(str(failure)) from None
             raise
 
-    def _live(self, engine: Engine, seconds: float) -> None:
+    def _live(self, engine: EngineProcess, seconds: float) -> None:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
-            engine.live(min(left, 0.5) if self._tether.spans else left)
-            self._tether.check()
+            engine.live(min(left, 0.5) if self._peer_link.spans else left)
+            self._peer_link.check()
 
-    def _watch(self, engine: Engine) -> None:
-        patience = 0 if self._tether.is_worker else self._options.hang_timeout
-        watchdog, interval = Watchdog(self._probe, self._options.kind, patience), patience / 5 or _STABLE_SECONDS
+    def _watch(self, engine: EngineProcess) -> None:
+        patience = 0 if self._peer_link.is_worker else self._options.hang_timeout
+        watchdog, interval = self._kind.watchdog(self._probe, patience), patience / 5 or _STABLE_SECONDS
         ready = alive = time.monotonic()
         while True:
             try:
@@ -176,7 +185,7 @@ class _Launch:
 
 def _check_weights(path: str | None) -> None:
     if path and not os.path.exists(path):
-        raise cards.Obstacle(f"Its weights are missing: {path}. Mount their disk, or put them back.")
+        raise cards.Obstacle(f"{WEIGHTS_MISSING}: {path}. Mount their disk, or put them back.")
 
 
 def _api_key() -> str:

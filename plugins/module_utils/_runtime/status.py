@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 import socket
 
+from .._contract.events import PREFIX
 from .._escaping import printable
 
-FAILURE_PREFIX = "gpulab: failed: "
-WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
-PAUSING = f"{WAITING}a pause of "
-LOADING, SERVING = "Loading the model", "Serving "
 _SPARE_SECONDS = 60
 
 
@@ -25,7 +22,7 @@ def notify(name: str, value: object) -> None:
             channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
-def report(status: str, prefix: str = "gpulab: ") -> None:
+def report(status: str, prefix: str = PREFIX) -> None:
     status = printable(" ".join(status.split()))
     print(prefix + status, flush=True)
     notify("STATUS", status)

@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 from typing import Iterable, NamedTuple
 
-from .._paths import is_hidden
+from .._contract.paths import is_hidden
 
 _READ, _WRITE, _SEARCH = 4, 2, 1
 _ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP = 2, 4, 8

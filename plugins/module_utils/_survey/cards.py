@@ -5,19 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .. import _known_cards
-from .._files import read_text
+from .._contract.files import read_text
+from .._contract.records import read_known_cards
+from .._contract.survey import GpuFacts
 from .._gpu import facts, modules, nvml
 
 
-def describe(bindings: Any, *, with_power: bool) -> dict[str, Any]:
+def describe(bindings: Any, *, with_power: bool) -> GpuFacts:
     found = facts.gather(bindings)
     driver, cards = found["driver"], found["cards"]
     if driver["state"] != "absent":
-        driver.update(modules.describe(Path("/"), healthy=driver["state"] == "ok"))
-    known = _known_cards.read()
+        found["driver"] = {**driver, **modules.describe(Path("/"), healthy=driver["state"] == "ok")}
+    known = read_known_cards()
     named = {card["uuid"] for card in cards}
-    vanished = {card["pci_address"]: (uuid, card["name"]) for uuid, card in known.items() if uuid not in named}
+    vanished = {card.pci_address: (uuid, card.name) for uuid, card in known.items() if uuid not in named}
     for card in cards:
         if card["state"] == "lost" and card["pci_address"]:
             card["pci_id"] = read_text(Path("/sys/bus/pci/devices", card["pci_address"], "device")).strip()

@@ -5,64 +5,57 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from .. import _systemd
-from .._files import MARKER, finished_work, read_json, read_text
-from .._paths import (
-    JOBS,
-    KEYS,
-    RECORD_PREFIX,
-    RECORDS,
-    START_RECORD,
-    STATE_FILE,
-    TARGET,
-    UNIT_HEADER,
-    UNITS,
-    unit_name,
-    wanted_by,
-)
-from .._runtime.status import WAITING
+from .._contract.events import WAITING
+from .._contract.files import read_text
+from .._contract.paths import JOBS, KEYS, NOTE_PREFIX, RECORDS, TARGET, UNIT_HEADER, UNITS, unit_name, wanted_by
+from .._contract.records import MARKER, StartRecord, finished_work, read_start_record
+from .._contract.recovery import load_state
+from .._contract.survey import UnitFacts
 
 _PROPERTIES = ("ActiveState", "SubState", "StatusText", "NeedDaemonReload", "DropInPaths", "Job")
 
 
-def units() -> dict[str, dict[str, Any]]:
+def units(state_text: str) -> dict[str, UnitFacts]:
     """Every unit file with a name like ours, whoever wrote it."""
     folder = Path(UNITS)
     patterns = ("llm-*.service", "gpulab-*.service", "gpulab-*.socket", "gpulab-*.timer", TARGET)
     texts = {p.name: read_text(p) for pattern in patterns for p in sorted(folder.glob(pattern)) if "@" not in p.name}
     shown = _systemd.show(list(texts) if _systemd.is_init() else [], *_PROPERTIES)
-    models = read_json(Path(STATE_FILE)).get("models")
-    recorded = set(map(unit_name, models)) if isinstance(models, dict) else set()
+    unmarked = [name for name, text in texts.items() if not text.startswith(UNIT_HEADER)]
+    recorded = set(map(unit_name, load_state(state_text, {}, "").state.models)) if unmarked else set()
     return {
         name: {
             "text": text,
             # An edit may drop the header.
-            "ours": text.startswith(UNIT_HEADER) or RECORD_PREFIX in text or bool(text and name in recorded),
+            "ours": text.startswith(UNIT_HEADER) or NOTE_PREFIX in text or bool(text and name in recorded),
             "enabled": (folder / f"{wanted_by(name)}.wants" / name).is_symlink(),
             "state": _state(properties),
             "reload_pending": properties.get("NeedDaemonReload") == "yes",
             "drop_ins": [path for path in properties.get("DropInPaths", "").split() if f"/{name}.d/" in path],
-            "p2p_off": start_record(name).get("p2p_off"),
+            "p2p_off": start_record(name).p2p_off,
         }
         for name, text in texts.items()
         for properties in [shown.get(name, {})]
     }
 
 
-def start_record(unit: str) -> dict[str, Any]:
-    return read_json(Path(RECORDS, unit.rpartition(".")[0], START_RECORD), limit=2**16)
+def start_record(unit: str) -> StartRecord:
+    return read_start_record(Path(RECORDS, unit.rpartition(".")[0]))
 
 
-def _state(properties: dict[str, str]) -> str:
+def _state(properties: dict[str, str]) -> Literal["running", "starting", "stopped", "failed"]:
     waits = properties.get("ActiveState") == "activating" and properties.get("StatusText", "").startswith(WAITING)
     # Between two attempts a unit is inactive, with a job that waits for the units before it.
     queued = properties.get("ActiveState") == "inactive" and properties.get("Job")
     if waits or queued or properties.get("SubState", "").startswith("auto-restart"):
         return "failed"
-    states = {"active": "running", "activating": "starting", "inactive": "stopped", None: "stopped"}
-    return states.get(properties.get("ActiveState"), "failed")
+    state = properties.get("ActiveState", "inactive")
+    if state in ("active", "activating"):
+        return "running" if state == "active" else "starting"
+    return "stopped" if state == "inactive" else "failed"
 
 
 def jobs() -> dict[str, bool]:

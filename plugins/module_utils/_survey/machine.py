@@ -8,17 +8,17 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any
 
 from .. import _systemd
-from .._files import read_fields, read_text
+from .._contract.files import read_fields, read_text
+from .._contract.paths import FABRIC_MANAGER, PYTHON
+from .._contract.survey import DiskFacts, MachineFacts
 from .._gpu import kernel
-from .._paths import FABRIC_MANAGER, PYTHON
 
 _LISTEN = "0A"
 
 
-def describe() -> dict[str, Any]:
+def describe() -> MachineFacts:
     systemd = _systemd_version()
     fabric_manager = None
     if systemd and kernel.has_nvswitch(Path("/")):
@@ -53,7 +53,7 @@ def missing_packages() -> list[str]:
     return missing
 
 
-def disk(path: str) -> dict[str, Any]:
+def disk(path: str) -> DiskFacts:
     """Of the file system that holds the path, or would."""
     existing = next(part for part in [Path(path), *Path(path).parents] if os.path.exists(part))
     return {"device": existing.stat().st_dev, "free": shutil.disk_usage(existing).free}

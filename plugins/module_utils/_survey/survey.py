@@ -6,18 +6,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .._files import read_text
-from .._paths import COMMAND, STATE_FILE
+from .._contract.files import read_text
+from .._contract.paths import COMMAND, STATE_FILE
+from .._contract.survey import Survey, SurveyRequest
 from . import cards, deployed, machine, network, weights
 from .access import Account, closed_store, other_owner
 
 
-def survey(request: dict[str, Any], key_digests: dict[str, str], bindings: Any) -> dict[str, Any]:
+def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -> Survey:
     prefix, weights_dir = Path(request["prefix"]), Path(request["weights_dir"])
     account = Account.named(request["user"])
-    host = machine.describe()
+    state = read_text(Path(STATE_FILE))
     return {
-        "machine": host,
+        "machine": machine.describe(),
         "gpu": cards.describe(bindings, with_power=request["power"]),
         "addresses": network.addresses() if request["addresses"] else {},
         "command": read_text(Path(COMMAND))[:1000] or ("?" if os.path.lexists(COMMAND) else None),
@@ -37,8 +38,8 @@ def survey(request: dict[str, Any], key_digests: dict[str, str], bindings: Any) 
         },
         "programs": [path for path in request["programs"] if os.path.isfile(path) and os.access(path, os.X_OK)],
         "runtime": deployed.runtime_version(prefix / "runtime/current"),
-        "state": read_text(Path(STATE_FILE)),
-        "units": deployed.units(),
+        "state": state,
+        "units": deployed.units(state),
         "keys": deployed.keys(key_digests),
         "finished": deployed.finished_folders(prefix / "installs", weights_dir / "converted"),
         "made": sorted(str(path) for name in ("installs", "builds") for path in prefix.glob(f"{name}/*")),

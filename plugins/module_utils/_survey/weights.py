@@ -7,9 +7,9 @@ import hashlib
 import os
 import re
 from pathlib import Path
-from typing import Any
 
-from .._files import MARKER, finished_work
+from .._contract.records import MARKER, finished_work
+from .._contract.survey import ModelFacts, ModelFault
 from .._models.describe import describe
 from .._models.local import describe_path, folder_source
 from .._models.source import ModelError
@@ -18,14 +18,14 @@ from .access import Account, binds_for, obstacle
 _LOADED = re.compile(r"\.(safetensors|model|jinja)$|(^|/)(config|generation_config|tokenizer\w*|chat_template)\.json$")
 
 
-def at_path(path: str, account: Account | None) -> dict[str, Any]:
+def at_path(path: str, account: Account | None) -> ModelFacts | ModelFault:
     try:
         model = describe_path(path)
         folder, whole_folder = Path(model["folder"]), model["format"] == "safetensors"
         # Not the notes and results that people keep beside a model.
         loaded = {name: size for name, size in model["files"].items() if not whole_folder or _LOADED.search(name)}
         if account and (reason := obstacle(account, folder, loaded, whole_folder=whole_folder)):
-            return {"error": reason}
+            return _fault(reason)
         stamps = [(name, size, (folder / name).stat().st_mtime_ns) for name, size in sorted(loaded.items())]
         return {
             **model,
@@ -33,12 +33,16 @@ def at_path(path: str, account: Account | None) -> dict[str, Any]:
             "identity": hashlib.sha256(repr(stamps).encode()).hexdigest(),
         }
     except ModelError as error:
-        return {"error": str(error)}
+        return _fault(str(error))
     except PermissionError as error:
         message = f"{error.filename} cannot be read by the user of this run. Add --become, or open it up."
-        return {"error": message, "needs_root": True}
+        return _fault(message, needs_root=True)
     except (OSError, RuntimeError) as error:  # RuntimeError: a loop of links
-        return {"error": f"{path} cannot be read: {error}. Check the path and its disk."}
+        return _fault(f"{path} cannot be read: {error}. Check the path and its disk.")
+
+
+def _fault(message: str, *, needs_root: bool = False) -> ModelFault:
+    return {"error": message, "needs_root": needs_root}
 
 
 def named_sizes(paths: list[str]) -> dict[str, int]:
@@ -50,13 +54,13 @@ def named_sizes(paths: list[str]) -> dict[str, int]:
     return sizes
 
 
-def in_store(folder: Path, quantization: str | None) -> dict[str, dict[str, Any]]:
+def in_store(folder: Path, quantization: str | None) -> dict[str, ModelFacts]:
     """By commit, the finished downloads of one repository. Damaged ones are left out, and so fetched again."""
-    found = {}
+    found: dict[str, ModelFacts] = {}
     for marker in folder.glob(f"*/{MARKER}"):
         if record := finished_work(marker.parent):
             try:
-                model = describe(folder_source(marker.parent, record["files"]), quantization=quantization)
+                model = describe(folder_source(marker.parent, record.files), quantization=quantization)
             except (ModelError, OSError):
                 continue
             found[marker.parent.name] = {**model, "folder": str(marker.parent)}

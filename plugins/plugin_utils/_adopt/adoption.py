@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._engines.table import BUILT_IN
-from .._problems import BadInput
-from .._wishes.request import read_request
-from .._wishes.wish import parse_wishes
+from .._config.models import parse_specs
+from .._config.options import engine_options
+from .._core.problems import BadInput
+from .._engines import BUILT_IN
 from .entry import Entry
 from .flags import without_secrets
 from .sources import read_source
@@ -70,11 +70,11 @@ def _tell_apart(entries: Sequence[Entry]) -> None:
 
 def _check(entry: Entry) -> Iterator[Note]:
     """As the plan will read it."""
-    wishes, problems = parse_wishes([entry.keys])
+    specs, problems = parse_specs([entry.keys])
     complaints = [problem.message for problem in problems if "`model`" not in problem.message]
-    for wish in wishes:
+    for spec in specs:
         try:
-            read_request(wish, next(row for row in BUILT_IN if row.engine == wish.engine))
+            engine_options(spec, next(row for row in BUILT_IN if row.engine == spec.engine))
         except BadInput as mistake:
             complaints.append(mistake.message)
     if "listen" in entry.keys and not re.match(r"127\.|::1$|localhost", entry.keys["listen"]) and not entry.has_key:

@@ -21,7 +21,7 @@ _ADDING_UP = re.compile(
 def left_over(launch: Reading) -> dict[str, Any]:
     args: dict[str, Any] = {}
     for option in launch.options:
-        name, takes = option.name.removeprefix("--"), launch.spelling.takes.get(option.name)
+        name, takes = option.name.removeprefix("--"), launch.flag_table.takes.get(option.name)
         values = [_value(launch, option.name, word) for word in option.values]
         if takes == "nothing" and values:
             values = [switched(option.values[0])]
@@ -30,7 +30,7 @@ def left_over(launch: Reading) -> dict[str, Any]:
         value = values[0] if len(values) == 1 else values or True
         if args.get(name, value) != value and not isinstance(value, list):
             launch.note(option.line, "hazard", f"`{option.name}` is given twice. The last one counts.")
-        for flag, opposite in launch.spelling.negations.items():
+        for flag, opposite in launch.flag_table.negations.items():
             if option.name in (flag, opposite):  # the later of the two counts
                 args.pop((opposite if option.name == flag else flag).removeprefix("--"), None)
         args[name] = value

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from .._wishes.wish import FORMS
+from .._config.keys import KEYS_OF_A_MODEL
 from . import places, variables
 from .arguments import left_over
 from .cards import card_keys
@@ -65,7 +65,7 @@ def _keys(launch: Reading) -> dict[str, Any]:
     keys["env"] = variables.environment(launch.engine, launch.command, launch.notes)
     keys["state"] = "stopped" if launch.command.stopped else None
     idle: tuple[object, ...] = (None, [], {}, "auto", "-1", "127.0.0.1")
-    return {key: keys[key] for key in FORMS if key == "model" or keys.get(key) not in idle}
+    return {key: keys[key] for key in KEYS_OF_A_MODEL if key == "model" or keys.get(key) not in idle}
 
 
 def _served_names(launch: Reading, typed_model: str | None) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._problems import BadInput
+from .._core.problems import BadInput
 from .words import Line, Word
 
 LARGEST = 2**18

@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._engines.spelling import SPELLINGS, Spelling
-from .._wishes import forms
-from .._wishes.args import DASHES
+from .._core import parsers
+from .._core.flags import FlagTable
+from .._core.pasting import DASHES
+from .._engines import ENGINES
 from .words import Line, Note, Word, split
 
 SECRET_FLAGS = {"--api-key": "llm_api_key", "--api-key-file": "llm_api_key", "--hf-token": "llm_hf_token"}
@@ -29,34 +30,34 @@ class Option:
     values: list[Word] = field(default_factory=list)
 
 
-def read_options(words: Sequence[Word], spelling: Spelling, notes: list[Note]) -> list[Option]:
+def read_options(words: Sequence[Word], flag_table: FlagTable, notes: list[Note]) -> list[Option]:
     """What belongs to no flag comes under the name ''."""
     options: list[Option] = []
     open_option: Option | None = None
     rest = [word for word in words if word.text or len(words) > 1]
     while rest:
         word = rest.pop(0)
-        if word.text == "--" and rest and spelling.long_name(rest[0].text) in spelling.takes:
+        if word.text == "--" and rest and flag_table.long_name(rest[0].text) in flag_table.takes:
             notes.append(Note(word.line, "changed", f"`-- {rest[0].text}` is read as `--{rest[0].text}`."))
             word = word._replace(text=f"--{rest.pop(0).text}")
-        if (mended := DASHES.sub("--", word.text)).partition("=")[0].replace("_", "-") in spelling.takes:
+        if (mended := DASHES.sub("--", word.text)).partition("=")[0].replace("_", "-") in flag_table.takes:
             word = word.but(mended)
-        awaits_value = open_option and not open_option.values and spelling.takes.get(open_option.name) != "nothing"
+        awaits_value = open_option and not open_option.values and flag_table.takes.get(open_option.name) != "nothing"
         spaced = re.fullmatch(r"\s*(--?[A-Za-z][\w.-]*) +(\S.*)", word.text, re.DOTALL)
-        if spaced and not awaits_value and spelling.long_name(spaced[1]) in spelling.takes:
+        if spaced and not awaits_value and flag_table.long_name(spaced[1]) in flag_table.takes:
             notes.append(Note(word.line, "hazard", f"`{spaced[1]}` and its value were one word. They are read as two."))
             rest[:0] = [word.but(spaced[2])] if spaced[2].startswith("{") else split(word.but(spaced[2]))
             word = word.but(spaced[1])
         flag = _FLAG.fullmatch(word.text)
-        name = spelling.long_name(flag[1]) if flag else ""
+        name = flag_table.long_name(flag[1]) if flag else ""
         # A key may begin with a dash.
         is_key = (
-            open_option and open_option.name in SECRET_FLAGS and not open_option.values and name not in spelling.takes
+            open_option and open_option.name in SECRET_FLAGS and not open_option.values and name not in flag_table.takes
         )
         if flag and not is_key:
             options.append(Option(name, word.line, [word._replace(text=flag[3])] if flag[2] else []))
             open_option = None if flag[2] else options[-1]
-        elif open_option and _takes(open_option, word, spelling):
+        elif open_option and _takes(open_option, word, flag_table):
             open_option.values.append(word)
         else:
             options.append(Option("", word.line, [word]))
@@ -64,8 +65,8 @@ def read_options(words: Sequence[Word], spelling: Spelling, notes: list[Note]) -
     return options
 
 
-def _takes(option: Option, word: Word, spelling: Spelling) -> bool:
-    kind = spelling.takes.get(option.name)
+def _takes(option: Option, word: Word, flag_table: FlagTable) -> bool:
+    kind = flag_table.takes.get(option.name)
     if kind == "nothing":
         return not option.values and switched(word) is not None
     if (
@@ -75,12 +76,12 @@ def _takes(option: Option, word: Word, spelling: Spelling) -> bool:
     ):
         return not option.values
     numbers = word.text.isdigit() and option.values[-1].text.isdigit()
-    is_list = kind == "values" and (bool(_LISTS.fullmatch(option.name)) or not spelling.abbreviates)
+    is_list = kind == "values" and (bool(_LISTS.fullmatch(option.name)) or not flag_table.abbreviates)
     return is_list or (numbers and kind in ("values", None))
 
 
 def switched(word: Word) -> bool | None:
-    return {"1": True, "0": False}.get(word.text, forms.truth(word.text))
+    return {"1": True, "0": False}.get(word.text, parsers.truth(word.text))
 
 
 def secret_variable(option: Option) -> str | None:
@@ -105,8 +106,8 @@ def engine_by_flags(words: Sequence[Word], env: Mapping[str, Word]) -> str | Non
     texts = [word.text.partition("=")[0] for word in words if re.match(r"--?[A-Za-z]", word.text)]
     names = {text.replace("_", "-").partition(".")[0] for text in texts}
     fits = {
-        engine: {name for name in names if name in spelling.takes or name in spelling.aliases}
-        for engine, spelling in SPELLINGS.items()
+        engine: {name for name in names if name in flag_table.takes or name in flag_table.aliases}
+        for engine, flag_table in ((name, one.flags) for name, one in ENGINES.items())
     }
     has_gguf = any(word.text.endswith(".gguf") for word in words)
     if any(name.startswith("LLAMA_ARG_") for name in env) or (has_gguf and fits["llama_cpp"] >= fits["vllm"]):

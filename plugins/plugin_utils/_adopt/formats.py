@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import replace
 from typing import Any
 
-from .._engines.spelling import SPELLINGS
+from .._engines import ENGINES
 from . import compose, dockerfile, images, pods, swap, systemd
 from .files import File
 from .launches import Finder
@@ -132,5 +132,5 @@ def _under(key: str, value: Any, first: Table) -> Table:
 
 
 def _is_vllm_config(tree: Table) -> bool:
-    known = [key for key in tree if f"--{key.replace('_', '-')}" in SPELLINGS["vllm"].takes]
+    known = [key for key in tree if f"--{key.replace('_', '-')}" in ENGINES["vllm"].flags.takes]
     return 2 * len(known) > len(tree) and bool(set(known) - {"host", "port"})

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._problems import BadInput
+from .._core.problems import BadInput
 from . import compose, docker, places, swap
 from .flags import engine_by_flags
 from .images import OTHER_SERVERS, is_engine_image

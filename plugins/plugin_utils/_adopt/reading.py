@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...module_utils._paths import KEY_VARIABLES
-from .._engines.spelling import SPELLINGS
+from ...module_utils._engines import ENGINES_ON_HOST
+from .._engines import ENGINES
 from . import places, variables, vllm_config
 from .flags import Option, read_options, secret_variable
 from .search import Launch, Search
@@ -16,11 +16,11 @@ from .words import Line, Note, Word, unresolved
 class Reading:
     def __init__(self, launch: Launch, search: Search) -> None:
         engine, command = launch.engine, launch.command
-        self.engine, self.command, self.spelling = engine, command, SPELLINGS[engine]
+        self.engine, self.command, self.flag_table = engine, command, ENGINES[engine].flags
         self.line, self.notes = command.words[0].line, list(command.notes)
-        self.has_key = bool((key := command.env.get(KEY_VARIABLES[engine])) and key.text)
+        self.has_key = bool((key := command.env.get(ENGINES_ON_HOST[engine].key_variable)) and key.text)
         search.spend(len(command.words) + len(command.env))
-        typed = read_options(command.words, self.spelling, self.notes)
+        typed = read_options(command.words, self.flag_table, self.notes)
         self.first = typed[0] if typed else None
         with search.apart() as found:
             implied = (
@@ -29,8 +29,8 @@ class Reading:
                 else variables.llama_cpp_options(command, self.notes)
             )
         self.notes += found.notes
-        said = {self.spelling.subject(option.name) for option in typed}
-        self.options = [option for option in implied if self.spelling.subject(option.name) not in said] + typed
+        said = {self.flag_table.subject(option.name) for option in typed}
+        self.options = [option for option in implied if self.flag_table.subject(option.name) not in said] + typed
         self._drop_secrets()
 
     def _config(self, launch: Launch, typed: list[Option], search: Search) -> list[Option]:

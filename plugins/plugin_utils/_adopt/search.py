@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from .._problems import BadInput
+from .._core.problems import BadInput
 from .files import File, Files
 from .words import Command, Line, Note, Word
 

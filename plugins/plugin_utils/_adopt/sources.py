@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._problems import BadInput, listed
-from .._wishes.wish import MODEL_LIMIT
+from .._config.models import MODEL_LIMIT
+from .._core.problems import BadInput, listed
 from . import formats
 from .entry import Entry, read_entry
 from .files import LARGEST, Files

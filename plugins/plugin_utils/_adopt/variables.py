@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .._engines.advice import IDLE_VARIABLES
-from .._engines.spelling import SPELLINGS
+from .._engines import ENGINES
+from .._engines.vllm.engine import IDLE_VARIABLES
 from . import places
 from .flags import Option, holds_secret
 from .words import Command, Note, unresolved
@@ -53,19 +53,19 @@ def environment(engine: str, command: Command, notes: list[Note]) -> dict[str, s
         else:
             is_inside = command.container and word.text.startswith("/")
             kept[name] = places.host_path(word, command, notes) if is_inside else word.text
-            if name.startswith("VLLM_") and name not in SPELLINGS["vllm"].variables:
+            if name.startswith("VLLM_") and name not in ENGINES["vllm"].flags.variables:
                 notes.append(Note(word.line, "hazard", f"Stock vLLM does not read `{name}`. It is kept, for a fork."))
     return kept
 
 
 def llama_cpp_options(command: Command, notes: list[Note]) -> Iterator[Option]:
     """llama.cpp also takes its flags as variables."""
-    spelling = SPELLINGS["llama_cpp"]
+    flag_table = ENGINES["llama_cpp"].flags
     for name, word in command.env.items():
         if name.startswith("LLAMA_ARG_") and not word.unknown and not _SECRET.search(name):
             stem = name.removeprefix("LLAMA_ARG_").lower()
-            flags = [spelling.long_name(form) for form in (_FLAG_NAMES.get(stem, stem), stem.removeprefix("n_"))]
-            if flag := next((flag for flag in flags if flag in spelling.takes), None):
+            flags = [flag_table.long_name(form) for form in (_FLAG_NAMES.get(stem, stem), stem.removeprefix("n_"))]
+            if flag := next((flag for flag in flags if flag in flag_table.takes), None):
                 # Its being there says no, whatever its value.
                 yield Option(flag, word.line, [] if stem.startswith("no_") and flag != "--no-host" else [word])
             else:

@@ -6,7 +6,7 @@ import json
 
 import yaml
 
-from .._engines.spelling import SPELLINGS
+from .._engines import ENGINES
 from .files import File
 from .flags import Option
 from .search import Search
@@ -30,5 +30,7 @@ def _option(name: str, value: object, tree: Table) -> Option:
     line, items = tree.lines.get(name, tree.line), value if isinstance(value, list) else [value]
     texts = [item if isinstance(item, str) else json.dumps(item, default=str) for item in items]
     return Option(
-        SPELLINGS["vllm"].long_name(name), line, [Word(text.encode(errors="replace").decode(), line) for text in texts]
+        ENGINES["vllm"].flags.long_name(name),
+        line,
+        [Word(text.encode(errors="replace").decode(), line) for text in texts],
     )

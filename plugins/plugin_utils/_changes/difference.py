@@ -6,12 +6,14 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._paths import (
+from ...module_utils._contract.paths import (
     CARDS_UNIT,
     COMMAND,
     GATEWAY_UNIT,
+    HOMES,
     JOBS,
     KEYS,
+    RECORDS,
     START_RECORD,
     TARGET,
     UNIT_HEADER,
@@ -19,14 +21,14 @@ from ...module_utils._paths import (
     unit_name,
     wanted_by,
 )
-from .._commands.engine import cache_folder
-from .._commands.helpers import cards_unit, command_script, target_unit
-from .._commands.units import has_install_section, own_folder, service_part
-from .._hosts.held import State
-from .._hosts.host import Host
-from .._problems import gib
-from .._wishes.settings import Settings
-from .jobs import Job, build_account, runtime_folder
+from ...module_utils._contract.state import State
+from ...module_utils._contract.state_file import write_state
+from ...module_utils._contract.work import FileWork, FolderWork, KeyWork, LinkWork, StateWork
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.jobs import Job
+from .._core.problems import gib
+from .._render.helper_units import cards_unit, command_script, starts_at_boot, target_unit
 
 
 @dataclass(frozen=True)
@@ -34,40 +36,39 @@ class Service:
     name: str
     text: str | None  # None leaves the unit's file as it is
     state: str  # started, stopped, or `down` for one that a hardware fault keeps from starting
+    process: str = ""  # digest of the settings that a running process depends on
     uses_cards: bool = True
     renewed: bool = False  # its files are installed anew under a running process
     forgets: bool = False  # what its launcher has learnt
 
 
-@dataclass(frozen=True)
-class StateChange:
-    text: str
-    expected: list[str]  # the SHA-256 of what may be there; anything else is another run's doing
+def state_change(text: str, *before: str) -> StateWork:
+    return {"text": text, "expected": [hashlib.sha256(old.encode()).hexdigest() for old in before]}
 
-    @classmethod
-    def of(cls, text: str, *before: str) -> StateChange:
-        return cls(text, [hashlib.sha256(old.encode()).hexdigest() for old in before])
+
+def unit_file(unit: str, text: str) -> FileWork:
+    return {"path": f"{UNITS}/{unit}", "text": text, "mode": "0644"}
 
 
 @dataclass
 class Changes:
     accounts: list[str] = field(default_factory=list)
-    folders: list[dict[str, str]] = field(default_factory=list)
+    folders: list[FolderWork] = field(default_factory=list)
     runtime: str | None = None
     jobs: list[Job] = field(default_factory=list)
-    state: StateChange | None = None
+    state: StateWork | None = None
     stop: list[str] = field(default_factory=list)
     remove: list[str] = field(default_factory=list)
-    files: list[dict[str, str]] = field(default_factory=list)
-    keys: list[dict[str, str]] = field(default_factory=list)
-    links: list[dict[str, str]] = field(default_factory=list)
+    files: list[FileWork] = field(default_factory=list)
+    keys: list[KeyWork] = field(default_factory=list)
+    links: list[LinkWork] = field(default_factory=list)
     reload: bool = False
     start: list[str] = field(default_factory=list)
     prune: list[str] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
 
 
-def needed_folders(settings: Settings) -> list[dict[str, str]]:
+def needed_folders(settings: Settings) -> list[FolderWork]:
     """Parents first. Only those that are missing are made, and the jobs make the folders for weights."""
     paths = [settings.prefix, *(f"{settings.prefix}/{name}" for name in ("runtime", "installs"))]
     paths += ["/var/lib/gpulab", JOBS, "/etc/gpulab", KEYS]
@@ -94,14 +95,14 @@ def find_changes(
     texts = {unit_name(service.name): service.text for service in services}
     texts |= {TARGET: target_unit()} if services else {}
     if any(service.uses_cards for service in services):
-        texts[CARDS_UNIT] = cards_unit(runtime_folder(settings), settings.user, host)
+        texts[CARDS_UNIT] = cards_unit(settings.places, host)
     texts |= helpers
     if services or helpers or host.state_text:
-        changes.state = StateChange.of(state.text(), host.state_text)
+        changes.state = state_change(write_state(state), host.state_text)
     for unit, text in texts.items():
         if text is not None and (unit not in host.units or host.units[unit].text != text):
-            changes.files.append({"path": f"{UNITS}/{unit}", "text": text})
-    script = command_script(runtime_folder(settings))
+            changes.files.append(unit_file(unit, text))
+    script = command_script(settings.places)
     if (
         (services or settings.present_models)
         and host.command != script
@@ -122,19 +123,19 @@ def find_changes(
         idle = TARGET not in host.units or host.units[TARGET].state == "stopped"
         changes.start += [TARGET] if idle and all(service.state != "down" for service in services) else []
 
-    touched = [*changes.remove, *(entry["path"] for entry in [*changes.files, *changes.links])]
+    touched = [*changes.remove, *(file["path"] for file in changes.files), *(link["path"] for link in changes.links)]
     # A reload can cut other people's containers off their cards, so it needs a reason.
     pending = bool(changes.start) and any(unit.ours and unit.reload_pending for unit in host.units.values())
     changes.reload = pending or any(path.startswith(UNITS) for path in touched)
-    unsettled = any(service.name in state.unproven for service in services if service.state == "started")
-    recorded = not changes.state or changes.state.text == host.state_text
-    if not changes.summary and (touched or changes.start or changes.prune or unsettled or not recorded):
+    undecided = any(service.name in state.pending for service in services if service.state == "started")
+    recorded = not changes.state or changes.state["text"] == host.state_text
+    if not changes.summary and (touched or changes.start or changes.prune or undecided or not recorded):
         changes.summary.append("bring our own units and records up to date")
     return changes
 
 
 def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host) -> None:
-    accounts = [settings.user, *[build_account(settings)] * any(job.workshop for job in changes.jobs)]
+    accounts = [settings.user, *[settings.places.build_account] * any(job.build_folder for job in changes.jobs)]
     changes.accounts = [name for name in accounts if name not in host.accounts]
     changes.folders = [folder for folder in needed_folders(settings) if folder["path"] not in host.folders]
     changes.runtime = None if host.runtime == runtime_digest else f"{settings.prefix}/runtime"
@@ -161,16 +162,15 @@ def _remove(changes: Changes, unit: str, host: Host) -> None:
     changes.stop += [unit] if host.units[unit].state != "stopped" else []
     _enable(changes, unit, False, host)
     changes.remove += (
-        [f"/var/cache/{cache_folder(unit)}", f"/var/lib/{own_folder(unit)}"] if unit.startswith("llm-") else []
+        [f"{place}/{unit.removesuffix('.service')}" for place in (HOMES, RECORDS)] if unit.startswith("llm-") else []
     )
     changes.remove.append(f"{UNITS}/{unit}")
     changes.summary.append(f"remove {unit}")
 
 
 def _converge_helpers(changes: Changes, helpers: Mapping[str, str], host: Host) -> None:
-    """One without an [Install] section is started by its timer or socket."""
     for unit, text in helpers.items():
-        found, enabled = host.units.get(unit), has_install_section(text)
+        found, enabled = host.units.get(unit), starts_at_boot(unit)
         _enable(changes, unit, enabled, host)
         if not found or found.text != text or (enabled and found.state != "running"):
             changes.stop += [unit] if found and found.state != "stopped" else []
@@ -189,9 +189,9 @@ def _converge(changes: Changes, service: Service, settings: Settings, host: Host
             yield f"stop {service.name}, which would go on with its old key"
         return
     enabling = _enable(changes, unit, service.state == "started", host)
-    outdated = bool(found and service.text and service_part(found.text) != service_part(service.text))
+    outdated = bool(found and service.text and found.process != service.process)
     outdated = outdated or new_key or service.renewed or service.forgets
-    changes.remove += [f"/var/lib/{own_folder(unit)}/{START_RECORD}"] if service.forgets else []
+    changes.remove += [f"{RECORDS}/{unit.removesuffix('.service')}/{START_RECORD}"] if service.forgets else []
     if found and found.state != "stopped" and (outdated or service.state == "stopped" or found.state == "failed"):
         changes.stop.append(unit)
     if service.state == "started" and (not found or outdated or found.state != "running"):

@@ -6,42 +6,45 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
-from ...module_utils._files import MARKER
-from ...module_utils._paths import UNITS
-from .._hosts.held import Held, State, digest
-from .._hosts.host import Host
-from .._problems import listed
-from .._wishes.settings import Settings
+from ...module_utils._contract.digest import digest
+from ...module_utils._contract.paths import UNITS
+from ...module_utils._contract.records import MARKER
+from ...module_utils._contract.state import SavedModel, State
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.jobs import Job
+from .._core.problems import listed
 from .difference import Changes
-from .jobs import Job, parcel_folder
 from .verification import RECORD
 
 _OURS = re.compile(r".+-[0-9a-f]{12}")
 
 
-def last_good(records: Mapping[str, Held], host: Host) -> dict[str, list[str]]:
+def last_good(records: Mapping[str, SavedModel], host: Host) -> dict[str, list[str]]:
     """By engine, the installs that served and were left most recently, with all that those need."""
-    in_use = {held.installs[0] for held in records.values() if held.installs}
+    in_use = {saved.installs[0] for saved in records.values() if saved.installs}
     kept, replaced = dict(host.state.last_good), set()
-    for name, held in sorted(host.state.models.items()):
-        if not held.installs or held.installs[0] in in_use:
+    for name, saved in sorted(host.state.models.items()):
+        if not saved.installs or saved.installs[0] in in_use:
             continue
-        if (good := host.state.unproven.get(name, held)) and good.installs:
+        if (good := host.state.pending.get(name, saved)) and good.installs:
             others = kept[good.engine] if good.engine in replaced else []
             kept[good.engine] = sorted({*others, *good.installs})
             replaced.add(good.engine)
         else:  # verified, and not seen to serve: better than none
-            kept.setdefault(held.engine, sorted(held.installs))
+            kept.setdefault(saved.engine, sorted(saved.installs))
     return kept
 
 
 def add_pruning(
     changes: Changes, jobs: Sequence[Job], state: State, started: Sequence[str], settings: Settings, host: Host
 ) -> None:
-    wanted = {folder for job in jobs for folder in (job.folder, job.workshop, parcel_folder(job.folder, settings))}
+    wanted = {
+        folder for job in jobs for folder in (job.folder, job.build_folder, settings.places.upload_folder(job.folder))
+    }
     # A started model's earlier unit is not needed again, since pruning comes after its answer.
-    waiting = [good for name, good in state.unproven.items() if good and name not in started]
-    wanted.update(*state.last_good.values(), *(held.installs for held in [*state.models.values(), *waiting]))
+    waiting = [good for name, good in state.pending.items() if good and name not in started]
+    wanted.update(*state.last_good.values(), *(saved.installs for saved in [*state.models.values(), *waiting]))
     # A unit may name an install that no plan does: as the user's own program, say.
     texts = {f"{UNITS}/{name}": unit.text for name, unit in host.units.items()}
     texts |= {file["path"]: file["text"] for file in changes.files}

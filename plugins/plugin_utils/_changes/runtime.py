@@ -9,12 +9,13 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from .._packages import nvml_source
+from ...module_utils._engines import ENGINES_ON_HOST
+from .._core.packages import nvml_source
 
 # Units name a link. Resolved once, so that a later upgrade does not mix two versions in one process.
 _MAIN = """import os, sys
 sys.path[0] = os.path.realpath(sys.path[0])
-from gpulab_host._runtime.main import main
+from gpulab_host._main import main
 main()
 """
 
@@ -23,6 +24,10 @@ main()
 def _files() -> dict[str, bytes]:
     package = Path(__file__).parents[2] / "module_utils"
     files = {f"gpulab_host/{path.relative_to(package)}": path.read_bytes() for path in sorted(package.rglob("*.py"))}
+    for name, engine in ENGINES_ON_HOST.items():
+        files |= {
+            f"gpulab_host/{to}": files[f"gpulab_host/_engines/{name}/{of}"] for to, of in engine.runtime_files.items()
+        }
     return {**files, "gpulab_host/__init__.py": b"", "__main__.py": _MAIN.encode(), "pynvml.py": nvml_source().encode()}
 
 

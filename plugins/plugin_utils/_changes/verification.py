@@ -6,58 +6,52 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._hosts.cards import dotted
-from .._placement.demand import Seat
-from .._problems import MIB, listed
-from .._wishes.wish import ENGINES, Wish
-from .engines import Install
-from .jobs import Job, Step
-from .toolchain import Toolchain
+from .._core.cards import dotted
+from .._core.jobs import Install, Job, Step
+from .._core.layout import Placement
+from .._core.problems import listed
+from .._core.spec import ModelSpec
+from .._core.toolchain import Toolchain
+from .._engines import ENGINES
 
 RECORD = "verified-"
 
 
 @dataclass(frozen=True)
 class Trial:
-    wish: Wish
+    spec: ModelSpec
     install: Install
-    seat: Seat
+    placement: Placement
     argv: Sequence[str]
 
 
-def inspector(toolchain: Toolchain) -> Job:
-    return toolchain.from_conda("Install cuobjdump", "inspect", "cuobjdump", 100 * MIB)
-
-
 def verifications(trials: Sequence[Trial], toolchain: Toolchain) -> Iterator[Job]:
-    """One for each install, since importing vLLM takes a while. Its folder only records that it passed."""
+    """One for each install, since an engine may take a while to load. Its folder only records that it passed."""
     for program in dict.fromkeys(trial.install.program for trial in trials if trial.install.job):
         yield _verification([trial for trial in trials if trial.install.program == program], toolchain)
 
 
 def _verification(trials: Sequence[Trial], toolchain: Toolchain) -> Job:
-    install, row = trials[0].install.job, trials[0].seat.layout.request.row
+    install, variant = trials[0].install.job, trials[0].placement.options.variant
     assert install
-    commands = {t.wish.name: t.argv for t in trials if t.wish.state == "started"}
-    capabilities = sorted({dotted(card.capability) for trial in trials for card in trial.seat.cards if card.capability})
-    user, needs, steps = toolchain.settings.user, [toolchain.tools], []
-    if row.engine == "vllm":
-        cards = []
-        if capabilities:
-            needs.append(inspector(toolchain))
-            cards = [needs[-1].folder, row.cuda or "", *capabilities]
-        steps.append(Step("binaries", toolchain.run(install.folder, "check_vllm", *cards), user))
-    python = install.folder if row.engine == "vllm" else toolchain.tools.folder
-    steps.append(Step("flags", toolchain.run(python, "check_flags", row.engine, "commands.json"), user))
+    commands = {t.spec.name: t.argv for t in trials if t.spec.state == "started"}
+    capabilities = sorted(
+        {dotted(card.capability) for trial in trials for card in trial.placement.cards if card.capability}
+    )
+    engine = ENGINES[variant.engine]
+    check = engine.check(variant, install.folder, capabilities, toolchain)
+    flags = Step(
+        "flags", toolchain.run(check.python, "check_flags", engine.name, "commands.json"), toolchain.places.user
+    )
     return Job(
-        title=f"Verify {ENGINES[row.engine]} {row.version} for {listed(trial.wish.name for trial in trials[:5])}",
+        title=f"Verify {engine.title} {variant.version} for {listed(trial.spec.name for trial in trials[:5])}",
         folder=toolchain.folder(f"{RECORD}{install.folder[-12:]}", capabilities, commands),
-        steps=steps,
+        steps=[*check.steps, flags],
         files=[],
         disk=0,
-        needs=needs,
+        needs=[toolchain.tools, *check.needs],
         inputs={"commands.json": json.dumps(commands)},
-        env={"VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
-        reads=sorted({path for trial in trials for path in trial.seat.layout.model.companions}),
-        verifies=[trial.wish.name for trial in trials],
+        env={**check.env, "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+        reads=sorted({path for trial in trials for path in trial.placement.layout.model.companions}),
+        verifies=[trial.spec.name for trial in trials],
     )

@@ -1,1 +1,15 @@
-"""The engines as data: rows, their flags, and how each is installed."""
+"""The engines. To add one, give it a package here and a line in this registry."""
+
+from __future__ import annotations
+
+from .._core.engine import AnyEngine
+from .llama_cpp.engine import LlamaCpp
+from .vllm.engine import Vllm
+
+_ALL: list[AnyEngine] = [
+    Vllm(),
+    LlamaCpp(),
+]
+ENGINES = {engine.name: engine for engine in _ALL}
+BUILT_IN = tuple(variant for engine in _ALL for variant in engine.variants)
+ARCHITECTURES = frozenset(name for engine in _ALL for name in engine.flags.architectures)

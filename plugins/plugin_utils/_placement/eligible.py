@@ -1,15 +1,14 @@
-"""The cards that a wish may use."""
+"""The cards that a spec may use."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._hosts.cards import Card
-from .._hosts.host import Host
-from .._problems import Findings, Problem, Refusal, listed, warning
-from .._wishes.gpus import Selector
-from .._wishes.wish import Wish
+from .._core.cards import Card
+from .._core.host import Host
+from .._core.problems import Findings, Problem, Refusal, listed, warning
+from .._core.spec import ModelSpec, Selector
 
 RESERVED = "llm_reserved_gpus"
 
@@ -18,7 +17,7 @@ RESERVED = "llm_reserved_gpus"
 class Eligible:
     cards: tuple[Card, ...]
     exact: bool  # all of them, rather than some
-    pins: dict[str, str] = field(default_factory=dict)
+    uuid_by_index: dict[str, str] = field(default_factory=dict)
 
 
 class HardwareFault(Refusal):
@@ -31,14 +30,18 @@ def inventory(host: Host, by: str = "index") -> str:
     return f"The host has {listed(cards) if cards else 'no NVIDIA card'}."
 
 
-def _bound(selectors: Sequence[Selector], pins: Mapping[str, str]) -> Mapping[str, str]:
+def _bound(selectors: Sequence[Selector], uuid_by_index: Mapping[str, str]) -> Mapping[str, str]:
     """Indices stay with their cards until the list is edited."""
-    return pins if set(pins) == {selector.value for selector in selectors if selector.kind == "index"} else {}
+    return (
+        uuid_by_index
+        if set(uuid_by_index) == {selector.value for selector in selectors if selector.kind == "index"}
+        else {}
+    )
 
 
-def _matching(selector: Selector, pins: Mapping[str, str], host: Host) -> list[Card]:
-    if selector.kind == "index" and selector.value in pins:
-        selector = Selector("uuid", pins[selector.value])
+def _matching(selector: Selector, uuid_by_index: Mapping[str, str], host: Host) -> list[Card]:
+    if selector.kind == "index" and selector.value in uuid_by_index:
+        selector = Selector("uuid", uuid_by_index[selector.value])
     return [card for card in host.cards if card.matches(selector)]
 
 
@@ -50,55 +53,55 @@ def _moved(index: str, card: Card, refresh: str) -> str:
 
 
 def named_cards(
-    selectors: Sequence[Selector], held: Mapping[str, str], host: Host, variable: str
+    selectors: Sequence[Selector], saved: Mapping[str, str], host: Host, variable: str
 ) -> tuple[frozenset[Card], dict[str, str], list[Problem]]:
-    pins, cards, problems = dict(_bound(selectors, held)), set(), []
+    uuid_by_index, cards, problems = dict(_bound(selectors, saved)), set(), []
     for selector in selectors:
-        found = _matching(selector, pins, host)
+        found = _matching(selector, uuid_by_index, host)
         cards.update(found)
         if not found and host.cards:
             message = f"`{selector.value}` in `{variable}` matches no card. {inventory(host)}"
             problems.append(warning(None, "cards", message))
         elif found and selector.kind == "index":
-            pins[selector.value] = found[0].uuid
+            uuid_by_index[selector.value] = found[0].uuid
             if str(found[0].index) != selector.value:
                 problems.append(warning(None, "cards", _moved(selector.value, found[0], variable)))
-    return frozenset(cards), pins, problems
+    return frozenset(cards), uuid_by_index, problems
 
 
 def eligible_cards(
-    wish: Wish, held_pins: Mapping[str, str], reserved: frozenset[Card], host: Host, findings: Findings
+    spec: ModelSpec, saved_indices: Mapping[str, str], reserved: frozenset[Card], host: Host, findings: Findings
 ) -> Eligible:
-    choice = wish.gpus
-    if choice.kind == "cpu" or (choice.kind == "any" and host.cpu_only and not wish.gpu_count):
+    choice = spec.gpus
+    if choice.kind == "cpu" or (choice.kind == "any" and host.cpu_only and not spec.gpu_count):
         return Eligible((host.cpu,), exact=True)
     if choice.kind == "exactly":
-        return _exactly(wish, _bound(choice.selectors, held_pins), reserved, host, findings)
+        return _exactly(spec, _bound(choice.selectors, saved_indices), reserved, host, findings)
     names = listed((f"`{selector.value}`" for selector in choice.selectors), "or")
     matches = [card for card in host.cards if choice.kind == "any" or any(map(card.matches, choice.selectors))]
     if not matches:
         raise HardwareFault(f"No card matches {names if choice.selectors else 'it'}. {inventory(host)} Correct `gpus`.")
     usable = [card for card in matches if not card.fault and card not in reserved]
-    if len(usable) < (wish.gpu_count or 1):
+    if len(usable) < (spec.gpu_count or 1):
         why = [f"{card.label} {card.fault or 'is reserved'}" for card in matches if card not in usable]
         raise Refusal(
             "cards",
-            f"It needs {wish.gpu_count or 'a'} card{'s' * bool(wish.gpu_count)}, and can have {len(usable)}"
+            f"It needs {spec.gpu_count or 'a'} card{'s' * bool(spec.gpu_count)}, and can have {len(usable)}"
             f"{': ' + '; '.join(why) if why else ''}. Change `gpus`, `gpu_count` or `{RESERVED}`.",
         )
     return Eligible(tuple(usable), exact=False)
 
 
 def _exactly(
-    wish: Wish, held: Mapping[str, str], reserved: frozenset[Card], host: Host, findings: Findings
+    spec: ModelSpec, saved: Mapping[str, str], reserved: frozenset[Card], host: Host, findings: Findings
 ) -> Eligible:
-    cards, pins = [], {}
-    for selector in wish.gpus.selectors:
-        found = _matching(selector, held, host)
-        if not found and selector.value in held:
+    cards, uuid_by_index = [], {}
+    for selector in spec.gpus.selectors:
+        found = _matching(selector, saved, host)
+        if not found and selector.value in saved:
             raise HardwareFault(
-                f"Card {selector.value} is held as {held[selector.value]}, which is gone. {inventory(host)} "
-                f"Put it back, or run with `-e llm_refresh={wish.name}` to take the card that has that index today."
+                f"Card {selector.value} is held as {saved[selector.value]}, which is gone. {inventory(host)} "
+                f"Put it back, or run with `-e llm_refresh={spec.name}` to take the card that has that index today."
             )
         if not found:
             raise HardwareFault(f"There is no card {selector.value}. {inventory(host, selector.kind)} Correct `gpus`.")
@@ -110,8 +113,8 @@ def _exactly(
         if card in reserved:
             findings.refuse("cards", f"C{card.label[1:]} is reserved. Name another, or take it out of `{RESERVED}`.")
         if selector.kind == "index":
-            pins[selector.value] = card.uuid
+            uuid_by_index[selector.value] = card.uuid
             if str(card.index) != selector.value:
-                findings.doubt("cards", _moved(selector.value, card, wish.name))
+                findings.warn("cards", _moved(selector.value, card, spec.name))
         cards.append(card)
-    return Eligible(tuple(card for card in host.cards if card in cards), exact=True, pins=pins)
+    return Eligible(tuple(card for card in host.cards if card in cards), exact=True, uuid_by_index=uuid_by_index)

@@ -6,9 +6,9 @@ import itertools
 import math
 from functools import cache
 
-from .._hosts.cards import Card
-from .._hosts.host import Host
-from .demand import Group
+from .._core.cards import Card
+from .._core.host import Host
+from .._core.layout import Group
 
 _ALL_UP_TO = 70  # every group of 8 cards or fewer
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address, ip_network
 
-from .._problems import Problem, listed, warning
-from .._wishes.settings import Settings
+from .._config.settings import Settings
+from .._core.problems import Problem, listed, warning
 from .models import PlannedModel
 
 Gateways = Mapping[str, Sequence[str]]  # by host, the addresses that it may come from, if they are known
@@ -15,15 +15,15 @@ Gateways = Mapping[str, Sequence[str]]  # by host, the addresses that it may com
 def check_reach(models: Sequence[PlannedModel], gateways: Gateways, settings: Settings, host: str) -> Iterator[Problem]:
     others = {name: addresses for name, addresses in gateways.items() if name != host}
     for model in models:
-        if not others or model.wish.state != "started" or not model.url(host):
+        if not others or model.spec.state != "started" or not model.url(host):
             continue
         if ip_address(model.launch.address).is_loopback:
             message = f"It listens on loopback, so the gateway on {listed(others)} leaves it out."
-            yield warning(model.wish.name, "exposure", f"{message} Set `listen: 0.0.0.0`.")
+            yield warning(model.spec.name, "exposure", f"{message} Set `listen: 0.0.0.0`.")
         elif settings.allow_from is not None:
             for name, addresses in others.items():
                 if shut_out := _filtered(name, addresses, settings.allow_from):
-                    yield warning(model.wish.name, "exposure", shut_out)
+                    yield warning(model.spec.name, "exposure", shut_out)
 
 
 def _filtered(gateway: str, addresses: Sequence[str], allowed: Sequence[str]) -> str | None:

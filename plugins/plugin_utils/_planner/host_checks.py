@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...module_utils._paths import CARDS_UNIT, COMMAND, POWER_UNIT, PYTHON, TARGET, UNIT_HEADER, UNITS
-from .._changes.jobs import Job
-from .._hosts.host import Host
-from .._problems import GIB, Problem, error, gib, listed, warning
-from .._wishes.settings import Settings
-from .._wishes.wish import Wish
+from ...module_utils._contract.paths import CARDS_UNIT, COMMAND, POWER_UNIT, PYTHON, TARGET, UNIT_HEADER, UNITS
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.jobs import Job
+from .._core.problems import GIB, Problem, error, gib, listed, warning
+from .._core.spec import ModelSpec
 from .models import PlannedModel
 
 _SPARE_DISK = GIB // 2
 
 
-def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, applying: bool) -> Iterator[Problem]:
-    if host.assumed or not wishes:
+def check_machine(specs: Sequence[ModelSpec], settings: Settings, host: Host, *, applying: bool) -> Iterator[Problem]:
+    if host.assumed or not specs:
         return
-    machine, names = host.machine, listed(wish.name for wish in wishes[:5])
+    machine, names = host.machine, listed(spec.name for spec in specs[:5])
     faults = {
         "systemd is not its init. Use a real machine or a VM, not a container": not machine.systemd,
         f"its systemd is {machine.systemd}. Upgrade to 245 or later (Ubuntu 20.04)": (machine.systemd or 245) < 245,
@@ -28,9 +28,9 @@ def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, app
     }
     for cause in [cause for cause, applies in faults.items() if applies][:1]:
         yield error(None, "host", f"This host cannot serve {names}: {cause}.")
-    for unit in (TARGET, CARDS_UNIT, POWER_UNIT, *(wish.unit for wish in wishes)):
+    for unit in (TARGET, CARDS_UNIT, POWER_UNIT, *(spec.unit for spec in specs)):
         if unit in host.units and not host.units[unit].ours:
-            owner = next((wish.name for wish in wishes if wish.unit == unit), None)
+            owner = next((spec.name for spec in specs if spec.unit == unit), None)
             yield error(
                 owner, "host", f"{UNITS}/{unit} is masked, or someone else's. Move it away, and it will be ours."
             )
@@ -39,16 +39,16 @@ def check_machine(wishes: Sequence[Wish], settings: Settings, host: Host, *, app
     if host.prefix_owner:
         message = f"{host.prefix_owner} is not root's, so its owner can change what root runs from {settings.prefix}."
         yield warning(None, "host", f"{message} Name another `llm_prefix`.")
-    if machine.systemd and not machine.user_namespaces and len(wishes) > 1:
+    if machine.systemd and not machine.user_namespaces and len(specs) > 1:
         message = "User namespaces are turned off, so one model can read another's key."
         yield warning(None, "host", f"{message} Raise `user.max_user_namespaces` with sysctl.")
     if not host.has_metrics_dir:
         yield error(
             None, "host", f"{settings.metrics_dir} does not exist. Install node_exporter, or correct `llm_metrics_dir`."
         )
-    for wish in wishes:
-        for path in found.drop_ins if (found := host.our_unit(wish.name)) else ():
-            yield warning(wish.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
+    for spec in specs:
+        for path in found.drop_ins if (found := host.our_unit(spec.name)) else ():
+            yield warning(spec.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
 
 
 def check_state(host: Host) -> Iterator[Problem]:
@@ -60,8 +60,8 @@ def check_store(model: PlannedModel, host: Host) -> Iterator[Problem]:
     folders = [job.folder for job in model.jobs if job.for_weights]
     for store, reason in host.closed_stores.items():
         if any(folder.startswith(f"{store}/") for folder in folders):
-            report = warning if "weights" in model.wish.ignore else error
-            yield report(model.wish.name, "weights", f"{reason} Or name another `llm_weights_dir`.")
+            report = warning if "weights" in model.spec.ignore else error
+            yield report(model.spec.name, "weights", f"{reason} Or name another `llm_weights_dir`.")
 
 
 def check_installing(jobs: Sequence[Job], settings: Settings, host: Host) -> Iterator[str]:

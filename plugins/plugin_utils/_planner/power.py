@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._hosts.host import Host
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.problems import Problem, error
+from .._placement.driver_checks import driver_fault
 from .._placement.eligible import named_cards
-from .._problems import Problem, error
-from .._wishes.settings import Settings
-from .driver_checks import driver_fault
 
 _VARIABLE = "llm_power_limits"
 
@@ -16,20 +16,22 @@ _VARIABLE = "llm_power_limits"
 @dataclass(frozen=True)
 class Power:
     watts: dict[str, int] = field(default_factory=dict)  # by UUID
-    pins: dict[str, str] = field(default_factory=dict)
+    uuid_by_index: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
 def plan_power(settings: Settings, host: Host) -> Power:
     """A later entry wins."""
-    held = {} if _VARIABLE in settings.refresh else host.state.power_pins
+    saved = {} if _VARIABLE in settings.refresh else host.state.power_by_index
     every = [selector for limit in settings.power_limits for selector in limit.gpus]
-    _, pins, problems = named_cards(every, held, host, _VARIABLE)
-    power = Power({}, pins, problems if host.driver.state == "ok" else [])
+    _, uuid_by_index, problems = named_cards(every, saved, host, _VARIABLE)
+    power = Power({}, uuid_by_index, problems if host.driver.state == "ok" else [])
     if settings.power_limits and (fault := driver_fault(host)):  # or the limits would pass for unwanted
         power.problems.append(error(None, "driver", fault))
     for limit in settings.power_limits:
-        own = {selector.value: pins[selector.value] for selector in limit.gpus if selector.value in pins}
+        own = {
+            selector.value: uuid_by_index[selector.value] for selector in limit.gpus if selector.value in uuid_by_index
+        }
         for card in named_cards(limit.gpus, own, host, _VARIABLE)[0]:
             if card.fault or host.assumed:
                 continue

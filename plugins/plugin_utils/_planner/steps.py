@@ -4,25 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
+from ...module_utils._contract.survey import ModelFacts, Survey
 from .._changes.difference import Changes
-from .._hosts.host import read_host, with_assumed_cards
-from .._models.locate import AskHub, locate_models
-from .._problems import Refusal, error
-from .._sharing.bundle import Bundle
-from .._wishes.settings import Settings, parse_settings
+from .._config.settings import Settings, parse_settings
+from .._core.downloads import Download
+from .._core.host import read_host, with_assumed_cards
+from .._core.jobs import Upload
+from .._core.problems import Refusal, error
+from .._core.spec import HubId
 from .gateway_checks import Gateways, check_reach
+from .locate import AskHub, locate_models
 from .plan import Plan, Planner
 from .spanning import Peers
+
+
+class OpenBundle(Protocol):
+    def describe(self, model: HubId, revision: str) -> tuple[str, ModelFacts]: ...
+
+    def uploads(self, download: Download) -> list[Upload]: ...
 
 
 def plan_host(
     name: str,
     variables: Mapping[str, Any],
-    survey: Callable[[Settings], Mapping[str, Any]],
+    survey: Callable[[Settings], Survey],
     hub: Callable[[Settings], AskHub],
-    open_bundle: Callable[[str], Bundle],
+    open_bundle: Callable[[str], OpenBundle],
     runtime_digest: str,
     *,
     applying: bool,
@@ -30,11 +39,12 @@ def plan_host(
     held_back: frozenset[str] = frozenset(),
     gateways: Gateways | None = None,
 ) -> tuple[Settings, Plan]:
-    settings, problems = parse_settings(variables)
+    settings, problems, usable = parse_settings(variables)
     if applying and settings.assume_gpus is not None:
         problems.append(error(None, "input", "`llm_assume_gpus` is for the plan playbook only. Take it out."))
+        usable = False
     # One model's mistake leaves the others to be planned. With a variable wrong, all else would mislead.
-    if any(p.severity == "error" and p.model is None and not p.message.startswith("Model ") for p in problems):
+    if not usable:
         return settings, Plan(None, problems)
     found = survey(settings)
     try:
@@ -44,8 +54,8 @@ def plan_host(
     except Refusal as refusal:
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
     models = locate_models(settings, found, host.state, bundle.describe if bundle else hub(settings))
-    parcels = bundle.parcels if bundle else None
-    plan = Planner(settings, host, models, parcels, peers, runtime_digest, applying, held_back).plan()
+    uploads = bundle.uploads if bundle else None
+    plan = Planner(settings, host, models, uploads, peers, runtime_digest, applying, held_back).plan()
     plan = replace(
         plan, problems=[*problems, *plan.problems, *check_reach(plan.models, gateways or {}, settings, name)]
     )

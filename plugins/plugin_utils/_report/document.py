@@ -1,16 +1,21 @@
-"""`HOST.json`, which is public, and the private list of work for the roles."""
+"""`HOST.json`, which is public, and which `bundle` reads back. Its keys are released."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+import json
 from typing import Any
 
+from ...module_utils._contract.shapes import fits
+from .._core.downloads import Download
 from .._planner.models import PlannedModel
 from .._planner.plan import Plan
-from .._wishes.settings import Settings
-from .targets import targets_of
 
 FORMAT = 1
+_SAVED = {
+    "models": [{"name": str}],
+    "problems": [{"model": (str, None), "severity": str}],
+    "downloads": [{"title": str, "kind": str, "what": dict, "how": dict}],
+}
 
 
 def document(host: str, plan: Plan) -> dict[str, Any]:
@@ -19,41 +24,50 @@ def document(host: str, plan: Plan) -> dict[str, Any]:
         "host": host,
         "ok": not plan.errors,
         "models": [_model(model) for model in plan.models],
-        "problems": [asdict(problem) for problem in plan.problems],
-        "downloads": list({download.key: asdict(download) for download in plan.downloads}.values()),
+        "problems": [
+            {"model": p.model, "check": p.check, "severity": p.severity, "message": p.message} for p in plan.problems
+        ],
+        "downloads": list({download.key: _download(download) for download in plan.downloads}.values()),
     }
+
+
+def read_saved_plan(content: bytes) -> tuple[list[Download], list[str]]:
+    """Its downloads, and the models that it refuses. Raises ValueError if it is not a plan of ours."""
+    plan = json.loads(content)
+    if not fits(plan, _SAVED):
+        raise ValueError
+    downloads = [Download(entry["title"], entry["kind"], entry["what"], entry["how"]) for entry in plan["downloads"]]
+    refused = {problem["model"] for problem in plan["problems"] if problem["severity"] == "error"}
+    return downloads, sorted(refused - {None, *(model["name"] for model in plan["models"])})
+
+
+def _download(download: Download) -> dict[str, Any]:
+    return {"title": download.title, "kind": download.kind, "what": download.what, "how": download.how}
 
 
 def _model(model: PlannedModel) -> dict[str, Any]:
-    layout, fit = model.seat.layout, model.seat.fit
-    row = layout.request.row
+    layout, fit = model.placement.layout, model.placement.fit
+    variant, memory = layout.options.variant, fit.memory
     return {
-        "name": model.wish.name,
-        "engine": row.engine,
-        "variant": row.name,
-        "version": row.version,
-        "cuda": row.cuda,
-        "gpus": [card.uuid for card in model.seat.cards if not card.is_cpu],
+        "name": model.spec.name,
+        "engine": variant.engine,
+        "variant": variant.name,
+        "version": variant.version,
+        "cuda": variant.cuda,
+        "gpus": [card.uuid for card in model.placement.cards if not card.is_cpu],
         "dtype": layout.setup.types.dtype,
         "context": fit.context,
         "port": model.launch.port,
-        "memory": {**fit.memory._asdict(), "budget": fit.budget},
+        "memory": {
+            "weights": memory.weights,
+            "kv_cache": memory.kv_cache,
+            "overhead": memory.overhead,
+            "budget": fit.budget,
+        },
         "argv": model.argv,
         "env": model.env,
         "after": model.after,
-        "unit_name": model.wish.unit,
+        "unit_name": model.spec.unit,
         "unit": model.unit,
         "reasons": model.reasons,
-    }
-
-
-def work(plan: Plan, settings: Settings, host_address: str) -> dict[str, Any]:
-    jobs = [(job, {**job.spec(settings), "models": plan.waiting.get(job.folder, [])}) for job in plan.changes.jobs]
-    return {
-        **asdict(replace(plan.changes, jobs=[])),
-        "pending": asdict(plan.pending),
-        "installs": [spec for job, spec in jobs if not job.for_weights],
-        "weights": [spec for job, spec in jobs if job.for_weights],
-        "urls": {m.wish.name: url for m in plan.models if m.wish.state == "started" and (url := m.url(host_address))},
-        "targets": targets_of(plan.host.name, settings.address or host_address, plan.models) if plan.host else [],
     }

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from ...module_utils._cli.tables import columns, wrapped
 from ...module_utils._escaping import printable
-from .._hosts.cards import Card, dotted
+from .._core.cards import Card, dotted
+from .._core.problems import GIB, Problem, gib
 from .._planner.models import PlannedModel
 from .._planner.plan import Plan
-from .._problems import GIB, Problem, gib
 
 _BAR = 32
 
@@ -23,10 +23,10 @@ def render(name: str, plan: Plan) -> str:
     driver = host.driver
     about = "no NVIDIA card" if host.cpu_only else f"driver {driver.version if driver.state == 'ok' else driver.state}"
     lines = [f"{name}: assumed cards, {about}" if host.assumed else f"{name}: {host.machine.os}, {about}"]
-    letters = {model.wish.name: string.ascii_letters[number % 52] for number, model in enumerate(plan.models)}
-    cards = [*host.cards, *[host.cpu] * any(model.seat.layout.on_cpu for model in plan.models)]
+    letters = {model.spec.name: string.ascii_letters[number % 52] for number, model in enumerate(plan.models)}
+    cards = [*host.cards, *[host.cpu] * any(model.placement.layout.on_cpu for model in plan.models)]
     blocks = [columns([_card(card, plan, letters) for card in cards])]
-    blocks += [list(_model(model, letters[model.wish.name])) for model in plan.models]
+    blocks += [list(_model(model, letters[model.spec.name])) for model in plan.models]
     blocks.append(list(_problems(plan.problems)))
     if not plan.errors and not host.assumed:
         changes = [f"  - {change}" for change in plan.changes.summary]
@@ -41,8 +41,8 @@ def _card(card: Card, plan: Plan, letters: dict[str, str]) -> list[str]:
     label += [] if card.is_cpu else [f"sm{dotted(card.capability).replace('.', '')}"]
     if card.fault:
         return [*label, "", "", card.fault.partition(":")[0]]
-    tenants = [model for model in plan.models if card in model.seat.cards and model.wish.state == "started"]
-    claims = {model.wish.name: model.seat.fit.claims[model.seat.cards.index(card)] for model in tenants}
+    tenants = [model for model in plan.models if card in model.placement.cards and model.spec.state == "started"]
+    claims = {model.spec.name: model.placement.fit.claims[model.placement.cards.index(card)] for model in tenants}
     parts = [("#", "system" if card.is_cpu else "others", card.taken)] * bool(card.taken) + [
         (letters[n], n, claim) for n, claim in claims.items()
     ]
@@ -55,11 +55,11 @@ def _card(card: Card, plan: Plan, letters: dict[str, str]) -> list[str]:
 
 
 def _model(model: PlannedModel, letter: str) -> Iterator[str]:
-    wish, fit = model.wish, model.seat.fit
-    state = "" if wish.state == "started" else ", stopped"
-    yield f"{letter}  {wish.name}: {wish.model}, on {model.launch.address} port {model.launch.port}{state}"
+    spec, fit = model.spec, model.placement.fit
+    state = "" if spec.state == "started" else ", stopped"
+    yield f"{letter}  {spec.name}: {spec.model}, on {model.launch.address} port {model.launch.port}{state}"
     memory = fit.memory
-    each = " on its fullest card" if len(model.seat.cards) > 1 else ""
+    each = " on its fullest card" if len(model.placement.cards) > 1 else ""
     sizes = f"{gib(memory.weights)} weights + {gib(memory.kv_cache)} cache + {gib(memory.overhead)} overhead"
     for reason in [*model.reasons, f"a budget of {gib(fit.budget)}{each}, for {sizes}"]:
         yield from wrapped(reason, "   - ")

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 from urllib.parse import urlsplit
 
 from .._planner.models import PlannedModel
 
-Target = dict[str, Any]
+
+class Target(TypedDict):
+    targets: list[str]
+    labels: dict[str, str]
 
 
 def targets_of(host: str, address: str, models: Sequence[PlannedModel]) -> list[Target]:
-    targets = []
+    targets: list[Target] = []
     for model in models:
         url = model.url(address)
-        if url and model.wish.state == "started" and not ipaddress.ip_address(model.launch.address).is_loopback:
+        if url and model.spec.state == "started" and not ipaddress.ip_address(model.launch.address).is_loopback:
             parts = urlsplit(url)
-            labels = {"host": host, "model": model.wish.name, "engine": model.held.engine}
+            labels = {"host": host, "model": model.spec.name, "engine": model.saved.engine}
             labels |= {"__scheme__": parts.scheme, "__metrics_path__": f"{parts.path.removesuffix('/v1')}/metrics"}
             targets.append({"targets": [parts.netloc], "labels": labels})
     return targets

@@ -1,20 +1,24 @@
 ---
-# Not `main`, for the reason given in the role serve.
+# Written by `make reference`, from plugins/plugin_utils/_config.
+# All are `raw`, since Ansible's own check would print keys and refuse spellings that the plan takes.
 argument_specs:
-  gateway:
-    short_description: The gateway
-    description: For the hosts of the group `llm_gateway`.
+  main:
+    short_description: Makes a host one OpenAI endpoint for all models of the inventory
     options:
       llm_gateway_api_key:
+        type: raw
         description: The key that clients give, by default that host's `llm_api_key`. There must be one.
       llm_gateway_listen:
-        default: 0.0.0.0
+        type: raw
         description: An IP address.
+        default: 0.0.0.0
       llm_gateway_port:
-        type: int
-        default: 4000
+        type: raw
         description: Any port, 443 too.
+        default: 4000
       llm_gateway_tls_certificate:
+        type: raw
         description: The certificate chain, as a PEM file on that host outside `/home`, `/root` and `/tmp`.
       llm_gateway_tls_key:
+        type: raw
         description: Its private key, likewise.

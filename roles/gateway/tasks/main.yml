@@ -9,9 +9,11 @@
   no_log: true
   ignore_unreachable: true
   failed_when: false
+  tags: [llm_gateway]
 
 - name: Forward to them
   gpulab.llm._gateway:
     gateway: "{{ _gateway_host | default(inventory_hostname) }}"
     only_if_set_up: "{{ _gateway_only_if_set_up | default(false) }}"
   delegate_to: "{{ _gateway_host | default(inventory_hostname) }}"
+  tags: [llm_gateway]

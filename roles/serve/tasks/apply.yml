@@ -5,25 +5,21 @@
     name: gpulab.llm.host
   vars:
     _llm_work: "{{ _serve_plan.work }}"
+  tags: [llm_install]
 
-- name: Install the engines
-  ansible.builtin.include_role:
-    name: gpulab.llm.engines
+- name: Install and download
+  ansible.builtin.include_tasks:
+    file: install.yml
+    apply:
+      tags: [llm_install]
   vars:
     _llm_work: "{{ _serve_plan.work }}"
-  when: _serve_plan.work.installs | length > 0
-
-- name: Get the weights
-  ansible.builtin.include_role:
-    name: gpulab.llm.weights
-  vars:
-    _llm_work: "{{ _serve_plan.work }}"
-    _llm_held_back: "{{ _serve_installs.held_back }}"
-  when: _serve_plan.work.weights | length > 0
+  when: _serve_plan.work.jobs | length > 0
+  tags: [llm_install]
 
 - name: Go on without the models whose jobs have failed
   ansible.builtin.include_tasks: rest.yml
-  when: _serve_held_back | length > 0
+  when: _serve_jobs.held_back | length > 0
 
 - name: Record what is about to run
   gpulab.llm._state:
@@ -38,8 +34,9 @@
     _llm_work: "{{ _serve_work }}"
 
 - name: See what has answered
-  gpulab.llm._settle:
-    pending: "{{ _serve_work.pending }}"
+  gpulab.llm._commit:
+    state: "{{ _serve_work.state.text | default('') }}"
+    awaited: "{{ _serve_work.awaited }}"
     failures: "{{ _units_start.failures if _serve_work.start else {} }}"
   register: _serve_outcome
 
@@ -58,7 +55,8 @@
 
 - name: Fail for what did not work
   ansible.builtin.include_tasks: fail.yml
-  when: _serve_held_back | length > 0 or _serve_outcome.errors | length > 0
+  when: _serve_errors | length > 0
+  tags: [llm_install]
 
 - name: Delete what nothing uses any more
   ansible.builtin.file:

@@ -3,5 +3,5 @@
   gpulab.llm._plan:
     applying: true
     compare: "{{ _llm_first_plan.others | default(none) }}"
-    held_back: "{{ _serve_held_back }}"
+    held_back: "{{ _serve_jobs.held_back }}"
   register: _serve_rest

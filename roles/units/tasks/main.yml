@@ -29,7 +29,7 @@
     dest: "{{ item.path }}"
     content: "{{ item.text }}"
     owner: root
-    mode: "{{ item.mode | default('0644') }}"
+    mode: "{{ item.mode }}"
   loop: "{{ _llm_work.files }}"
   loop_control:
     label: "{{ item.path }}"

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 
-def main(parcels: Path, folder: Path) -> None:
-    for commit in parcels.glob("weights/*/*"):
+def main(uploads: Path, folder: Path) -> None:
+    for commit in uploads.glob("weights/*/*"):
         for path in [path for path in commit.rglob("*") if path.is_file()]:
             target = folder / path.relative_to(commit)
             target.parent.mkdir(parents=True, exist_ok=True)

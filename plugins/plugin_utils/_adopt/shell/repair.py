@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..._wishes.args import CURLY, DASHES
+from ..._core.pasting import CURLY, Quoting
 from ..words import MENTION, Line, Note
 
 _DECORATION = re.compile(r"\s*(([*=_~\u2014-]\s*){3,}|```\w*)\s*")
@@ -39,15 +39,9 @@ class Script:
         self.lines += [line] * len(text)
 
 
-@dataclass
-class _Quote:
-    mark: str = ""
-    pasted: bool = False
-
-
 def repair(source: str, first: Line) -> Iterator[Script]:
     """One for each `#!`."""
-    script, quote = Script(), _Quote()
+    script, quote = Script(), Quoting()
     continued = interrupted = False
     lines, document_end = source.split("\n"), -1
     last_places = {line.strip(): at for at, line in enumerate(lines)}
@@ -93,30 +87,24 @@ def _lost_its_backslash(before: str, text: str) -> bool:
     return bool(before) and before[-1] not in "&;" and bool(_GOES_ON.match(text) or in_docker)
 
 
-def _clean(line: str, quote: _Quote) -> tuple[str, bool]:
-    """Without its comment, and whether it ends in a backslash. Text inside straight quotes is left alone."""
+def _clean(line: str, quote: Quoting) -> tuple[str, bool]:
+    """Without its comment, and whether it ends in a backslash."""
     text, at = "", 0
     while at < len(line):
-        character, step = line[at], 1
         at_word_start = not quote.mark and (not text or text[-1].isspace())
-        if character == "\\" and quote.mark != "'":
-            if not line[at + 1 :].strip() or (at_word_start and line[at + 1 :].lstrip().startswith("#")):
-                return text, True
-            character, step = " " if at_word_start and line[at + 1].isspace() else line[at : at + 2], 2
-        elif at_word_start and character == "#":
-            break
-        elif at_word_start and (dashes := DASHES.match(line[at : at + 4])):
-            character, step = "--", dashes.end()
-        elif not quote.mark:
-            character = {"\xa0": " ", "\u200b": ""}.get(character, CURLY.get(character, character))
-            is_apostrophe = character == "'" and text[-1:].isalpha() and not re.search("['\u2019]", line[at + 1 :])
-            if is_apostrophe:  # in a sentence that was pasted along
-                character = ""
-            elif character in ("'", '"'):
-                quote.mark, quote.pasted = character, line[at] in CURLY or line[at + 1 : at + 3] == "{\u201c"
+        escapes, rest = line[at] == "\\" and quote.mark != "'", line[at + 1 :]
+        if escapes and (not rest.strip() or (at_word_start and rest.lstrip().startswith("#"))):
+            return text, True
+        if escapes and at_word_start and rest[0].isspace():
+            typed, step = " ", 2
+        elif not quote.mark and CURLY.get(line[at], line[at]) == "'" and _is_apostrophe(text, rest):
+            typed, step = "", 1
         else:
-            if quote.pasted and character in CURLY and (quote.mark == "'" or CURLY[character] == '"'):
-                character = CURLY[character]
-            quote.mark = "" if character == quote.mark else quote.mark
-        text, at = text + character, at + step
+            typed, step = quote.straighten(line, at, at_word_start=at_word_start)
+        text, at = text + typed, at + step
     return text, False
+
+
+def _is_apostrophe(before: str, after: str) -> bool:
+    """In a sentence that was pasted along."""
+    return before[-1:].isalpha() and not re.search("['\u2019]", after)

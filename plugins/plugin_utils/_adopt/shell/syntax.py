@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..._packages import require
+from ..._core.packages import require
 from ..words import Line, Word
 from .repair import Script
 

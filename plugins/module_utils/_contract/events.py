@@ -1,0 +1,23 @@
+"""What a launcher writes to the journal and to its unit's status, and how that is read back."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+Event = Literal["loading", "serving", "failed", "other"]
+PREFIX = "gpulab: "
+FAILURE_PREFIX = "gpulab: failed: "
+LOADING, SERVING = "Loading the model", "Serving "
+WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
+PAUSING = f"{WAITING}a pause of "
+WEIGHTS_MISSING = "Its weights are missing"
+
+
+def read_event(line: str) -> tuple[Event | None, str]:
+    """The event, which is None for a line of the engine's, and the line's text without our prefix."""
+    if line.startswith(FAILURE_PREFIX):
+        return "failed", line[len(FAILURE_PREFIX) :]
+    if not line.startswith(PREFIX):
+        return None, line
+    text = line[len(PREFIX) :]
+    return "loading" if text == LOADING else "serving" if text.startswith(SERVING) else "other", text

@@ -1,0 +1,68 @@
+"""Places and names that the controller and the host agree on."""
+
+from __future__ import annotations
+
+import hashlib
+
+STATE_FILE = "/var/lib/gpulab/state.json"
+DAMAGED_STATE = "/var/lib/gpulab/state.json.damaged"
+KNOWN_CARDS = "/var/lib/gpulab/cards.json"  # the name and slot of each card that was ever seen
+JOBS = "/var/lib/gpulab/jobs"
+RECORDS = "/var/lib/gpulab/models"  # a folder for each unit, which it writes itself
+START_RECORD = "start.json"
+RUN_FOLDERS = "/run/gpulab/models"  # likewise, until it is stopped
+FAILURE_COUNT = "failures"
+HOMES = "/var/cache/gpulab"
+KEYS = "/etc/gpulab/keys"
+UNITS = "/etc/systemd/system"
+CARD_LINKS = "/dev/gpulab"
+CARD_LOCKS = "/run/gpulab/locks"
+CARD_HOLDERS = "/run/gpulab/holders.json"
+GATEWAY_FOLDER = "/etc/gpulab/gateway"
+GATEWAY_RUN = "/run/gpulab-gateway"
+COMMAND = "/usr/local/bin/gpulab"
+PYTHON = "/usr/bin/python3"
+
+TARGET = "llm.target"
+CARDS_UNIT = "gpulab-cards.service"
+POWER_UNIT = "gpulab-power.service"
+METRICS_UNIT = "gpulab-metrics"
+GATEWAY_UNIT = "gpulab-gateway.service"
+FABRIC_MANAGER = "nvidia-fabricmanager.service"
+ACCOUNT_COMMENT = "gpulab.llm"  # of the accounts that we made
+# A unit file that does not begin with this is someone else's.
+UNIT_HEADER = "# Managed by gpulab.llm. Edit the inventory: the next run overwrites this file."
+NOTE_PREFIX = "# Noted by gpulab.llm: "  # in a unit, before JSON
+KEY_VARIABLE = "GPULAB_API_KEY"
+NO_P2P_VARIABLE = "NCCL_P2P_DISABLE"
+STAGING = "staging"  # in a job's folder of uploads
+SHARED_BUILD = "build.tar.gz"
+
+# Our units see an empty folder in each of these places, but for what is bound into it.
+_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/", f"{HOMES}/")
+
+
+def unit_name(model: str) -> str:
+    return f"llm-{model.replace('/', '--')}.service"
+
+
+def proxy_name(model_unit: str) -> str:
+    """Of the two units that take the clients of a model that spans hosts."""
+    return f"gpulab-front-{model_unit[len('llm-') : -len('.service')]}"
+
+
+def wanted_by(unit: str) -> str:
+    return TARGET if unit.startswith(("llm-", "gpulab-front-")) else "multi-user.target"
+
+
+def staged_name(upload: str) -> str:
+    """Plain, whatever sftp or scp would make of the real one."""
+    return hashlib.sha256(upload.encode()).hexdigest()
+
+
+def is_hidden(path: str) -> bool:
+    return f"{path}/".startswith(_HIDDEN)
+
+
+def with_port(address: str, port: int | None) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

@@ -1,0 +1,92 @@
+"""The small stored files: the record of a start, the marker of a finished job, and the cards that were seen."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Mapping, NamedTuple
+
+from .files import read_json, write_whole
+from .paths import KNOWN_CARDS, START_RECORD
+from .shapes import fits
+
+# Written last into the folder of an install or of weights. A folder without it is unfinished.
+MARKER = "gpulab.json"
+
+
+@dataclass(frozen=True)
+class StartRecord:
+    p2p_off: list[str] | None = None  # the cards on which peer-to-peer transfers had to be turned off
+    ready_seconds: float | None = None
+    memory: dict[str, float | None] = field(default_factory=dict)  # by UUID
+    cache_tokens: float | None = None
+    tokens_per_second: float | None = None
+
+
+def write_start_record(folder: Path, record: StartRecord) -> None:
+    stored = {
+        "format": 1,
+        "time": int(time.time()),
+        "p2p_off": record.p2p_off,
+        "ready_seconds": record.ready_seconds,
+        "memory": record.memory,
+        "cache_tokens": record.cache_tokens,
+        "tokens_per_second": record.tokens_per_second,
+    }
+    write_whole(folder / START_RECORD, json.dumps(stored))
+
+
+def read_start_record(folder: Path) -> StartRecord:
+    """The unit wrote it, and an engine may be anything."""
+    stored = read_json(folder / START_RECORD, limit=2**16)
+    memory = stored["memory"] if isinstance(stored.get("memory"), dict) else {}
+    return StartRecord(
+        p2p_off=stored["p2p_off"] if fits(stored.get("p2p_off"), [str]) else None,
+        ready_seconds=_number(stored.get("ready_seconds")),
+        memory={uuid: _number(size) for uuid, size in memory.items()},
+        cache_tokens=_number(stored.get("cache_tokens")),
+        tokens_per_second=_number(stored.get("tokens_per_second")),
+    )
+
+
+def _number(value: object) -> float | None:
+    return value if isinstance(value, (int, float)) and 0 <= value < 2**62 else None
+
+
+class Marker(NamedTuple):
+    files: list[str]
+
+
+def mark_finished(folder: Path, title: str, files: list[str]) -> None:
+    write_whole(folder / MARKER, json.dumps({"format": 1, "title": title, "files": files}))
+
+
+def finished_work(folder: Path) -> Marker | None:
+    """The folder's marker, if it and all the files that it lists are there."""
+    files = read_json(folder / MARKER).get("files")
+    is_whole = fits(files, [str]) and all(os.path.exists(folder / name) for name in files or ())
+    return Marker(files or []) if is_whole else None
+
+
+@dataclass(frozen=True)
+class KnownCard:
+    name: str | None
+    pci_address: str | None
+
+
+def read_known_cards() -> dict[str, KnownCard]:
+    """By UUID, for messages about a card that is gone."""
+    stored = read_json(Path(KNOWN_CARDS))
+    if not fits(stored, {"cards": {str: {"name": (str, None), "pci_address": (str, None)}}}):
+        return {}
+    return {uuid: KnownCard(card["name"], card["pci_address"]) for uuid, card in stored["cards"].items()}
+
+
+def add_known_cards(cards: Mapping[str, KnownCard]) -> None:
+    known = read_known_cards()
+    if (now := {**known, **cards}) != known:
+        stored = {uuid: {"name": card.name, "pci_address": card.pci_address} for uuid, card in now.items()}
+        write_whole(Path(KNOWN_CARDS), json.dumps({"format": 1, "cards": stored}, indent=1))

@@ -1,0 +1,84 @@
+"""What a host remembers: what was resolved or derived once, and stays until the user edits it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Mapping
+
+
+@dataclass(frozen=True)
+class SavedPlacement:
+    sizing: str  # digest of all that decides how much memory the model takes; empty if rebuilt from a unit
+    variant: str
+    claims: dict[str, int]  # by UUID, in PCI order
+    context: int
+    budget: int
+    share: float | None
+    split: list[int]
+
+
+@dataclass(frozen=True)
+class ServiceInfo:
+    """What a model's unit does, for `gpulab`, the gateway and rollbacks."""
+
+    started: bool
+    variant: str
+    version: str
+    least_driver: int
+    names: list[str]
+    listen: str
+    url: str | None  # None for a worker of a model that spans hosts
+    keyed: bool
+    cache_tokens: int | None
+    nodes: dict[str, str]  # addresses by host
+    argv: list[str]
+    env: dict[str, str]
+    cards: list[str]
+    index_by_uuid: dict[str, str] | None  # as they were when the model came to them
+    user: str
+    weights: list[str]  # what the engine loads, and then the files that go with it
+    weights_checked: bool
+    allow_from: list[str] | None  # besides localhost; None for all
+    process: str  # digest of the settings that a running process depends on
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    spec: str = ""  # digest
+    uuid_by_index: dict[str, str] = field(default_factory=dict)
+    revision: str | None = None  # as REPO@REVISION
+    commit: str | None = None
+    port: int | None = None
+    placement: SavedPlacement | None = None
+    unit: str = ""  # its text
+    proxy_units: dict[str, str] = field(default_factory=dict)  # the texts of those that take a head's clients
+    engine: str = ""
+    installs: list[str] = field(default_factory=list)  # the engine's folder, and then all else that it takes
+    info: ServiceInfo | None = None
+
+    @property
+    def is_rebuilt(self) -> bool:
+        """From a unit, which does not tell what the inventory said."""
+        return bool(self.unit and not self.spec)
+
+    @property
+    def started(self) -> bool:
+        return bool(self.info and self.info.started)
+
+    @property
+    def claims(self) -> dict[str, int]:
+        return self.placement.claims if self.placement else {}
+
+    def wanted(self, state: str) -> SavedModel:
+        return replace(self, info=replace(self.info, started=state == "started")) if self.info else self
+
+
+@dataclass(frozen=True)
+class State:
+    models: Mapping[str, SavedModel] = field(default_factory=dict)
+    reserved_by_index: dict[str, str] = field(default_factory=dict)
+    last_good: dict[str, list[str]] = field(default_factory=dict)  # folders by engine
+    power_by_index: dict[str, str] = field(default_factory=dict)
+    # For each model whose unit has not answered yet, the last one that did.
+    pending: Mapping[str, SavedModel | None] = field(default_factory=dict)
+    rolled_back: dict[str, str] = field(default_factory=dict)  # by model, why the last run did that

@@ -1,0 +1,248 @@
+"""state.json, and the note in each unit that it can be rebuilt from. The keys are released, and stay as they are."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, Dict, Literal, Mapping
+
+from .paths import STATE_FILE, proxy_name, unit_name, with_port
+from .shapes import fits
+from .state import SavedModel, SavedPlacement, ServiceInfo, State
+from .survey import UnitFacts
+from .unit_files import LaunchLine, launch_in, note_in, process_digest, settings_named
+
+FORMAT = 1
+Json = Dict[str, Any]
+
+_PLACEMENT = {
+    "variant": str, "claims": {str: int}, "context": int, "budget": int, "share": (float, int, None), "split": [int],
+}  # fmt: skip
+_NOTED_INFO = {
+    "variant": str, "version": str, "least_driver": int, "cache_tokens": (int, None), "nodes": {str: str},
+    "names": [str], "listen": str,
+}  # fmt: skip
+_INFO = {**_NOTED_INFO, "started": bool, "url": (str, None), "keyed": bool, "argv": [str], "env": {str: str}}
+_LATER_NOTED_INFO = {"indices": ({str: str}, None), "weights": [str], "weights_checked": bool}
+_LATER_INFO = {**_LATER_NOTED_INFO, "cards": [str], "user": str, "allow_from": ([str], None), "process": str}
+_NOTED = {"revision": (str, None), "commit": (str, None), "installs": [str]}
+_MODEL = {
+    **_NOTED, "wish": str, "pins": {str: str}, "port": (int, None), "seat": ({**_PLACEMENT, "sizing": str}, None),
+    "unit": str, "front": {str: str}, "engine": str, "about": (_INFO, {}),
+}  # fmt: skip
+_STATE = {
+    "format": int, "models": {str: _MODEL}, "reserved": {str: str}, "last_good": {str: [str]},
+    "power_pins": {str: str}, "unproven": {str: (_MODEL, None)}, "rolled_back": {str: str},
+}  # fmt: skip
+_NOTE = {"name": str, "seat": (_PLACEMENT, None), **_NOTED, **_NOTED_INFO, **_LATER_NOTED_INFO}
+
+
+class UnreadableState(Exception):
+    def __init__(self, fault: Literal["missing", "damaged", "newer"]) -> None:
+        super().__init__(f"{STATE_FILE} is {'from a newer release of gpulab.llm' if fault == 'newer' else fault}")
+        self.fault = fault
+
+
+def write_state(state: State) -> str:
+    parts: dict[str, Mapping[str, object]] = {
+        "models": {name: _model_json(model) for name, model in state.models.items()},
+        "reserved": state.reserved_by_index,
+        "last_good": state.last_good,
+        "power_pins": state.power_by_index,
+        "unproven": {name: model and _model_json(model) for name, model in state.pending.items()},
+        "rolled_back": state.rolled_back,
+    }
+    return (
+        json.dumps({"format": FORMAT, **{key: dict(sorted(part.items())) for key, part in parts.items()}}, indent=1)
+        + "\n"
+    )
+
+
+def read_state(text: str) -> State:
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError):
+        raise UnreadableState("damaged" if text else "missing") from None
+    if fits(stored, {"format": int}) and stored["format"] > FORMAT:
+        raise UnreadableState("newer")
+    if not fits(stored, _STATE):
+        raise UnreadableState("damaged")
+    return State(
+        models={name: _model(model) for name, model in stored["models"].items()},
+        reserved_by_index=stored["reserved"],
+        last_good=stored["last_good"],
+        power_by_index=stored["power_pins"],
+        pending={name: model and _model(model) for name, model in stored["unproven"].items()},
+        rolled_back=stored["rolled_back"],
+    )
+
+
+def _model_json(model: SavedModel) -> Json:
+    return {
+        "wish": model.spec,
+        "pins": model.uuid_by_index,
+        "revision": model.revision,
+        "commit": model.commit,
+        "port": model.port,
+        "seat": model.placement and _placement_json(model.placement),
+        "unit": model.unit,
+        "front": model.proxy_units,
+        "engine": model.engine,
+        "installs": model.installs,
+        "about": _info_json(model.info) if model.info else {},
+    }
+
+
+def _model(stored: Json) -> SavedModel:
+    info = stored["about"]
+    if info and not fits(info, _LATER_INFO):
+        info = {**info, **_later_info(stored["unit"], stored["front"])}
+    return SavedModel(
+        spec=stored["wish"],
+        uuid_by_index=stored["pins"],
+        revision=stored["revision"],
+        commit=stored["commit"],
+        port=stored["port"],
+        placement=stored["seat"] and _placement(stored["seat"]),
+        unit=stored["unit"],
+        proxy_units=stored["front"],
+        engine=stored["engine"],
+        installs=stored["installs"],
+        info=_info(info) if info else None,
+    )
+
+
+def _placement_json(placement: SavedPlacement) -> Json:
+    return {
+        "sizing": placement.sizing,
+        "variant": placement.variant,
+        "claims": placement.claims,
+        "context": placement.context,
+        "budget": placement.budget,
+        "share": placement.share,
+        "split": placement.split,
+    }
+
+
+def _placement(stored: Json) -> SavedPlacement:
+    return SavedPlacement(
+        sizing=stored["sizing"],
+        variant=stored["variant"],
+        claims=stored["claims"],
+        context=stored["context"],
+        budget=stored["budget"],
+        share=stored["share"],
+        split=stored["split"],
+    )
+
+
+def _info_json(info: ServiceInfo) -> Json:
+    return {
+        "started": info.started,
+        "variant": info.variant,
+        "version": info.version,
+        "least_driver": info.least_driver,
+        "names": info.names,
+        "listen": info.listen,
+        "url": info.url,
+        "keyed": info.keyed,
+        "cache_tokens": info.cache_tokens,
+        "nodes": info.nodes,
+        "argv": info.argv,
+        "env": info.env,
+        "cards": info.cards,
+        "indices": info.index_by_uuid,
+        "user": info.user,
+        "weights": info.weights,
+        "weights_checked": info.weights_checked,
+        "allow_from": info.allow_from,
+        "process": info.process,
+    }
+
+
+def _info(stored: Json) -> ServiceInfo:
+    return ServiceInfo(
+        started=stored["started"],
+        variant=stored["variant"],
+        version=stored["version"],
+        least_driver=stored["least_driver"],
+        names=stored["names"],
+        listen=stored["listen"],
+        url=stored["url"],
+        keyed=stored["keyed"],
+        cache_tokens=stored["cache_tokens"],
+        nodes=stored["nodes"],
+        argv=stored["argv"],
+        env=stored["env"],
+        cards=stored["cards"],
+        index_by_uuid=stored["indices"],
+        user=stored["user"],
+        weights=stored["weights"],
+        weights_checked=stored["weights_checked"],
+        allow_from=stored["allow_from"],
+        process=stored["process"],
+    )
+
+
+def _later_info(unit: str, proxy_units: Mapping[str, str]) -> Json:
+    """The first release stored none of these, so they come from the units that it wrote."""
+    launch = launch_in(unit) or LaunchLine({}, [], {})
+    weights = launch.argv[2:3] if launch.argv[1:2] == ["serve"] else launch.values_after("--model")[:1]
+    allowed = settings_named("".join(proxy_units.values()) or unit, "IPAddressAllow")
+    return {
+        "cards": launch.options.get("card", []),
+        "indices": None,
+        "user": "".join(settings_named(unit, "User")[-1:]),
+        "weights": [*weights, *launch.values_after("--mmproj")[:1]],
+        "weights_checked": "restart it: unread\n" not in unit,
+        "allow_from": allowed[0].split()[1:] if allowed else None,
+        "process": process_digest(unit),
+    }
+
+
+def note_of(name: str, model: SavedModel) -> Json:
+    """What a unit's settings do not show. None of it depends on how the inventory is spelt."""
+    stored = _model_json(model)
+    return {
+        "name": name,
+        "seat": stored["seat"] and {key: stored["seat"][key] for key in _PLACEMENT},
+        **{key: stored[key] for key in _NOTED},
+        **{key: stored["about"][key] for key in (*_NOTED_INFO, *_LATER_NOTED_INFO)},
+    }
+
+
+def model_in_unit(unit: str, units: Mapping[str, UnitFacts], host: str) -> tuple[str, SavedModel] | None:
+    """With its name. None if the unit does not run our launcher."""
+    text = units[unit]["text"]
+    if not (launch := launch_in(text)):
+        return None
+    proxies = [f"{proxy_name(unit)}.{kind}" for kind in ("service", "socket")]
+    proxy_units = {name: units[name]["text"] for name in proxies if name in units}
+    noted = note_in(text) if fits(note_in(text), _NOTE) else _guessed_note(text, launch)
+    listen, port = noted["listen"], int(launch.option("port"))
+    if socket := re.search(r"(?m)^ListenStream=\[?([0-9a-f.:]+?)\]?:(\d+)$", "".join(proxy_units.values())):
+        listen, port = socket[1], int(socket[2])
+    place = with_port(host if listen in ("0.0.0.0", "::") else listen, port)
+    url = f"http{'s' * ('tls' in launch.options)}://{place}{launch.option('path-prefix')}/v1"
+    info = {**_later_info(text, proxy_units), **noted, "listen": listen, "argv": launch.argv, "env": launch.env}
+    info.update(started=units[unit]["enabled"], keyed="key-variable" in launch.options)
+    info.update(url=None if "rank" in launch.options else url)
+    stored = {**noted, "wish": "", "pins": {}, "port": port, "seat": noted["seat"] and {**noted["seat"], "sizing": ""}}
+    stored.update(unit=text, front=proxy_units, engine=launch.option("kind"), about=info)
+    return noted["name"] if unit_name(noted["name"]) == unit else unit[len("llm-") : -len(".service")], _model(stored)
+
+
+def _guessed_note(text: str, launch: LaunchLine) -> Json:
+    """For a unit of the first release, from the flags that it wrote."""
+    cards = launch.options.get("card", [])
+    needs = [int(need) for need in launch.options.get("need", []) if need.isdecimal()]
+    claims = dict(zip(cards, needs or [0] * len(cards))) or {"cpu": 0}
+    aliases = [name for value in launch.values_after("--alias") for name in value.split(",")]
+    return {
+        "name": "".join(settings_named(text, "Description")[:1]).partition(" ")[0],
+        "seat": {"variant": "", "claims": claims, "context": 0, "budget": 0, "share": None, "split": []},
+        "names": launch.values_after("--served-model-name") or aliases or [launch.option("model")],
+        "listen": (launch.values_after("--host") or [launch.option("address")])[0],
+        "variant": "unknown", "version": "unknown", "least_driver": 0, "cache_tokens": None, "nodes": {},
+        "revision": None, "commit": None, "installs": [],
+    }  # fmt: skip

@@ -1,0 +1,169 @@
+"""What the controller asks of a host, and what the host answers. Sizes are bytes."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict, final
+
+
+class SurveyRequest(TypedDict):
+    prefix: str
+    weights_dir: str
+    user: str
+    accounts: list[str]
+    what_if: bool
+    addresses: bool
+    metrics_dir: str | None
+    power: bool
+    folders: list[str]
+    programs: list[str]
+    paths: list[str]  # of models
+    named: list[str]  # the other paths that `args` and `env` name
+    stores: dict[str, str | None]  # by a repository's folder, the quantization that is wanted
+
+
+class MachineFacts(TypedDict):
+    os: str
+    architecture: str
+    glibc: str | None
+    systemd: int | None
+    apt: bool
+    python: str | None
+    root: bool
+    ram: int
+    cpu_features: list[str]
+    fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
+    user_namespaces: bool
+
+
+class ModuleFacts(TypedDict, total=False):
+    open_modules: bool
+    next_kernel: str
+    on_disk: str | None  # the version of that kernel's module: empty for none, and None where it is not known
+
+
+class DriverFacts(ModuleFacts):
+    state: str
+    version: str | None
+    library_version: str | None
+    cuda: str | None
+    error: str | None
+
+
+class ProcessFacts(TypedDict):
+    pid: int
+    memory: int | None
+    name: str | None
+    unit: str | None
+    container: str | None
+
+
+class MemoryFacts(TypedDict):
+    total: int | None
+    reserved: int | None
+    free: int | None
+
+
+class _CardDetails(TypedDict, total=False):
+    pci_id: str  # of a card that the driver does not see
+    watts: list[int] | None  # its least and greatest power limit
+
+
+class CardFacts(_CardDetails):
+    index: int | None
+    uuid: str | None
+    name: str | None
+    pci_address: str | None
+    minor: int | None
+    compute_capability: str | None
+    state: str
+    memory: MemoryFacts
+    processes: list[ProcessFacts]
+
+
+class LinkFacts(TypedDict):
+    cards: list[str]
+    kind: str
+    p2p: bool | None
+    pcie_path: str | None
+
+
+class GpuFacts(TypedDict):
+    driver: DriverFacts
+    cards: list[CardFacts]
+    links: list[LinkFacts]
+
+
+class DiskFacts(TypedDict):
+    device: int
+    free: int
+
+
+class UnitFacts(TypedDict):
+    text: str
+    ours: bool
+    enabled: bool
+    state: Literal["running", "starting", "stopped", "failed"]
+    reload_pending: bool
+    drop_ins: list[str]
+    p2p_off: list[str] | None  # the cards on which its launcher has turned peer-to-peer transfers off
+
+
+class _Whereabouts(TypedDict, total=False):
+    folder: str
+    binds: list[str]  # what a unit must have bound to see the files
+    identity: str  # changes when the files do
+
+
+@final
+class ModelFacts(_Whereabouts):
+    format: str
+    entry: str | None
+    projector: str | None
+    files: dict[str, int]
+    config: dict[str, Any]  # the model's own, which may hold anything
+    parts: dict[str, list[int]]
+    chat_template: bool
+    pooling: bool
+    sequence_limit: int | None
+    warnings: list[str]
+
+
+@final
+class ModelFault(TypedDict):
+    error: str
+    needs_root: bool
+
+
+class Survey(TypedDict):
+    machine: MachineFacts
+    gpu: GpuFacts
+    addresses: dict[str, str]  # interfaces by address
+    command: str | None  # the text of `gpulab`
+    old_jobs: dict[str, bool]  # by folder, whether each still runs
+    ports: list[int]
+    disks: dict[str, DiskFacts]
+    missing_packages: list[str]
+    accounts: list[str]
+    has_metrics_dir: bool
+    folders: list[str]
+    mounts: list[str]
+    prefix_owner: str | None  # a folder at or above `llm_prefix` that is not root's
+    closed_stores: dict[str, str]  # by folder for weights, why the account cannot reach it
+    programs: list[str]
+    runtime: str | None
+    state: str
+    units: dict[str, UnitFacts]
+    keys: dict[str, bool] | None  # by unit, whether its key is as wanted; None where only root could tell
+    finished: list[str]
+    made: list[str]  # the folders of installs and builds, finished or not
+    paths: dict[str, ModelFacts | ModelFault]
+    named: dict[str, int]
+    stored: dict[str, dict[str, ModelFacts]]  # by repository and commit
+    partial: dict[str, dict[str, int]]
+
+
+class Endpoint(TypedDict):
+    url: str
+    listen: str
+    names: list[str]
+    key: str | None

@@ -1,0 +1,42 @@
+"""What the launcher, the jobs and `gpulab` need to know of an engine."""
+
+from __future__ import annotations
+
+from typing import Mapping, Protocol, Sequence
+
+
+class Client(Protocol):
+    """Asks the running engine."""
+
+    def get(self, path: str, timeout: float) -> str | None:
+        """None for no reply, and empty for a refusal."""
+
+    def answers(self, timeout: float) -> bool:
+        """Whether the model gives one token."""
+
+
+class Watchdog:
+    """Tells a hung engine from a busy one, which /health does not. `patience` is the model's `hang_timeout`."""
+
+    def __init__(self, client: Client, patience: int) -> None:
+        self.client, self.patience = client, patience
+
+    def shows_life(self, timeout: float) -> bool:
+        return self.client.answers(self.patience)
+
+
+class EngineOnHost:
+    name: str
+    key_variable: str  # in which it takes its API key
+    watchdog: type[Watchdog] = Watchdog
+    no_p2p_flags: Sequence[str] = ()  # beside NCCL's variable
+    fixes: Mapping[str, str] = {}  # by a pattern of the line in its log that holds the cause
+    runtime_files: Mapping[str, str] = {}  # by a further place in the runtime, the file of its package that goes there
+
+    def cache_tokens(self, client: Client) -> int | None:
+        """How many its cache really holds."""
+        return None
+
+    def complaint_about(self, argv: list[str]) -> str | None:
+        """What its own parser says against a command line. No model is loaded."""
+        return None

@@ -1,0 +1,1 @@
+"""Programs that jobs run with the Python of one of our installs."""

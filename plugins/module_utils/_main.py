@@ -1,0 +1,81 @@
+"""The runtime's commands. Units written by every earlier release call these, so options are only ever added."""
+
+from __future__ import annotations
+
+import argparse
+import runpy
+import sys
+from pathlib import Path
+
+from ._engines import ENGINES_ON_HOST
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gpulab-runtime")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    launch = commands.add_parser("launch", help="run an engine on its cards, and report ready once it answers")
+    launch.add_argument("--card", action="append", default=[], dest="cards", metavar="UUID")
+    launch.add_argument("--need", action="append", default=[], dest="needs", type=int, help="free bytes, by card")
+    launch.add_argument("--weights", metavar="FILE", help="wait for it, as its disk may be mounted late")
+    launch.add_argument("--fabric-manager", action="store_true", help="wait for it")
+    launch.add_argument("--p2p-fallback", action="store_true", help="after a hang, try without peer-to-peer")
+    launch.add_argument("--node", action="append", default=[], dest="nodes", help="each one's address, by rank")
+    launch.add_argument("--rank", type=int, default=0)
+    launch.add_argument("--tether-port", type=int, default=0, dest="link_port")
+    launch.add_argument("--kind", choices=ENGINES_ON_HOST, default=next(iter(ENGINES_ON_HOST)))
+    launch.add_argument("--hang-timeout", type=int, default=0, help="seconds without life until a restart")
+    launch.add_argument("--address", required=True)
+    launch.add_argument("--port", required=True, type=int)
+    launch.add_argument("--model", required=True)
+    launch.add_argument("--probe", required=True, choices=("chat", "completion", "embedding", "rerank"))
+    launch.add_argument("--tls", action="store_true")
+    launch.add_argument("--path-prefix", default="")
+    launch.add_argument("--prompt")
+    launch.add_argument("--expect")
+    launch.add_argument("--max-tokens", type=int, default=16)
+    launch.add_argument("--timeout", type=int, default=600, help="seconds to load and answer")
+    launch.add_argument("--key-variable", help="the variable in which the engine takes its API key")
+    launch.add_argument("engine", nargs="+", help="after --, the engine's command line")
+
+    commands.add_parser("cards", help="make device nodes, and a link and a lock for each card").add_argument("user")
+    power = commands.add_parser("power", help="set power limits and persistence mode")
+    power.add_argument("--reset", action="store_true", help="set those cards back to their defaults")
+    power.add_argument("limits", nargs="+", metavar="UUID=WATTS")
+    commands.add_parser("job", help="run the steps of a job").add_argument("folder")
+    return parser
+
+
+def _script(name: str) -> str:
+    packages = ["_runtime", *(f"_engines/{engine}" for engine in ENGINES_ON_HOST)]
+    found = next(package for package in packages if (Path(__file__).parent / package / f"scripts/{name}.py").exists())
+    return f"{__package__}.{found.replace('/', '.')}.scripts.{name}"
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["script"]:  # all that follows is the script's own
+        del sys.argv[:2]
+        runpy.run_module(_script(sys.argv[0]), run_name="__main__")
+        return
+    if sys.argv[1:2] == ["cli"]:
+        from ._cli.main import main as cli
+
+        sys.exit(cli(sys.argv[2:]))
+    options = _parser().parse_args()
+    # Imported late, so that the long-lived launcher holds only what it uses.
+    if options.command == "launch":
+        from ._runtime.launcher import launch
+
+        sys.exit(launch(options))
+    if options.command == "cards":
+        from ._runtime.devices import prepare
+
+        sys.exit(prepare(options.user))
+    if options.command == "power":
+        from ._runtime.power import set_limits
+
+        pairs = (limit.split("=") for limit in options.limits)
+        sys.exit(set_limits({uuid: int(watts) for uuid, watts in pairs}, reset=options.reset))
+    from ._runtime.job import run
+
+    sys.exit(run(options.folder))

@@ -1,0 +1,45 @@
+"""Jobs as they run from a bundle: the same steps, with every address leading to files that the controller brings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from .._core.downloads import Download
+from .._core.jobs import Job, Upload
+from .._core.places import Places
+from .._core.problems import Refusal
+
+AskBundle = Callable[[Download], list[Upload]]
+
+
+def from_bundle(jobs: Sequence[Job], ask: AskBundle, places: Places) -> tuple[list[Job], list[str]]:
+    """And what the bundle cannot give."""
+    supplied, complaints = [], []
+    for job in jobs:
+        uploads: dict[str, Upload] = {}
+        for download in job.downloads:
+            try:
+                uploads |= {upload.name: upload for upload in ask(download)}
+            except Refusal as refusal:
+                complaints.append(refusal.message)
+        job = replace(job, uploads=list(uploads.values()))
+        supplied.append(job if job.for_weights else _offline(job, places.upload_folder(job.folder)))
+    return supplied, complaints
+
+
+def _offline(job: Job, folder: str) -> Job:
+    wheels = [f"{folder}/python"] * any(upload.name.startswith("python/") for upload in job.uploads)
+    return replace(
+        job,
+        disk=job.disk + sum(upload.size for upload in job.uploads),
+        inputs={**job.inputs, "offline.toml": f"offline = true\nno-index = true\nfind-links = {json.dumps(wheels)}\n"},
+        env={
+            **job.env,
+            "GPULAB_BUNDLE": folder,
+            "GPULAB_CONDA_MIRROR": f"file://{folder}/conda",
+            "UV_SYSTEM_CERTS": "0",  # the host may have none
+            "UV_CONFIG_FILE": "offline.toml",
+        },
+    )

@@ -1,0 +1,98 @@
+"""A unit counts as good once it has answered. Until then, the state keeps the last one that did."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from ipaddress import ip_address
+
+from ...module_utils._contract.paths import UNITS, unit_name
+from ...module_utils._contract.state import SavedModel, State
+from ...module_utils._contract.state_file import read_state, write_state
+from .._render.helper_units import starts_at_boot
+from .difference import Changes, state_change, unit_file, unit_link
+
+
+def still_pending(records: Mapping[str, SavedModel], before: State) -> dict[str, SavedModel | None]:
+    """For each model whose unit has not yet answered, the last one that did. A stopped model's place may be taken."""
+    return {
+        name: before.pending.get(name, before.models.get(name)) if saved.started else None
+        for name, saved in records.items()
+        if name in before.pending
+        or name not in before.models
+        or not saved.started
+        or _differ(before.models[name], saved)
+    }
+
+
+def _differ(one: SavedModel, other: SavedModel) -> bool:
+    return (one.info and one.info.process, one.proxy_units) != (other.info and other.info.process, other.proxy_units)
+
+
+def commit_or_roll_back(written: str, awaited: list[str], failures: Mapping[str, str]) -> Changes:
+    """`written` is the state from before the starts, and `awaited` the models that should have answered."""
+    state = read_state(written) if written else State()
+    failed = {name for name in awaited if unit_name(name) in failures}
+    back = _to_roll_back(state, failed, awaited)
+    changes, records = Changes(), dict(state.models)
+    for name in sorted(back):
+        unit, good = unit_name(name), state.pending[name]
+        why = "" if name in failed else ", as it stands in another's way"
+        good = good if good and _is_safe(good, records[name]) else None
+        new, old = {unit: "", **records[name].proxy_units}, {unit: good.unit, **good.proxy_units} if good else {}
+        changes.stop += new
+        changes.remove += [path for gone in new if gone not in old for path in (unit_link(gone), f"{UNITS}/{gone}")]
+        changes.files += [unit_file(kept, text) for kept, text in old.items()]
+        changes.start += [kept for kept in old if kept == unit or starts_at_boot(kept)]
+        changes.links += [
+            {"path": unit_link(k), "unit": f"{UNITS}/{k}"} for k in changes.start if k in old and k not in new
+        ]
+        changes.reload = True
+        if good:
+            records[name] = good
+            changes.summary.append(f"{name} goes back to its last good unit{why}.")
+        else:
+            del records[name]
+            changes.summary.append(f"{name} is taken off again{why}.")
+    decided = back | (set(awaited) - failed)
+    left = {name: good for name, good in state.pending.items() if name not in decided}
+    causes = {name: failures.get(unit_name(name), "") for name in back & records.keys()}
+    text = write_state(replace(state, models=records, pending=left, rolled_back=causes))
+    changes.state = state_change(text, written, text) if written else None
+    return changes
+
+
+def _is_safe(good: SavedModel, wanted: SavedModel) -> bool:
+    """A model never comes back open to more than it is now meant to be."""
+    before, now = good.info, wanted.info
+    if not before or not now or (now.keyed and not before.keyed):
+        return False
+    if ip_address(before.listen).is_loopback:
+        return True
+    filtered = now.allow_from is None or (
+        before.allow_from is not None and set(before.allow_from) <= set(now.allow_from)
+    )
+    return filtered and not ip_address(now.listen).is_loopback
+
+
+def _to_roll_back(state: State, failed: set[str], started: list[str]) -> set[str]:
+    """Those that failed, and those that took over their cards or ports in the same change."""
+    changed = {
+        name: good
+        for name, good in state.pending.items()
+        if name in started and (not good or _differ(good, state.models[name]))
+    }
+    back = {name for name in failed if (good := changed.get(name)) and _is_safe(good, state.models[name])}
+    while True:
+        returning = [good for name in back if (good := changed[name])]
+        in_the_way = {name for name in changed if _took_from(state.models[name], changed[name], returning)}
+        if in_the_way <= back:
+            return back
+        back |= in_the_way
+
+
+def _took_from(now: SavedModel, before: SavedModel | None, others: list[SavedModel]) -> bool:
+    grown = {uuid for uuid, claim in now.claims.items() if claim > (before.claims if before else {}).get(uuid, 0)} - {
+        "cpu"
+    }
+    return any(other.port == now.port or grown & other.claims.keys() for other in others)

@@ -1,1 +1,0 @@
-"""What runs: engine command lines and the systemd units around them."""

@@ -1,0 +1,1 @@
+"""The inventory, checked and in one spelling."""

@@ -1,0 +1,159 @@
+"""The keys of a model. Each is declared here and nowhere else; `make reference` writes the rest."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+from .._core import parsers
+from .._core.problems import CHECKS, BadInput
+from .._core.spec import CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Verify
+from .._engines import ENGINES
+from .args import parse_args
+from .declaration import Declared
+from .environment import parse_environment
+from .gpus import parse_choice
+from .service_settings import parse_service_settings
+
+_HUB_ID = re.compile(r"(?:https://huggingface\.co/|hf\.co/)?(\w[\w.-]*(?:/\w[\w.-]*)?)/?(?::([\w.-]+))?", re.ASCII)
+
+_STATES = ("started", "stopped", "absent")
+REQUIRED_KEYS = ("name", "model")
+
+
+def engine_name(key: str, value: object) -> str:
+    spellings = {spelling: engine.name for engine in ENGINES.values() for spelling in engine.spellings}
+    return parsers.choice(key, value, ENGINES, spellings)
+
+
+def _name(key: str, value: object) -> str:
+    name = parsers.text(key, value)
+    if not re.fullmatch(r"[A-Za-z0-9._/-]{1,100}", name):
+        raise BadInput(
+            f"`name` cannot be {name[:110]!r}: a unit's name takes up to 100 letters, digits and `._-/`. "
+            "Shorten it, and put what clients ask for in `served_names`."
+        )
+    return name
+
+
+def _model(key: str, value: object) -> str | HubId:
+    written = parsers.text(key, value)
+    match = _HUB_ID.fullmatch(written)
+    if written.startswith(("/", "~", ".", "$")) or (match and match[1].lower().endswith(".gguf")):
+        return parsers.path(key, written)
+    if not match or "--" in match[1] or ".." in match[1]:
+        raise BadInput(f"`model` cannot be `{written}`. Use a whole path on the host, org/repo, or org/repo:Q4_K_M.")
+    return HubId(match[1], match[2] and match[2].upper())
+
+
+def _verify(key: str, value: object) -> Verify:
+    entries = parsers.mapping(key, value, ("prompt", "expect"))
+    as_text = {name: str(item) if type(item) is int else item for name, item in entries.items()}
+    return Verify(**{name: parsers.text(name, item) for name, item in as_text.items()})
+
+
+def _ignore(key: str, value: object) -> frozenset[str]:
+    words = [word for item in parsers.texts(key, value) for word in item.split(",")]
+    if "input" in words:
+        raise BadInput("`ignore` cannot take `input`: a mistake in the inventory has to be mended.")
+    return frozenset(parsers.choice(key, word, CHECKS[1:]) for word in words)
+
+
+KEYS_OF_A_MODEL = {
+    "name": Declared(
+        _name, "Unique on the host. Letters, digits and `._-/`. The unit is `llm-NAME.service`, with `--` for `/`."
+    ),
+    "served_names": Declared(
+        lambda key, value: parsers.texts(key, value) or None,
+        "What clients ask for, by default `name`. Several models may share a name.",
+        "list",
+    ),
+    "model": Declared(
+        _model, "A file or folder on the host (a hub cache's too), `org/repo`, or `org/repo:Q4_K_M` for one GGUF."
+    ),
+    "revision": Declared(parsers.text, "A branch, tag or commit on the hub.", default=ModelSpec.revision),
+    "engine": Declared(
+        parsers.or_auto(engine_name),
+        "By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors are converted"
+        " once, text only.",
+        choices=tuple(ENGINES),
+    ),
+    "variant": Declared(
+        parsers.or_auto(parsers.text),
+        "One release of the engine. By default the cards, the driver and the model decide.",
+    ),
+    "gpus": Declared(
+        parse_choice,
+        "Indices as nvidia-smi shows them, UUIDs or PCI addresses mean exactly these. Part of a name means some of "
+        "those. Or `cpu`. By default any, and the CPU on a host without cards.",
+        "raw",
+    ),
+    "gpu_count": Declared(
+        parsers.or_auto(partial(parsers.whole_number, most=CARD_LIMIT)),
+        "How many cards to choose, by default the fewest that fit.",
+        "int",
+    ),
+    "context": Declared(
+        parsers.or_auto(parsers.scaled), "Tokens for one request, by default the longest that fits.", "raw"
+    ),
+    "concurrency": Declared(
+        parsers.concurrency,
+        "Requests at once. By default 16 in vLLM, and 1 in llama.cpp, where each takes a whole context's memory.",
+        "int",
+    ),
+    "memory": Declared(
+        parsers.or_auto(parsers.size), "The budget on each card, as in `20GiB`. By default a fair share."
+    ),
+    "dtype": Declared(
+        parsers.type_name,
+        "vLLM's type, by default a safe one. For a conversion, the GGUF's, as `f16`, `bf16`, `f32` or `q8_0`.",
+    ),
+    "kv_cache_dtype": Declared(parsers.type_name, "As the engine spells it, such as `fp8` or `q8_0`."),
+    "p2p": Declared(
+        parsers.or_auto(parsers.boolean),
+        "Peer-to-peer transfers, `true` or `false`. With `auto` they are off where the driver reports none, or once"
+        " a start has hung.",
+        "raw",
+        default="auto",
+    ),
+    "listen": Declared(parsers.address, "An IP address. Beyond loopback it needs a key.", default=DEFAULT_ADDRESS),
+    "port": Declared(parsers.port, "From 1024 on. By default a free one from 8000.", "int"),
+    "args": Declared(
+        lambda key, value: () if value is None else parse_args(key, value),
+        "The engine's own flags, as a mapping, a list or one string.",
+        "raw",
+    ),
+    "env": Declared(
+        lambda key, value: () if value is None else parse_environment(key, value),
+        'More environment. Write `"1"` rather than `true`.',
+        "dict",
+    ),
+    "verify": Declared(
+        _verify, "With `{prompt, expect}`, the first answer must hold `expect`, in any letter case.", "dict"
+    ),
+    "start_timeout": Declared(
+        parsers.seconds,
+        "Seconds to load and answer. By default 300 in llama.cpp, 900 in vLLM and 1800 in the fork, with a minute "
+        "more for each 3000 MiB.",
+        "int",
+    ),
+    "hang_timeout": Declared(
+        lambda key, value: 0 if parsers.truth(value) is False else parsers.seconds(key, value, least=0),
+        "Seconds with no answer and no progress until it is restarted. 0 turns that off.",
+        "int",
+        default=ModelSpec.hang_timeout,
+    ),
+    "systemd": Declared(
+        parse_service_settings,
+        "Further `[Service]` settings of its unit, as in `{MemoryMax: 64G}`. They act like a drop-in.",
+        "dict",
+    ),
+    "hosts": Declared(parsers.texts, "The hosts that it spans. The first one answers.", "list"),
+    "state": Declared(
+        partial(parsers.choice, options=_STATES),
+        "A stopped model is installed where it can be, and holds no memory.",
+        choices=_STATES,
+        default=ModelSpec.state,
+    ),
+    "ignore": Declared(_ignore, "Checks whose errors become warnings for this model.", "list"),
+}

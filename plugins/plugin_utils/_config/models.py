@@ -1,0 +1,87 @@
+"""Reads `llm_models`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._contract.paths import NO_P2P_VARIABLE
+from .._core import parsers
+from .._core.problems import BadInput, Problem, did_you_mean, error, listed
+from .._core.spec import ModelSpec
+from .keys import KEYS_OF_A_MODEL, REQUIRED_KEYS
+
+MODEL_LIMIT = 256
+_KEY_SPELLINGS = {"max_model_len": "context", "max-model-len": "context"}
+_MEANT = {
+    "gpu": "gpus", "cards": "gpus", "device": "gpus", "host": "listen", "path": "model", "ctx": "context",
+    "ctx_size": "context", "environment": "env", "extra_args": "args", "max_num_seqs": "concurrency",
+    "alias": "served_names", "api_key": "llm_api_key", "hf_token": "llm_hf_token", "token": "llm_hf_token",
+}  # fmt: skip
+
+
+def parse_specs(value: object) -> tuple[list[ModelSpec], list[Problem]]:
+    """The entries that are sound, in the order of their names, and all that is wrong with the others."""
+    if not isinstance(value, list):
+        fix = "Write `llm_models: []` to remove all models." if value is None else "Start each model with `- name:`."
+        raise BadInput(f"`llm_models` must be a list, but is {parsers.kind_of(value)}. {fix}")
+    if len(value) > MODEL_LIMIT:
+        raise BadInput(f"`llm_models` has {len(value)} models. The limit is {MODEL_LIMIT} a host.")
+    specs, problems = [], []
+    for position, entry in enumerate(value, 1):
+        fields, mistakes = _read_entry(entry)
+        name = fields.get("name")
+        problems += [error(name, "input", text if name else f"Model {position}: {text}") for text in mistakes]
+        specs += [] if mistakes else [ModelSpec(**fields)]
+    for unit, count in Counter(spec.unit for spec in specs).items():
+        if count > 1:
+            names = [spec.name for spec in specs if spec.unit == unit]
+            message = f"The names {listed(names)} make the same unit, {unit}. Rename one; `served_names` may be equal."
+            problems.append(error(names[0], "input", message))
+            specs = [spec for spec in specs if spec.unit != unit]
+    return sorted(specs, key=lambda spec: spec.name), problems
+
+
+def _read_entry(entry: object) -> tuple[dict[str, Any], list[str]]:
+    if not isinstance(entry, Mapping):
+        return {}, [f"It must be a mapping with `name` and `model`, but is {parsers.kind_of(entry)}."]
+    fields: dict[str, Any] = {}
+    mistakes, meant = [], ""
+    for typed, value in entry.items():
+        key = _KEY_SPELLINGS.get(typed, str(typed).replace("-", "_"))
+        try:
+            if key not in KEYS_OF_A_MODEL:
+                hint = (
+                    f" Did you mean `{_MEANT[key]}`?" if key in _MEANT else did_you_mean(key.lower(), KEYS_OF_A_MODEL)
+                )
+                meant += hint
+                raise BadInput(f"`{typed}` is not a key.{hint or ' Flags of the engine go under `args`.'}")
+            parser = KEYS_OF_A_MODEL[key].parser
+            found = parser(key, value) if parser else value
+            if fields.setdefault(key, found) != found:
+                raise BadInput(f"`{typed}` and `{key}` are the same key, with two values. Keep one.")
+        except BadInput as mistake:
+            mistakes.append(mistake.message)
+    if fields.get("state") == "absent":
+        fields.setdefault("model", "/")
+    missing = [key for key in REQUIRED_KEYS if key not in {*entry, *fields} and f"`{key}`" not in meant]
+    mistakes += [f"`{key}` is missing. Every model needs `name` and `model`." for key in missing]
+    return fields, mistakes or _contradictions(ModelSpec(**fields))
+
+
+def _contradictions(spec: ModelSpec) -> list[str]:
+    named = len(spec.gpus.selectors)
+    cases = {
+        f"`{NO_P2P_VARIABLE}` in `env` contradicts `p2p`. Keep one of them.": (
+            spec.p2p is not None and dict(spec.env).get(NO_P2P_VARIABLE) == str(int(spec.p2p))
+        ),
+        f"`gpus` lists {named} cards and `gpu_count` is {spec.gpu_count}. Take `gpu_count` out.": (
+            spec.gpus.kind == "exactly" and spec.gpu_count not in (None, named)
+        ),
+        "`gpu_count` has no meaning with `gpus: cpu`. Take one out.": spec.gpus.kind == "cpu" and spec.gpu_count,
+        "`revision` is for hub models, and `model` is a path. Take it out.": (
+            isinstance(spec.model, str) and spec.revision != "main"
+        ),
+    }
+    return [message for message, applies in cases.items() if applies and spec.state != "absent"]

@@ -1,0 +1,231 @@
+"""The `llm_` variables of one host. Each is declared here and nowhere else; `make reference` writes the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+from .._core import parsers
+from .._core.places import Places
+from .._core.problems import BadInput, Problem, did_you_mean, error, warning
+from .._core.spec import ModelSpec, Selector
+from .._core.variant import Variant
+from .._engines import BUILT_IN
+from .declaration import Declared, variable
+from .gpus import parse_selectors
+from .models import parse_specs
+from .values import (
+    PowerLimit,
+    parse_account,
+    parse_card_names,
+    parse_folder,
+    parse_folder_or_switch,
+    parse_mirrors,
+    parse_networks,
+    parse_power_limits,
+    parse_prefix,
+    parse_secret,
+    parse_secrets,
+    parse_text_or_nothing,
+    parse_words,
+)
+from .variants import parse_variants
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the variable of that name with `llm_` in front."""
+
+    models: tuple[ModelSpec, ...] = variable(
+        (), "models", None, "Undefined, it leaves the host alone. `[]` removes our units. Weights stay.", kind="list"
+    )
+    api_key: str | None = variable(
+        None,
+        "host",
+        parse_secret,
+        "The key of all models, in ASCII without spaces, quotes, commas or backslashes.",
+        secret=True,
+    )
+    api_keys: Mapping[str, str] = variable(
+        {}, "host", parse_secrets, "Keys by model name. They win over `llm_api_key`.", kind="dict", secret=True
+    )
+    hf_token: str | None = variable(
+        None,
+        "host",
+        parse_secret,
+        "For gated and private repositories. The controller's own login is not used.",
+        secret=True,
+    )
+    allow_from: tuple[str, ...] | None = variable(
+        None,
+        "host",
+        parse_networks,
+        "Addresses and networks that may connect, besides the host itself. By default all.",
+        kind="list",
+    )
+    address: str | None = variable(
+        None,
+        "host",
+        parsers.address,
+        "The IPv4 address by which other nodes and the gateway reach this host. By default that of its default route.",
+    )
+    reserved_gpus: tuple[Selector, ...] = variable(
+        (), "host", parse_selectors, "Cards never to use, written like `gpus`.", kind="raw"
+    )
+    power_limits: tuple[PowerLimit, ...] = variable(
+        (),
+        "host",
+        parse_power_limits,
+        "Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.",
+        kind="list",
+    )
+    device_filter: bool = variable(
+        True, "host", parsers.boolean, "Whether the kernel enforces each model's pin to its cards.", kind="bool"
+    )
+    prefix: str = variable("/opt/gpulab", "host", parse_prefix, "Holds engines and tools.")
+    weights_dir: str = variable("/var/lib/gpulab/weights", "host", parse_folder, "Holds downloads and conversions.")
+    user: str = variable("gpulab", "host", parse_account, "The account that runs the models.")
+    mirrors: Mapping[str, str] = variable(
+        {},
+        "host",
+        parse_mirrors,
+        "Addresses for any of `python` (a simple index), `conda` (the conda-forge channel), `hub` and `github`.",
+        kind="dict",
+        secret=True,
+    )
+    engines: tuple[Variant, ...] = variable(
+        BUILT_IN, "host", parse_variants, "Variants of your own, or changes to ours.", kind="list"
+    )
+    metrics_dir: str | None = variable(
+        None, "host", parse_folder, "The folder of node_exporter's textfile collector, to get our own figures."
+    )
+    plan_dir: str | None = variable(
+        None, "controller", parsers.text, "A folder that gets each host's plan as `HOST.json`."
+    )
+    file_sd: str | None = variable(
+        None, "controller", parsers.text, "A file that gets the lab's targets for Prometheus."
+    )
+    build_cache: str | bool = variable(
+        True,
+        "controller",
+        parse_folder_or_switch,
+        "The folder of builds that hosts share, by default `~/.cache/gpulab/builds`. `false` turns sharing off.",
+        kind="raw",
+    )
+    bundle: str | None = variable(
+        None,
+        "controller",
+        parse_text_or_nothing,
+        "The folder that `bundle` fills. With it, `site` and `plan` use no network.",
+    )
+    hosts: str = variable("all", "run", None, "A pattern of hosts.")
+    serial: object = variable(
+        None, "run", None, "Hosts at a time. The run then stops at its first failure.", kind="raw"
+    )
+    refresh: tuple[str, ...] = variable(
+        (),
+        "run",
+        parse_words,
+        "Models whose saved choices are made anew, with commas between. `llm_reserved_gpus` and `llm_power_limits` "
+        "can be named too.",
+    )
+    strict: bool = variable(
+        False,
+        "run",
+        parsers.boolean,
+        "Whether `status` fails for a host that has an error or does not answer.",
+        kind="bool",
+    )
+    assume_gpus: tuple[str, ...] | None = variable(
+        None, "run", parse_card_names, "For `plan` and `bundle`, card names in place of the real cards.", kind="list"
+    )
+    bundle_weights: bool = variable(
+        False, "run", parsers.boolean, "Whether `bundle` takes in the weights of models from the hub.", kind="bool"
+    )
+    bundle_plans: tuple[str, ...] = variable(
+        (),
+        "run",
+        parse_words,
+        "Saved plans, or folders of them, that `bundle` reads in place of the hosts.",
+        kind="list",
+    )
+    adopt_from: str | None = variable(None, "run", parsers.text, "The file or folder that `adopt` reads.")
+    adopt_to: str | None = variable(None, "run", parsers.text, "The file that `adopt` writes.")
+    adopt_overwrite: bool = variable(
+        False, "run", parsers.boolean, "Whether `adopt` may replace that file.", kind="bool"
+    )
+    remove_weights: bool = variable(
+        False, "run", parsers.boolean, "Whether `remove` deletes downloads and conversions too.", kind="bool"
+    )
+    gateway_api_key: str | None = variable(
+        None,
+        "gateway",
+        parse_secret,
+        "The key that clients give, by default that host's `llm_api_key`. There must be one.",
+        secret=True,
+    )
+    gateway_listen: str = variable("0.0.0.0", "gateway", parsers.address, "An IP address.")
+    gateway_port: int = variable(
+        4000, "gateway", partial(parsers.whole_number, most=65535), "Any port, 443 too.", kind="int"
+    )
+    gateway_tls_certificate: str | None = variable(
+        None,
+        "gateway",
+        parsers.path,
+        "The certificate chain, as a PEM file on that host outside `/home`, `/root` and `/tmp`.",
+    )
+    gateway_tls_key: str | None = variable(None, "gateway", parsers.path, "Its private key, likewise.")
+
+    @property
+    def places(self) -> Places:
+        return Places(self.prefix, self.weights_dir, self.user)
+
+    @property
+    def present_models(self) -> list[ModelSpec]:
+        return [spec for spec in self.models if spec.state != "absent"]
+
+    def key_of(self, model: str) -> str | None:
+        return self.api_keys.get(model, self.api_key)
+
+
+VARIABLES: dict[str, Declared] = {f"llm_{one.name}": one.metadata["declared"] for one in fields(Settings)}
+PARSERS = {name: declared.parser for name, declared in VARIABLES.items() if declared.parser}
+
+
+def parse_settings(variables: Mapping[str, Any]) -> tuple[Settings, list[Problem], bool]:
+    """And whether they are of use. One model's mistake leaves the others to be planned, and a variable's does not."""
+    given: dict[str, Any] = {}
+    try:
+        specs, problems = parse_specs(variables["llm_models"])
+        usable = True
+    except BadInput as mistake:
+        specs, problems, usable = [], [error(None, "input", mistake.message)], False
+    for name, parser in PARSERS.items():
+        try:
+            if variables.get(name) is not None and (value := parser(name, variables[name])) is not None:
+                given[name.removeprefix("llm_")] = value
+        except BadInput as mistake:
+            problems.append(error(None, "input", mistake.message))
+            usable = False
+    settings = Settings(models=tuple(specs), **given)
+    if not problems:
+        names = [spec.name for spec in specs]
+        for listing, used in (("llm_api_keys", settings.api_keys), ("llm_refresh", settings.refresh)):
+            problems += [
+                warning(None, "input", f"`{listing}` names `{name}`, no model of this host.{did_you_mean(name, names)}")
+                for name in used
+                if name not in (*names, "llm_reserved_gpus", "llm_power_limits")
+            ]
+    return settings, problems, usable
+
+
+def misspelt_variables(names: list[str]) -> list[Problem]:
+    """Ansible accepts any variable, so a typo in ours would otherwise do nothing, silently."""
+    hints = {
+        name: did_you_mean(name, VARIABLES, 0.85) for name in names if name.startswith("llm") and name not in VARIABLES
+    }
+    return [
+        warning(None, "input", f"Nothing reads the variable `{name}`.{hint}") for name, hint in hints.items() if hint
+    ]

@@ -1,0 +1,96 @@
+"""The parsers of those variables that are more than a number, a switch or a text."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from .._core import parsers
+from .._core.problems import BadInput
+from .._core.spec import CARD_LIMIT, Selector
+from .gpus import parse_selectors
+
+
+@dataclass(frozen=True)
+class PowerLimit:
+    gpus: tuple[Selector, ...]
+    watts: int
+
+
+def parse_secret(key: str, value: object) -> str:
+    # Commas part llama.cpp's keys, and the rest would need quoting in an environment file.
+    if not isinstance(value, str) or not re.fullmatch(r"[!-~]+", value.strip()) or re.search(r"""["',\\]""", value):
+        raise BadInput(f"`{key}` must be text in ASCII, without spaces, quotes, commas or backslashes, and not empty.")
+    return value.strip()
+
+
+def parse_folder(key: str, value: object) -> str:
+    folder = parsers.path(key, value)
+    if folder == "/":
+        raise BadInput(f"`{key}` cannot be /. Name a folder of its own.")
+    return folder
+
+
+def parse_prefix(key: str, value: object) -> str:
+    if not re.fullmatch(r"[\w./+-]{2,100}", folder := parse_folder(key, value), re.ASCII):
+        raise BadInput(f"`{key}` takes up to 100 letters, digits and `._+-/`: compilers and scripts live under it.")
+    return folder
+
+
+def parse_account(key: str, value: object) -> str:
+    name = parsers.text(key, value)
+    if name == "root" or not re.fullmatch(r"[a-zA-Z_][\w.-]{0,30}", name, re.ASCII):
+        raise BadInput(f"`{key}` cannot be `{name}`. Name an unprivileged account; it is made if it is missing.")
+    return name
+
+
+def parse_mirrors(key: str, value: object) -> dict[str, str]:
+    entries = parsers.mapping(key, value, ("python", "conda", "hub", "github"))
+    for name, url in entries.items():
+        if not re.fullmatch(r"(https?|file)://[!-~]+", str(url).strip()):
+            raise BadInput(f"`{name}` in `{key}` must be an address that starts with https://, http:// or file://.")
+    return {name: url.strip().rstrip("/") for name, url in entries.items()}
+
+
+def parse_words(key: str, value: object) -> tuple[str, ...]:
+    """A list, or what `-e` makes of one."""
+    items = value if isinstance(value, list) else str(value).strip("[]").split(",")
+    return tuple(parsers.text(key, str(item).strip(" '\"")) for item in items if str(item).strip())
+
+
+def parse_card_names(key: str, value: object) -> tuple[str, ...]:
+    if len(names := parse_words(key, value)) > CARD_LIMIT:
+        raise BadInput(f"`{key}` has {len(names)} cards. The limit is {CARD_LIMIT} a host.")
+    return names
+
+
+def parse_networks(key: str, value: object) -> tuple[str, ...]:
+    words = [word for item in parse_words(key, value) for word in item.split() if word.lower() != "localhost"]
+    try:
+        return tuple(sorted({str(ipaddress.ip_network(word.strip("[]"), strict=False)) for word in words}))
+    except ValueError as mistake:
+        raise BadInput(f"In `{key}`, {mistake}. Use addresses or networks, as in 10.0.0.0/24, and no names.") from None
+
+
+def parse_power_limits(key: str, value: object) -> tuple[PowerLimit, ...]:
+    limits = []
+    for item in value if isinstance(value, list) else [value]:
+        entry = parsers.mapping(key, item, ("gpus", "watts"))
+        if entry.get("gpus") in (None, []) or "watts" not in entry:
+            raise BadInput(f"Each entry of `{key}` needs both its keys, as in {{gpus: RTX 3090, watts: 280}}.")
+        watts = parsers.whole_number(f"{key}.watts", re.sub(r"\s*[Ww]$", "", str(entry["watts"])), most=5000)
+        limits.append(PowerLimit(parse_selectors(f"{key}.gpus", entry["gpus"]), watts))
+    return tuple(limits)
+
+
+def parse_secrets(key: str, value: object) -> dict[str, str]:
+    return {name: parse_secret(f"{key}.{name}", item) for name, item in parsers.mapping(key, value).items()}
+
+
+def parse_folder_or_switch(key: str, value: object) -> str | bool:
+    return parsers.text(key, value) if (switch := parsers.truth(value)) is None else switch
+
+
+def parse_text_or_nothing(key: str, value: object) -> str | None:
+    return parsers.text(key, value) if value else None

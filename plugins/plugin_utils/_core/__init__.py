@@ -1,0 +1,1 @@
+"""The types that all planning is done in, and the protocol that each engine implements."""

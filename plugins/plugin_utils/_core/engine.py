@@ -1,0 +1,152 @@
+"""What the planner asks of an engine. Nothing else knows one engine from another."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from ...module_utils._contract.paths import NO_P2P_VARIABLE
+from ...module_utils._escaping import DashedValue
+from .cards import Card
+from .downloads import Collector, Download
+from .flags import Flag, FlagTable
+from .host import Host
+from .jobs import Check, Install, Job
+from .launch import Launch
+from .layout import PROCESS_CONTEXT, Fit, Layout
+from .model import Model
+from .options import EngineOptions, OwnedFlag
+from .problems import Findings
+from .setup import Setup
+from .spec import ModelSpec
+from .toolchain import Toolchain
+from .variant import Capability, Variant
+
+OptionsOf = TypeVar("OptionsOf", bound=EngineOptions)
+LayoutOf = TypeVar("LayoutOf", bound=Layout)
+
+
+class Engine(ABC, Generic[OptionsOf, LayoutOf]):
+    """The abstract methods and the attributes without a value are enough for an engine that runs on one card."""
+
+    name: str  # in the inventory, and of its role and its package on the host
+    title: str
+    variants: Sequence[Variant]  # in order of preference
+    flags: FlagTable
+    options_type: type[OptionsOf]
+    spellings: Sequence[str] = ()  # other ways to write its name
+    owned_flags: Mapping[str, OwnedFlag] = {}
+    installs_with_pip = False
+    spans_hosts = False
+    splits_freely = False  # whether each card may take a part of its own size
+    least_claim = PROCESS_CONTEXT  # no estimate comes out lower, which spares a full host a lot of looking
+
+    # For the plan's advice
+    without_code = "Add a variant for it to `llm_engines`"  # where no variant has code for a card
+    on_unlike_cards = "Give it like cards"
+    smaller_weights = "use a smaller quantization"
+    file_flags: Collection[str] = ()  # their value is a file on the host
+    chat_flags: Collection[str] = ()  # they need a chat template
+    stretching_flags: Collection[str] = ()  # they can raise the model's longest context
+    unfollowed_flags: Collection[str] = ()  # they change the memory in a way that the estimate misses
+    repeatable_flags: Collection[str] = ()  # the user's adds to ours, where any other replaces it
+
+    # Choosing a variant
+
+    def preference(self, model: Model, cards: Sequence[Card]) -> int:
+        """The engine with the highest gets a model that names none."""
+        return 0
+
+    def ranked(self, variants: list[Variant], host: Host) -> list[Variant]:
+        return variants
+
+    def check_driver(
+        self, options: OptionsOf, model: Model, capabilities: Sequence[Capability], driver: int, findings: Findings
+    ) -> None:
+        """For a driver that has the variant's CUDA version."""
+
+    def check_spanning(self, options: OptionsOf) -> None:
+        """For a model that names several hosts."""
+
+    @abstractmethod
+    def set_up(
+        self, options: OptionsOf, model: Model, capabilities: Sequence[Capability], findings: Findings
+    ) -> Setup[OptionsOf]:
+        """The types and the task on cards of these kinds. On the CPU there are none."""
+
+    # Placing
+
+    def card_counts(self, options: OptionsOf, most: int) -> list[int]:
+        """Those that the user's flags leave open."""
+        return [1]
+
+    def needs_pipeline(self, options: OptionsOf, model: Model, count: int) -> bool:
+        """Whether that many cards work only in a slower way than other numbers do."""
+        return False
+
+    @abstractmethod
+    def lay_out(self, setup: Setup[OptionsOf], cards: Sequence[Card], host: Host, findings: Findings) -> LayoutOf:
+        """Its memory model on these cards."""
+
+    def review(self, setup: Setup[OptionsOf], findings: Findings) -> None:
+        """What is wrong among the flags of a model that has its place."""
+
+    def review_long_context(self, options: OptionsOf, facts: str, findings: Findings) -> None:
+        """For a `context` beyond what the model was trained for."""
+        findings.warn("engine", facts)
+
+    def review_variable(self, name: str, variant: Variant, release: str, findings: Findings) -> None:
+        """Every engine is asked about each name in `env`, whichever engine the variant is of."""
+
+    def internal_ports(self, spec: ModelSpec) -> Mapping[int, str]:
+        """Those that `env` gives to the engine's own processes, each with words for a message."""
+        return {}
+
+    # Installing
+
+    @abstractmethod
+    def install(self, variant: Any, capabilities: Sequence[Capability], toolchain: Toolchain) -> Install:
+        """For one of its variants whose source is not the user's own program."""
+
+    def check(self, variant: Any, folder: str, capabilities: Sequence[str], toolchain: Toolchain) -> Check:
+        return Check(toolchain.tools.folder)
+
+    def kept_tools(self, toolchain: Toolchain) -> Sequence[Job]:
+        """Those that stay installed though no model needs them now."""
+        return ()
+
+    def conversion(self, setup: Setup[OptionsOf], toolchain: Toolchain) -> Job | None:
+        """A job whose first file is the weights in a form that the engine reads."""
+        return None
+
+    def collect(self, wanted: Download, collector: Collector) -> list[str] | None:
+        """For a bundle. None for a kind of download that is not this engine's."""
+        return None
+
+    # Starting
+
+    @abstractmethod
+    def own_flags(self, layout: LayoutOf, fit: Fit, launch: Launch) -> Iterable[Flag]:
+        """All that the plan sets. The user's flags follow them."""
+
+    def program_words(self, launch: Launch) -> list[str]:
+        return [launch.program]
+
+    def dashed_value(self, flag: str) -> DashedValue:
+        """How it takes a value of this flag that starts with a dash."""
+        return "unknown"
+
+    def environment(self, launch: Launch) -> dict[str, str]:
+        return {NO_P2P_VARIABLE: "1"} if launch.without_p2p else {}
+
+    def search_paths(self, launch: Launch) -> dict[str, str]:
+        """By a variable that lists folders, one that goes before the user's."""
+        return {}
+
+    def may_turn_p2p_off(self, options: OptionsOf) -> bool:
+        """Whether the launcher may try that after a hang."""
+        return False
+
+
+AnyEngine = Engine[Any, Any]

@@ -1,0 +1,98 @@
+"""A spec as one engine variant reads it. A flag that the plan also sets counts as the user's choice of that key."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from . import parsers
+from .flags import Flag
+from .parsers import Parser
+from .problems import BadInput
+from .spec import ModelSpec
+from .variant import Variant
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    spec: ModelSpec
+    variant: Variant
+    flags: tuple[Flag, ...] = ()  # those that pass through
+    share: float | None = None  # of each card, where a flag fixes it
+    # Speculative decoding
+    draft_tokens: int = 0
+    uses_draft_head: bool = False
+    draft_model: str | None = None
+
+    def completed(self) -> Self:
+        """With what follows from the flags that pass through."""
+        return self
+
+    def has(self, *names: str) -> bool:
+        return any(flag.name.partition(".")[0] in names for flag in self.flags)
+
+    def value(self, name: str) -> str | None:
+        return next((flag.values[0] for flag in reversed(self.flags) if flag.name == name and flag.values), None)
+
+    def parsed(self, name: str, parser: Parser, default: Any = 0) -> Any:
+        return default if (value := self.value(name)) is None else parser(name, value)
+
+    def sizing(self) -> dict[str, Any]:
+        """The choices that set the model's size, by the keys of their stored digest.
+
+        Flags that pass through only change what it needs of its budget.
+        """
+        spec = self.spec
+        return {
+            "engine": spec.engine,
+            "variant": spec.variant,
+            "context": spec.context,
+            "concurrency": spec.concurrency,
+            "memory": spec.memory,
+            "dtype": spec.dtype,
+            "kv_cache_dtype": spec.kv_cache_dtype,
+            "hosts": spec.hosts if spec.spans else None,
+            "share": self.share,
+        }
+
+    @property
+    def uses_tls(self) -> bool:
+        return False
+
+    @property
+    def path_prefix(self) -> str:
+        """Before each of its routes."""
+        return ""
+
+    @property
+    def writes_to(self) -> str | None:
+        """A folder outside its home."""
+        return None
+
+    def json(self, name: str) -> dict[str, Any]:
+        """A flag's JSON, and its dotted keys."""
+        try:
+            whole = json.loads(self.value(name) or "{}")
+        except ValueError:
+            whole = None
+        if not isinstance(whole, dict):
+            raise BadInput(f"`{name}` in `args` needs a JSON object. In a string, put single quotes around it.")
+        dotted = [flag for flag in self.flags if flag.name.startswith(f"{name}.") and flag.values]
+        return {**whole, **{flag.name.partition(".")[2]: flag.values[0] for flag in dotted}}
+
+
+class OwnedFlag(NamedTuple):
+    """A flag that the plan also sets."""
+
+    field: str  # of the spec or of the options
+    parser: Parser
+    rival: str | None = None  # the spec's key that it must agree with, if that has another name
+
+
+def unless(words: tuple[str, ...], parser: Parser) -> Parser:
+    return lambda key, value: None if value.lower() in words else parser(key, value)
+
+
+def names_by_line(key: str, value: str) -> tuple[str, ...]:
+    return parsers.texts(key, value.split("\n"))

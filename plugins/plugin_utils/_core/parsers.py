@@ -1,0 +1,162 @@
+"""Single values, in the forms that people type. Each function takes the key's name, for its message."""
+
+from __future__ import annotations
+
+import ipaddress
+import math
+import posixpath
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from ...module_utils._escaping import is_valid_text
+from .problems import GIB, MIB, BadInput, did_you_mean, listed
+
+T = TypeVar("T")
+Parser = Callable[[str, Any], Any]
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LARGEST = 2**31 - 1
+
+
+def kind_of(value: object) -> str:
+    """Says what a value is without showing it: it may be a secret in the wrong place."""
+    kinds = {bool: "a boolean", int: "a number", float: "a number", str: "text", list: "a list", dict: "a mapping"}
+    return "empty" if value in (None, "") else next((n for t, n in kinds.items() if isinstance(value, t)), "a date")
+
+
+def verbatim(key: str, value: str) -> str:
+    if not is_valid_text(value):
+        raise BadInput(f"`{key}` holds a character that no unit can carry, such as a null byte. Take it out.")
+    return value
+
+
+def text(key: str, value: object) -> str:
+    if isinstance(value, int | float):
+        raise BadInput(
+            f"`{key}` must be text, and YAML read it as {kind_of(value)}, {value}. "
+            f'Put it in quotes, as in {key}: "{value}", but with every zero that you typed: YAML may have changed it.'
+        )
+    if not isinstance(value, str) or not value.strip():
+        raise BadInput(f"`{key}` must be text, but is {kind_of(value)}. Give it a value, or take the key out.")
+    return verbatim(key, value.strip())
+
+
+def texts(key: str, value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text(key, item) for item in (value if isinstance(value, list) else [value])))
+
+
+def mapping(key: str, value: object, known: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise BadInput(f"`{key}` must be a mapping of `name: value` lines, but is {kind_of(value)}.")
+    for name in value:
+        if known is not None and name not in known:
+            raise BadInput(f"`{key}` has no key `{name}`.{did_you_mean(str(name), known)} It takes {listed(known)}.")
+    return {str(name): item for name, item in value.items()}
+
+
+def choice(key: str, value: object, options: Collection[str], spellings: Mapping[str, str] | None = None) -> str:
+    word = text(key, value).lower()
+    word = (spellings or {}).get(word, word)
+    if word not in options:
+        raise BadInput(f"`{key}` cannot be `{value}`.{did_you_mean(word, options, 0.7)} Use {listed(options, 'or')}.")
+    return word
+
+
+def truth(value: object) -> bool | None:
+    return _TRUTHS.get(str(value).strip().lower())
+
+
+def boolean(key: str, value: object) -> bool:
+    if (found := truth(value)) is None:
+        raise BadInput(f"`{key}` cannot be `{value}`. Use true or false.")
+    return found
+
+
+def whole_number(key: str, value: object, least: int = 1, most: int = _LARGEST) -> int:
+    match = re.fullmatch(r"(-?[0-9]{1,12})(\.0+)?", str(value).strip().replace("_", ""))
+    if not match or not least <= int(match[1]) <= most:
+        span = f"from {least} to {most}" if most < _LARGEST else f"of {least} or more"
+        raise BadInput(f"`{key}` cannot be `{value}`. Use a whole number {span}.")
+    return int(match[1])
+
+
+def number(key: str, value: object, most: float = _LARGEST) -> float:
+    try:
+        found = float(str(value))
+    except ValueError:
+        found = math.nan
+    if not 0 <= found <= most:
+        raise BadInput(f"`{key}` cannot be `{value}`. Use a number from 0 to {most:g}.")
+    return found
+
+
+def scaled(key: str, value: object, most: int = _LARGEST) -> int:
+    """As in vLLM, `k` is 1000 and `K` is 1024."""
+    written = str(value).strip()
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", written):
+        written = written.replace(",", "")
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kKmMgG]?)", written)
+    factors = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": MIB, "g": 10**9, "G": GIB}
+    found = float(match[1]) * factors[match[2]] if match else 0
+    if not 1 <= found <= most or (match and not match[2] and found % 1):
+        raise BadInput(f"`{key}` cannot be `{value}`. Use a positive whole number, as in 32768 or 32K.")
+    return round(found)
+
+
+def size(key: str, value: object) -> int:
+    """Card sizes are binary whatever their label, so GB is GiB."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([gm])i?b?", str(value).strip().lower())
+    if not match or float(match[1]) < 0.001:
+        raise BadInput(f"`{key}` cannot be `{value}`. Use a size with its unit, as in 20GiB or 512MiB.")
+    return int(float(match[1]) * (GIB if match[2] == "g" else MIB))
+
+
+def seconds(key: str, value: object, least: int = 1) -> int:
+    match = re.fullmatch(r"([0-9]{1,6}) ?(s|m|min|h)", str(value).strip())
+    return whole_number(key, int(match[1]) * {"s": 1, "h": 3600}.get(match[2], 60) if match else value, least)
+
+
+def address(key: str, value: object) -> str:
+    written = text(key, value).strip("[]").lower()
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if written == "localhost" else written))
+    except ValueError:
+        raise BadInput(
+            f"`{key}` cannot be `{value}`. Use an IP address without a port, such as 127.0.0.1, or 0.0.0.0 for all."
+        ) from None
+
+
+def path(key: str, value: object) -> str:
+    written = text(key, value)
+    if not written.startswith("/"):
+        raise BadInput(f"`{key}` cannot be `{written}`. Write the whole path on the host, starting with /.")
+    if re.search(r"[\x00-\x1f\x7f]", written):
+        raise BadInput(f"`{key}` holds a line break or another control character. Take it out.")
+    return posixpath.normpath("/" + written.lstrip("/"))
+
+
+def optional(entries: Mapping[str, Any], key: str, parser: Callable[[str, Any], T]) -> T | None:
+    return parser(key, entries[key]) if key in entries else None
+
+
+_TYPE_SPELLINGS = {"half": "float16", "fp16": "float16", "f16": "float16", "bf16": "bfloat16"}
+_TYPE_SPELLINGS |= dict.fromkeys(("float", "fp32", "f32"), "float32")
+
+
+def type_name(key: str, value: object) -> str | None:
+    word = text(key, value).lower()
+    return None if word == "auto" else _TYPE_SPELLINGS.get(word, word)
+
+
+def or_auto(parser: Parser) -> Parser:
+    return lambda key, value: None if str(value).strip().lower() == "auto" else parser(key, value)
+
+
+port = or_auto(partial(whole_number, most=65535))
+concurrency = or_auto(partial(whole_number, most=65536))
+
+
+def is_safe_name(name: object) -> bool:
+    """Names from the hub become paths on the host."""
+    return isinstance(name, str) and name.isprintable() and not {"", ".", ".."} & set(name.split("/"))

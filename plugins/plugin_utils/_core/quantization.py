@@ -1,0 +1,54 @@
+"""How weights are quantized, from `quantization_config`. Many a model named AWQ is something else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .shape import section
+
+
+@dataclass(frozen=True)
+class Quantization:
+    method: str  # as the variants name it, where they do
+    bits: int = 8
+    group: int = 0  # inputs that share a scale; a shard must hold whole groups
+
+
+def _count(value: object, default: int = 0) -> int:
+    return value if type(value) is int and 0 < value <= 4096 else default
+
+
+def read_quantization(config: Mapping[str, Any]) -> Quantization | None:
+    keys = ("quantization_config", "compression_config")
+    found = section(config, *keys) or section(section(config, "text_config"), *keys)
+    if not found:
+        return None
+    method = str(found.get("quant_method", "bitsandbytes" if "load_in_4bit" in found else "unnamed")).lower()[:40]
+    if method in ("compressed-tensors", "compressed_tensors"):
+        return _compressed_tensors(found)
+    if method.startswith("modelopt"):
+        algorithm = str(section(found, "quantization").get("quant_algo", found.get("quant_algo"))).upper()
+        return Quantization("nvfp4", 4, 16) if "FP4" in algorithm else Quantization("modelopt fp8")
+    if method == "fp8":
+        block = found.get("weight_block_size")
+        return Quantization("fp8", 8, _count(block[-1]) if isinstance(block, list) and block else 0)
+    bits = _count(found.get("bits", found.get("w_bit")), 8 if found.get("load_in_8bit") else 4)
+    return Quantization(
+        method.removesuffix("_marlin"), bits, _count(found.get("group_size", found.get("q_group_size")))
+    )
+
+
+def _compressed_tensors(found: Mapping[str, Any]) -> Quantization:
+    groups = section(found, "config_groups")
+    schemes = [section(section(groups, name), "weights") for name in groups]
+    scheme = min(schemes, key=lambda weights: _count(weights.get("num_bits"), 16), default={})
+    bits, group = _count(scheme.get("num_bits"), 4), _count(scheme.get("group_size"))
+    if scheme.get("type") == "float":
+        return (
+            Quantization("nvfp4", 4, group)
+            if bits == 4
+            else Quantization("fp8", 8, 128 * (scheme.get("strategy") == "block"))
+        )
+    return Quantization(f"compressed-tensors int{bits}", bits, group)

@@ -1,0 +1,1 @@
+"""All that the controller knows of llama.cpp."""

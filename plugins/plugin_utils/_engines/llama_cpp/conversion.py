@@ -1,0 +1,53 @@
+"""Safetensors become a GGUF, once, through llama.cpp's own converter."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from dataclasses import replace
+
+from ....module_utils._contract.digest import digest
+from ..._core.downloads import Download
+from ..._core.jobs import Job, Step
+from ..._core.problems import GIB
+from ..._core.setup import Setup
+from ..._core.toolchain import Toolchain, described, pins
+from ..._core.variant import source_key
+from .options import LlamaCppOptions
+from .types import LLAMA_CPP_NAMES, LLAMA_CPP_WIDTHS
+from .variants import VENDORED_LLAMA_CPP
+
+
+def _converter(toolchain: Toolchain) -> Job:
+    locks, sources = ["converter.conda.txt", "converter.pip.txt"], described(VENDORED_LLAMA_CPP)
+    folder = toolchain.folder("converter", pins(*locks), source_key(VENDORED_LLAMA_CPP))
+    files = ["bin/python", "llama.cpp/convert_hf_to_gguf.py"]
+    job = toolchain.environment("Install llama.cpp's converter", folder, locks, files=files, disk=2 * GIB)
+    return replace(
+        job,
+        steps=[*job.steps, toolchain.fetch_step("llama.cpp's source", folder, f"{folder}/llama.cpp", "sources.json")],
+        inputs={**job.inputs, "sources.json": json.dumps(sources)},
+        downloads=[*job.downloads, Download("llama.cpp's converter", "source", {"sources": sources})],
+    )
+
+
+def conversion_job(setup: Setup[LlamaCppOptions], toolchain: Toolchain) -> Job:
+    model, source, dtype = setup.model, setup.options.spec.model, setup.types.dtype or "float16"
+    converter, outtype = _converter(toolchain), LLAMA_CPP_NAMES.get(dtype, dtype)
+    name = re.sub(r"[^\w.-]", "_", posixpath.basename(str(source)), flags=re.ASCII)[:60]
+    folder = f"{toolchain.places.weights_dir}/converted/{name}-{outtype}-{digest(model.folder, model.identity)}"
+    program = [f"{converter.folder}/{file}" for file in converter.files]
+    unpacked = 8 / model.quantization.bits if model.quantization else 0
+    elements = sum(part.floats + (part.size - part.float_bytes) * unpacked for part in model.parts.values())
+    return Job(
+        title=f"Convert {source} to GGUF",
+        folder=folder,
+        steps=[Step("convert", [*program, model.folder, f"--outtype={outtype}", f"--outfile={folder}/model.gguf"])],
+        files=["model.gguf"],
+        disk=int(elements * LLAMA_CPP_WIDTHS[dtype]),
+        needs=[converter],
+        env={"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
+        for_weights=True,
+        reads=model.binds,
+    )

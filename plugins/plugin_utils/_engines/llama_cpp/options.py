@@ -1,0 +1,102 @@
+"""llama.cpp's flags, as far as they matter to the plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from ..._core import parsers
+from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
+from ..._core.problems import BadInput
+
+ALL_LAYERS = 10**6
+
+
+def _layers(key: str, value: str) -> int:
+    return ALL_LAYERS if value in ("all", "-1", "-2") else parsers.whole_number(key, value, least=0)
+
+
+def _on_off(key: str, value: str) -> str:
+    spellings = {"1": "on", "true": "on", "enabled": "on", "0": "off", "false": "off", "disabled": "off"}
+    return parsers.choice(key, value, ("on", "off", "auto"), spellings)
+
+
+def _split(key: str, value: str) -> tuple[float, ...]:
+    parts = tuple(parsers.number(key, part) for part in value.replace("/", ",").split(","))
+    if not all(parts):
+        raise BadInput(f"`{key}` gives a card nothing. Leave that card out of `gpus`.")
+    return parts
+
+
+OWNED_FLAGS = {
+    "--alias": OwnedFlag("served_names", lambda key, value: names_by_line(key, value.replace(",", "\n"))),
+    "--ctx-size": OwnedFlag("total_context", unless(("0",), parsers.scaled)),
+    "--parallel": OwnedFlag("concurrency", unless(("-1",), parsers.concurrency)),
+    "--host": OwnedFlag("listen", parsers.address),
+    "--port": OwnedFlag("port", parsers.port),
+    "--n-gpu-layers": OwnedFlag("gpu_layers", unless(("auto",), _layers)),
+    "--cache-type-k": OwnedFlag("key_type", parsers.type_name, "kv_cache_dtype"),
+    "--cache-type-v": OwnedFlag("value_type", parsers.type_name, "kv_cache_dtype"),
+    "--flash-attn": OwnedFlag("flash_attention", _on_off),
+    "--tensor-split": OwnedFlag("tensor_split", _split),
+    "--ubatch-size": OwnedFlag("micro_batch", parsers.whole_number),
+}
+
+
+@dataclass(frozen=True)
+class LlamaCppOptions(EngineOptions):
+    total_context: int | None = None
+    gpu_layers: int | None = None
+    key_type: str | None = None
+    value_type: str | None = None
+    flash_attention: str | None = None
+    tensor_split: tuple[float, ...] | None = None
+    micro_batch: int | None = None
+    cpu_expert_layers: int = 0
+
+    def completed(self) -> Self:
+        spec = self.spec
+        if self.total_context:
+            context = self.total_context // (1 if self.has("--kv-unified") else spec.concurrency or 1)
+            if not context or spec.context not in (None, context):
+                raise BadInput(
+                    "`--ctx-size` in `args`, the total of all slots, clashes with `context` or `concurrency`."
+                )
+            spec = replace(spec, context=context)
+        if any("," in name for name in spec.served_names or ()):
+            raise BadInput("A name in `served_names` has a comma, where llama.cpp would split it. Take it out.")
+        count = partial(parsers.whole_number, least=0)
+        head = "draft-mtp" in (self.value("--spec-type") or "")
+        draft = self.value("--model-draft")
+        return replace(
+            self,
+            spec=spec,
+            key_type=self.key_type or spec.kv_cache_dtype,
+            value_type=self.value_type or spec.kv_cache_dtype,
+            cpu_expert_layers=ALL_LAYERS if self.has("--cpu-moe") else self.parsed("--n-cpu-moe", count),
+            draft_tokens=self.parsed("--spec-draft-n-max", count, 3) if head or draft else 0,
+            uses_draft_head=head and not draft,
+            draft_model=draft,
+        )
+
+    def sizing(self) -> dict[str, Any]:
+        return {
+            **super().sizing(),
+            "gpu_layers": self.gpu_layers,
+            "key_type": self.key_type,
+            "value_type": self.value_type,
+            "tensor_split": self.tensor_split,
+        }
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.has("--ssl-cert-file")
+
+    @property
+    def path_prefix(self) -> str:
+        return self.value("--api-prefix") or ""
+
+    @property
+    def writes_to(self) -> str | None:
+        return self.value("--slot-save-path")

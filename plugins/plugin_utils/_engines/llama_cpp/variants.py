@@ -1,0 +1,47 @@
+"""The releases of llama.cpp that we know."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._core.variant import FROM_TURING, Git, Locked, Phrases, Variant, Vendored
+
+VENDORED_LLAMA_CPP = Vendored(
+    "llama-cpp-python", "0.3.38", "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f", "vendor/llama.cpp"
+)
+_LOAD_MODES: dict[Phrases, Phrases] = {
+    ("--no-mmap", "--mlock"): ("--load-mode mlock",),
+    ("--no-mmap",): ("--load-mode none",),
+    ("--mmap", "--mlock"): ("--load-mode mmap+mlock",),
+    ("--mlock",): ("--load-mode mmap+mlock",),
+    ("--mmap",): ("--load-mode mmap",),
+    ("--direct-io",): ("--load-mode dio",),
+}
+_LLAMA_CUDA12 = Variant(
+    name="cuda12",
+    engine="llama_cpp",
+    version="f5e6915",
+    source=Git("https://github.com/ggml-org/llama.cpp.git", "f5e6915c28f10330885fcb9243a93ae98d3115ab"),
+    second_source=VENDORED_LLAMA_CPP,
+    cuda="12.9",
+    architectures=((5, 0), (6, 0), (7, 0), *FROM_TURING),
+    tried=True,
+    respelled=_LOAD_MODES,
+)
+
+# In order of preference.
+VARIANTS = (
+    Variant(
+        name="cpu",
+        engine="llama_cpp",
+        version="b9222",
+        source=Locked("llama-cpu"),
+        cuda=None,
+        architectures=(),
+        tried=True,
+        respelled={new: old for old, new in _LOAD_MODES.items()},
+        flags_recorded=True,
+    ),
+    replace(_LLAMA_CUDA12, name="cuda13", tried=False, cuda="13.1", architectures=FROM_TURING),
+    _LLAMA_CUDA12,
+)

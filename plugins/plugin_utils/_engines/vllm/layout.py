@@ -1,0 +1,181 @@
+"""vLLM takes one share of each card's total, the same on all of them, and fills what is left of it with cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from ....module_utils._contract.state import SavedPlacement
+from ..._core.layout import PROCESS_CONTEXT, Fit, Layout, Memory
+from ..._core.problems import GIB, gib
+from ..._core.setup import WIDTHS, Setup
+from .cache import Cache, CacheSettings
+from .options import VllmOptions
+
+CONCURRENCY = 16
+BATCHED_TOKENS = 4096
+USUAL_SHARE = 0.92  # a derived share goes higher only where the model needs it
+
+_LIBRARIES = int(0.4 * GIB)
+_COLLECTIVES = int(0.4 * GIB)
+_GRAPHS = GIB // 2
+_ENCODER = GIB // 2
+_LEAST_ACTIVATIONS = GIB  # at 16 bits; covers a first start with cold compiler caches
+LEAST_OVERHEAD = _LIBRARIES + _LEAST_ACTIVATIONS
+_SAMPLER_COPIES = 10  # of the logits, in float32
+
+
+class VllmLayout(Layout):
+    options: VllmOptions
+    uses_p2p = True
+
+    def __init__(
+        self,
+        setup: Setup[VllmOptions],
+        totals: tuple[int, ...],
+        tensor_parallel: int,
+        pipeline_parallel: int,
+        stage: int | None = None,
+    ) -> None:
+        """`stage` is the one that these cards hold, where the others are on other hosts."""
+        super().__init__(setup, totals)
+        self.tensor_parallel, self.pipeline_parallel = tensor_parallel, pipeline_parallel
+        options = self.options
+        self.concurrency = options.spec.concurrency or CONCURRENCY
+        self._width = WIDTHS[setup.types.dtype or "float16"]
+        limits = options.json("--limit-mm-per-prompt").values()
+        blind = options.has("--language-model-only") or (len(limits) > 1 and all(str(n) == "0" for n in limits))
+        self._sees = bool(self.model.part("vision").size) and not blind
+        self._smallest = min(totals)
+        self._pinned = options.share
+        if options.spec.memory:
+            self._pinned = math.floor(options.spec.memory / self._smallest * 10_000) / 10_000
+        here = self._stage_layers() if stage is None else [self._stage_layers()[stage]]
+        self._stages = [(self._weights(layers), self._cache(layers)) for layers in here]
+        self._least = cache(self._least_at)
+
+    def batched_tokens(self, context: int) -> int:
+        whole = self.pools or self.options.has("--no-enable-chunked-prefill")
+        # vLLM warns about more than all requests could fill. A state's block or an image must fit one batch, though.
+        plain = not self._sees and not self.shape.state.elements
+        usual = min(BATCHED_TOKENS, context * self.concurrency) if plain else BATCHED_TOKENS
+        return self.options.batched_tokens or max(usual, self.concurrency, context if whole else 0)
+
+    def _stage_layers(self) -> list[range]:
+        """The odd layers go to the stages before the last, which also has the output."""
+        stages, (each, odd) = self.pipeline_parallel, divmod(len(self.shape.layers), self.pipeline_parallel)
+        sizes = [each + (stages - 1 - odd <= stage < stages - 1) for stage in range(stages)]
+        return [range(sum(sizes[:stage]), sum(sizes[: stage + 1])) for stage in range(stages)]
+
+    def _weights(self, layers: range) -> int:
+        model, options = self.model, self.options
+        first, last = layers.start == 0, layers.stop == len(self.shape.layers)
+        parts = [part for number in layers for part in model.layer_parts(number)]
+        parts += [model.part("embedding"), *model.loose_parts()] if first else []
+        parts += [model.part("vision")] if self._sees else []
+        if last:
+            tied = self.shape.tied or not model.part("output").size
+            parts += [] if tied and first else [model.part("embedding" if tied else "output")]
+            parts += model.draft_parts() if options.uses_draft_head else []
+        size = sum(part.loaded(self._width) for part in parts) + last * model.companions.get(
+            options.draft_model or "", 0
+        )
+        return max(size // self.tensor_parallel - options.offloaded, 0)
+
+    def _cache(self, numbers: range) -> Cache:
+        options, shape = self.options, self.shape
+        layers = [shape.layers[number] for number in numbers]
+        if numbers.stop == len(shape.layers) and (options.uses_draft_head or options.draft_model):
+            layers += [layer for layer in shape.layers if layer.kind == "full"][:1] * max(shape.draft_layers, 1)
+        settings = CacheSettings(
+            cache_type=self.setup.types.key,
+            width=self._width,
+            tensor_parallel=self.tensor_parallel,
+            block_tokens=options.variant.block_tokens,
+            in_flight=(options.batched_tokens or BATCHED_TOKENS)
+            * (self.pipeline_parallel + options.variant.batches_overlap),
+            draft_tokens=options.draft_tokens,
+            prefix_caching=not options.has("--no-enable-prefix-caching"),
+        )
+        return Cache(shape, layers, settings)
+
+    def _working_memory(self, context: int) -> int:
+        shape = self.shape
+        per_token = 3 * (shape.hidden + (shape.intermediate or 4 * shape.hidden) // self.tensor_parallel) * self._width
+        sampler = _SAMPLER_COPIES * self.concurrency * shape.vocabulary * 4
+        activations = max(_LEAST_ACTIVATIONS * self._width // 2, self.batched_tokens(context) * per_token, sampler)
+        graphs = 0 if self.options.has("--enforce-eager") else _GRAPHS
+        collectives = _COLLECTIVES * (len(self.totals) > 1 or self.options.spec.spans)
+        return _LIBRARIES + activations + graphs + _ENCODER * self._sees + collectives
+
+    def memory(self, context: int) -> Memory:
+        working, found = self._working_memory(context), []
+        for weights, cache_ in self._stages:
+            options = cache_.request_bytes(context)
+            pool = max(options, cache_.least_per_sequence * self.concurrency, self.options.cache_bytes)
+            repacking = int(weights * self.options.variant.repacking) if self.model.quantization else 0
+            found.append(Memory(weights, options, working + repacking + pool - options))
+        return max(found, key=lambda memory: memory.need)
+
+    def _fit(self, context: int, share: float) -> Fit:
+        memory, budget = self.memory(context), math.ceil(share * self._smallest)
+        margin = 0 if self.on_cpu else self.options.variant.margin
+        # A share that the user chose is not held to the margin, but what the model really needs is.
+        floor = memory.need + margin if self._pinned else 0
+        return Fit(
+            context=context,
+            memory=memory,
+            budget=budget,
+            claims=tuple(max(math.ceil(share * total), floor) + self.outside for total in self.totals),
+            margin=0 if self._pinned else margin,
+            starved=memory.need > budget or 0 < self.options.cache_bytes < memory.kv_cache,
+            share=share,
+        )
+
+    def _least_at(self, context: int) -> Fit:
+        return self._fit(context, self._pinned or (self.memory(context).need * 1000 // self._smallest + 1) / 1000)
+
+    def least(self, context: int, free_bytes: Sequence[int]) -> Fit:
+        return self._least(context)
+
+    def in_ram(self, context: int) -> int:
+        return min(self.options.offloaded * len(self.totals), sum(self.model.files.values()))
+
+    def again(self, placement: SavedPlacement) -> Fit:
+        return self._fit(placement.context, placement.share or 0)
+
+    def largest_share(self, free_bytes: Sequence[int]) -> float:
+        shares = ((free - self.outside - 1) / total for free, total in zip(free_bytes, self.totals, strict=True))
+        return max(math.floor(min(shares) * 100) / 100, 0)
+
+    def forced(self, least: Fit, free_bytes: Sequence[int]) -> Fit:
+        return least if self._pinned else self._fit(least.context, max(self.largest_share(free_bytes), 0.01))
+
+    def most(self, least: Fit, free_bytes: Sequence[int]) -> Fit:
+        if self._pinned or self.on_cpu:
+            return super().most(least, free_bytes)
+        share = max(min(self.largest_share(free_bytes), USUAL_SHARE), least.share or 0)
+        grown = super().most(least, self._fit(least.context, share).claims)
+        return self._fit(grown.context, share)
+
+    def least_free(self, fit: Fit) -> list[int]:
+        return [min(fit.budget, claim - PROCESS_CONTEXT) for claim in fit.claims]
+
+    def cache_tokens(self, fit: Fit) -> int | None:
+        requests = (fit.budget - fit.memory.weights - fit.memory.overhead) / max(fit.memory.kv_cache, 1)
+        return None if self.on_cpu else int(fit.context * max(requests, 0))
+
+    def describe_split(self, fit: Fit) -> str:
+        stages = f", in a pipeline of {self.pipeline_parallel} stages" if self.pipeline_parallel > 1 else ""
+        return f"tensor parallel size {self.tensor_parallel}{stages}"
+
+    def ways_out(self, fit: Fit, free_bytes: list[int]) -> Iterator[str]:
+        if self.options.cache_bytes:
+            yield f"change `kv-cache-memory-bytes`, which sets the cache to {gib(self.options.cache_bytes)}"
+        yield from super().ways_out(fit, free_bytes)
+        most, least = self.largest_share(free_bytes), math.ceil(fit.memory.need / self._smallest * 100) / 100
+        has_room = fit.memory.need + self.options.variant.margin + self.outside <= min(free_bytes)
+        if self.options.share and has_room and least <= most:
+            span = f"at least {least:g}" if fit.starved else f"at most {most:g}"
+            yield f"set `gpu-memory-utilization` to {span} or take it out"

@@ -1,0 +1,74 @@
+"""How vLLM can split a model over a number of cards."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._core.layout import ceil_div
+from ..._core.model import Model
+from ..._core.problems import Findings, Refusal, listed
+from .options import VllmOptions
+
+_KERNEL_TILE = 128  # inputs that a shard of integer weights must be a multiple of
+_VOCABULARY_STEP = 64
+
+
+def obstacle(options: VllmOptions, model: Model, size: int) -> str | None:
+    """Why the model does not split over that many cards by tensor."""
+    if size == 1 or not model.files:
+        return None
+    shape, quantization = model.shape, model.quantization
+    whole_experts = options.has("--enable-expert-parallel")
+    counts = {
+        "attention heads": [shape.heads],
+        "key-value heads": sorted({layer.kv_heads for layer in shape.layers if size % (layer.kv_heads or 1)}),
+        "linear-attention heads": list(shape.state.heads),
+        "feed-forward units": [shape.intermediate, 0 if whole_experts else shape.expert_intermediate],
+        "vocabulary rows": [ceil_div(shape.vocabulary, _VOCABULARY_STEP) * _VOCABULARY_STEP],
+    }
+    for what, numbers in counts.items():
+        if odd := [number for number in numbers if number % size]:
+            return f"its {odd[0]} {what} do not divide by {size}"
+    if quantization and quantization.group:
+        dense = max(quantization.group, 0 if "fp" in quantization.method else _KERNEL_TILE)
+        inputs = [(shape.intermediate, dense), (shape.heads * shape.layers[-1].value_width, dense)]
+        for width, step in [*inputs, (0 if whole_experts else shape.expert_intermediate, quantization.group)]:
+            if width % step == 0 and width // size % step:
+                return f"a shard of {width // size} inputs is not whole quantization groups of {step}"
+    return None
+
+
+def card_counts(options: VllmOptions, most: int) -> list[int]:
+    """Those that the user's flags leave open."""
+    unit = options.data_parallel * (options.tensor_parallel or 1) * (options.pipeline_parallel or 1)
+    if options.tensor_parallel or options.pipeline_parallel:
+        return [unit]
+    return list(range(unit, most + 1, unit)) or [unit]
+
+
+def tensor_size_of_a_stage(options: VllmOptions, model: Model, count: int, findings: Findings) -> int:
+    """For a model that spans hosts: by tensor within each, and a pipeline across them."""
+    if len(options.spec.hosts) > len(model.shape.layers):
+        raise Refusal("parallelism", f"Its {len(model.shape.layers)} layers do not fill that many `hosts`.")
+    return parallel_sizes(replace(options, pipeline_parallel=1), model, count, findings)[0]
+
+
+def parallel_sizes(options: VllmOptions, model: Model, count: int, findings: Findings) -> tuple[int, int]:
+    """Tensor and pipeline sizes: as much by tensor as is legal."""
+    tensor, pipeline = options.tensor_parallel, options.pipeline_parallel
+    each, unit = count // options.data_parallel, options.data_parallel * (tensor or 1) * (pipeline or 1)
+    if count % unit or (tensor and pipeline and count != unit):
+        findings.refuse("parallelism", f"Its parallel sizes make {unit} cards, and it has {count}. Make them agree.")
+        return tensor or 1, pipeline or 1
+    divisors = (size for size in range(each, 0, -1) if each % size == 0 and not obstacle(options, model, size))
+    tensor = tensor or (each // pipeline if pipeline else next(divisors))
+    if reason := obstacle(options, model, tensor):
+        legal = [size for size in range(1, max(each, 8) + 1) if not obstacle(options, model, size)]
+        findings.refuse(
+            "parallelism",
+            f"Tensor parallel size {tensor} cannot work: {reason}. The legal sizes are {listed(legal)}. "
+            "Use one, or take the flag out to let the plan use a pipeline.",
+        )
+    if each // tensor > len(model.shape.layers):
+        findings.refuse("parallelism", f"Its {len(model.shape.layers)} layers do not fill {each // tensor} stages.")
+    return tensor, min(each // tensor, len(model.shape.layers))

@@ -1,0 +1,99 @@
+"""A hub model's description, from metadata and its files' first bytes. This is the plan's only use of a network."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._contract.survey import ModelFacts
+from ..module_utils._models.describe import describe
+from ..module_utils._models.safetensors import FIRST_READ
+from ..module_utils._models.source import ModelError, Source
+from ._core.packages import require
+from ._core.parsers import is_safe_name
+from ._core.spec import HubId
+
+_TIMEOUT = 30
+
+
+class Hub:
+    def __init__(self, endpoint: str | None, token: str | None) -> None:
+        self._endpoint = endpoint
+        self._token = token or False  # never the controller's own, which the host would not have
+
+    def describe(self, model: HubId, revision: str) -> tuple[str, ModelFacts]:
+        """The commit, and what its files hold."""
+        library = require("huggingface_hub", "huggingface-hub")
+        api = library.HfApi(endpoint=self._endpoint, token=self._token)
+        try:
+            commit = api.model_info(model.repo, revision=revision, timeout=_TIMEOUT).sha
+            entries = api.list_repo_tree(model.repo, revision=commit, recursive=True)
+            sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size") and is_safe_name(entry.path)}
+            if not is_safe_name(commit) or "/" in commit:
+                raise ModelError(f"The hub gave no commit for {model}. Check `llm_mirrors`.")
+            read = cache(self._reader(library, model.repo, commit))
+            shards = [name for name in sizes if name.endswith(".safetensors") and "/" not in name]
+            with ThreadPoolExecutor(8) as pool:  # fills the cache: a large model has a hundred shards
+                list(pool.map(lambda name: read(name, 0, FIRST_READ), [] if model.quantization else shards))
+            return commit, describe(Source(model.repo, sizes, read), quantization=model.quantization)
+        except ModelError:
+            raise
+        except Exception as failure:  # the library's own errors, and those of whichever HTTP client it uses
+            raise ModelError(self._explain(model, revision, failure)) from None
+
+    def download(self, repo: str, commit: str, name: str, folder: Path) -> None:
+        """For a bundle."""
+        library = require("huggingface_hub", "huggingface-hub")
+        importlib.import_module("huggingface_hub.utils").disable_progress_bars()
+        (folder / name).unlink(missing_ok=True)
+        try:
+            options = {"revision": commit, "endpoint": self._endpoint, "token": self._token}
+            library.hf_hub_download(repo, name, local_dir=folder, **options)
+        except Exception as failure:
+            full = getattr(failure, "errno", None) == errno.ENOSPC
+            raise OSError(str(failure) if full else self._explain(HubId(repo, None), commit, failure)) from None
+
+    def _reader(self, library: Any, repo: str, commit: str) -> Callable[[str, int, int], bytes]:
+        def read(name: str, offset: int, length: int) -> bytes:
+            if not length:
+                return b""
+            url = library.hf_hub_url(repo, name, revision=commit, endpoint=self._endpoint)
+            headers = library.utils.build_hf_headers(token=self._token)
+            headers |= {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+            with library.get_session().stream("GET", url, headers=headers, timeout=_TIMEOUT) as response:
+                if response.status_code == 416:  # past the end
+                    return b""
+                library.utils.hf_raise_for_status(response)
+                skip = 0 if response.status_code == 206 else offset  # a mirror may ignore the range
+                data = bytearray()
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if len(data) >= skip + length:
+                        break
+            return bytes(data[skip : skip + length])
+
+        return read
+
+    def _explain(self, model: HubId, revision: str, failure: Exception) -> str:
+        kind = type(failure).__name__
+        status = getattr(getattr(failure, "response", None), "status_code", None)
+        access = "Check that `llm_hf_token` has access to it" if self._token else "Set `llm_hf_token`"
+        if kind == "RevisionNotFoundError":
+            return f"{model.repo} has no revision `{revision}`. Correct `revision`."
+        if kind == "GatedRepoError":
+            return f"{model.repo} is gated. Accept its terms on its hub page. {access}."
+        if status in (401, 403, 404):
+            return (
+                f"The hub answers {status} for {model.repo}: it does not exist, or is private or gated. "
+                f"Correct `model` (a path on the host starts with /). {access} if it is not public."
+            )
+        # Not the error's own text, which may hold a mirror's password.
+        return (
+            f"The controller cannot read {model.repo} from the hub ({status or kind}). "
+            "Check its network, set `hub` in `llm_mirrors`, or name a path on the host."
+        )

@@ -1,1 +1,0 @@
-"""What a model is, by its own files and never by its name."""

@@ -1,0 +1,79 @@
+"""What is wrong or idle among a model's flags and variables, wherever it runs."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Collection
+
+from .._core.options import EngineOptions
+from .._core.problems import Findings, did_you_mean
+from .._core.setup import Setup
+from .._engines import ENGINES
+
+
+def review(setup: Setup[EngineOptions], findings: Findings) -> None:
+    options, model, variant = setup.options, setup.model, setup.options.variant
+    engine = ENGINES[variant.engine]
+    for message in model.warnings:
+        findings.warn("weights", message)
+    if not variant.tried:
+        findings.warn("engine", f"Variant {variant.name} has only been read about: this project has never run it.")
+    _review_idle_settings(options, findings)
+    _review_files(setup, engine.file_flags, findings)
+    engine.review(setup, findings)
+    if options.spec.verify.expect and setup.task in ("embedding", "rerank"):
+        findings.warn("input", "`expect` in `verify` does nothing, as this model answers with numbers. Take it out.")
+    if options.draft_model and options.draft_model not in model.companions:
+        findings.refuse(
+            "weights", f"The draft model {options.draft_model} is not on the host. Give its whole path there."
+        )
+    if options.uses_draft_head and model.files and not model.shape.draft_layers:
+        findings.refuse(
+            "weights", "`args` asks for MTP, and the model has no such head. Take the speculative flags out."
+        )
+    if setup.task == "completion":
+        fix = "Name its instruct version, or put its own `chat-template` in `args`."
+        if options.has(*engine.chat_flags):
+            findings.refuse("weights", f"`args` asks for chat or tools, and the model has no chat template. {fix}")
+        else:
+            findings.warn("weights", f"It has no chat template, so it serves /v1/completions and no chat. {fix}")
+    _review_context(setup, findings)
+
+
+def _review_idle_settings(options: EngineOptions, findings: Findings) -> None:
+    variant, engine = options.variant, ENGINES[options.variant.engine]
+    release, flag_table = f"{engine.title} {variant.version}", engine.flags
+    for (name, _), asked in itertools.product(options.spec.env, ENGINES.values()):
+        asked.review_variable(name, variant, release, findings)
+    for flag in options.flags:
+        name = flag.name.partition(".")[0]
+        if variant.flags_recorded and name not in flag_table.takes and not re.fullmatch(r"-O\d?", name):
+            findings.warn(
+                "engine",
+                f"{release} has no flag `{name}`, so it may not start.{did_you_mean(name, flag_table.takes, 0.8)}",
+            )
+        elif name in engine.unfollowed_flags:
+            findings.warn("memory", f"The estimate does not follow `{name}`. If it is wrong, add `ignore: [memory]`.")
+
+
+def _review_files(setup: Setup[EngineOptions], file_flags: Collection[str], findings: Findings) -> None:
+    """Only warnings: a plan that is not root may not see a file that is there."""
+    for flag in setup.options.flags:
+        for value in flag.values:
+            if value.startswith(("~/", "$HOME/")):
+                findings.warn("input", f"No shell expands the path after `{flag.name}`. Write it whole.")
+            elif (
+                flag.name in file_flags and value.startswith("/") and value.split(",")[0] not in setup.model.companions
+            ):
+                findings.warn("weights", f"{value}, after `{flag.name}`, is not on the host. Correct it.")
+
+
+def _review_context(setup: Setup[EngineOptions], findings: Findings) -> None:
+    options, longest = setup.options, setup.model.shape.longest
+    context, engine = options.spec.context, ENGINES[options.variant.engine]
+    stretched = options.has(*engine.stretching_flags)
+    if not (context and longest and context > longest) or stretched:
+        return
+    facts = f"`context` is {context}, and the model was trained for {longest}."
+    engine.review_long_context(options, facts, findings)

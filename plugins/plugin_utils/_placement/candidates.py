@@ -1,0 +1,158 @@
+"""The placements that one model could take next, cheapest first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from .._core.cards import Card
+from .._core.host import Host
+from .._core.layout import Fit, Group, Layout, Placement
+from .capacity import Capacity, free_bytes, unclaimed_bytes
+from .groups import Groups
+from .request import PlacementRequest
+
+# The order of preference. Each cost outweighs a model's sum of those above it.
+LATER_VARIANT = 1
+NEIGHBOUR = 10**2
+UNSURE_TYPES = 10**4
+SLOWER_LINK = 10**5
+UNLIKE_CARDS = 10**6
+CARD = 10**7
+PIPELINE = 10**9
+LEAVING = 10**10  # an edited model's former cards
+SHORT_CONTEXT = 10**11
+SHRINKING = 10**12  # a deployed model
+MOVING = 10**14  # a deployed model
+
+
+class Candidate(NamedTuple):
+    cost: int
+    placement: Placement
+    kept: Fit | None = None  # what a deployed model has on this placement now
+
+
+class Candidates:
+    def __init__(self, host: Host, requests: Sequence[PlacementRequest]) -> None:
+        self.work = 0  # groups looked at
+        self._groups = Groups(host)
+        self._levels = cache(_levels)
+        self._spoken_for = {
+            card for d in requests for card in (d.eligible.cards if d.eligible.exact else d.former_cards)
+        }
+
+    def to(self, request: PlacementRequest, capacity: Capacity, *, may_move: bool, pack: bool) -> Iterator[Candidate]:
+        """`pack` takes the fullest cards that fit, which finds room where spreading out does not."""
+        if request.anchor:
+            yield from self._stay(request, request.anchor, capacity)
+            if not may_move:
+                return
+        shrinking: list[Candidate] = []
+        least = request.engine.least_claim
+        spacious = [
+            card
+            for card in request.eligible.cards
+            if capacity[card].firm - capacity[card].margin >= least or card.is_cpu
+        ]
+        levels = [(cost, count) for cost, count in self._levels(request) if count <= len(spacious)]
+        for goal in (0, 1):
+            leaving = MOVING if request.anchor else LEAVING * bool(request.former_cards)
+            steps = [(0, 0)] * bool(request.former_cards) + [(leaving + cost, n) for cost, n in levels]
+            for base, count in steps:
+                groups = (
+                    self._worth_trying(request, spacious, count, goal, capacity) if count else [request.former_cards]
+                )
+                base += SHORT_CONTEXT * goal + (SHRINKING if request.anchor and not count else 0)
+                candidates = [
+                    candidate
+                    for cards in groups
+                    if (candidate := self._candidate(request, cards, goal, base, capacity))
+                ]
+                candidates.sort(key=lambda candidate: _rank(candidate, base, capacity, pack))
+                yield from (candidate for candidate in candidates if candidate.cost - base < SHRINKING)
+                shrinking += [candidate for candidate in candidates if candidate.cost - base >= SHRINKING]
+        yield from shrinking
+
+    def _stay(self, request: PlacementRequest, anchor: Placement, capacity: Capacity) -> Iterator[Candidate]:
+        cards, layout, kept = anchor.cards, anchor.layout, anchor.fit
+        squeezed = not kept.claims_at_most(unclaimed_bytes(capacity, cards, kept.margin))
+        for step, goal in enumerate(request.goals(layout)):
+            least = layout.shrunk(kept, min(goal, kept.context))
+            least = least if least.claims_at_most(kept.claims) else kept
+            if least.claims_at_most(free_bytes(capacity, cards, least.margin)):
+                yield Candidate(SHRINKING * squeezed + SHORT_CONTEXT * step, Placement(cards, layout, least), kept)
+
+    def _candidate(
+        self, request: PlacementRequest, cards: Group, goal: int, base: int, capacity: Capacity
+    ) -> Candidate | None:
+        self.work += len(cards)
+        layout = request.layout(cards)
+        if not isinstance(layout, Layout) or goal >= len(goals := request.goals(layout)):
+            return None
+        fit = layout.least(goals[goal], unclaimed_bytes(capacity, cards))
+        cost = base + NEIGHBOUR * sum(capacity[card].tenants for card in cards)
+        if not fit.within(unclaimed_bytes(capacity, cards, fit.margin)):
+            fit, cost = layout.least(goals[goal], free_bytes(capacity, cards)), cost + SHRINKING
+            if not fit.within(free_bytes(capacity, cards, fit.margin)):
+                return None
+        cost += LATER_VARIANT * [options.variant for options in request.choices].index(layout.options.variant)
+        cost += UNSURE_TYPES * bool(layout.setup.warnings)
+        if len(cards) > 1:
+            cost += SLOWER_LINK * self._groups.worst_link(cards) + UNLIKE_CARDS * (len(set(map(_kind, cards))) > 1)
+        return Candidate(cost, Placement(cards, layout, fit))
+
+    def _worth_trying(
+        self, request: PlacementRequest, cards: list[Card], count: int, goal: int, capacity: Capacity
+    ) -> list[Group]:
+        if count == len(cards):
+            return [tuple(cards)]
+        if count == 1:  # of cards that nothing tells apart, one
+            alike = {
+                card if card in self._spoken_for else (_kind(card), capacity[card]): card for card in reversed(cards)
+            }
+            return [(card,) for card in cards if card in alike.values()]
+        able = self._able(request, cards, count, goal, capacity)
+        pools = [list(able)]
+        for sort_of in (_kind, able.__getitem__):
+            pools += [[card for card in able if sort_of(card) == sort] for sort in dict.fromkeys(map(sort_of, able))]
+        pools += [[card for card in pool if not capacity[card].tenants] for pool in pools]
+        groups = [group for pool in dict.fromkeys(map(tuple, pools)) for group in self._groups.of(pool, count)]
+        for pool in pools:
+            emptiest = sorted(pool, key=lambda card: -capacity[card].easy)[:count]
+            groups += [self._groups.in_order(emptiest)] if len(emptiest) == count else []
+        return list(dict.fromkeys(groups))
+
+    def _able(
+        self, request: PlacementRequest, cards: list[Card], count: int, goal: int, capacity: Capacity
+    ) -> dict[Card, str]:
+        """The cards that could be one of that many, each with its variant."""
+        self.work += len(cards)
+        able = {}
+        for card in cards:
+            layout = request.layout((card,) * count)
+            if not isinstance(layout, Layout) or goal >= len(goals := request.goals(layout)):
+                continue
+            # An engine that splits freely can give a small card few layers.
+            if request.splits_freely or layout.least(goals[goal], ()).claims[0] <= free_bytes(capacity, (card,))[0]:
+                able[card] = layout.options.variant.name
+        return able
+
+
+def _levels(request: PlacementRequest) -> list[tuple[int, int]]:
+    """The numbers of cards to try, each after its cost."""
+    options, levels = request.choices[0], []
+    for count in request.counts:
+        piped = request.engine.needs_pipeline(options, request.model, count)
+        levels.append((CARD * count + PIPELINE * piped, count))
+    return sorted(levels)
+
+
+def _kind(card: Card) -> tuple[str, int]:
+    return card.name, round(card.total, -9)  # like cards differ by a few MiB
+
+
+def _rank(candidate: Candidate, base: int, capacity: Capacity, pack: bool) -> tuple[int, ...]:
+    free = round(min(capacity[card].easy for card in candidate.placement.cards), -8)
+    newness = min(card.capability or (0, 0) for card in candidate.placement.cards)[0]
+    return ((candidate.cost - base) // SHRINKING, free, candidate.cost) if pack else (candidate.cost, -free, -newness)

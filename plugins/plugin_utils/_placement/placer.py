@@ -1,0 +1,257 @@
+"""From specs to placements: every check that needs the cards, and the search."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._contract.digest import digest
+from ...module_utils._contract.state import SavedModel, SavedPlacement
+from .._config.options import engine_options
+from .._config.settings import Settings
+from .._core.cards import Card
+from .._core.host import Host
+from .._core.layout import Placement
+from .._core.model import Model, unread_model
+from .._core.options import EngineOptions
+from .._core.problems import BadInput, Findings, Problem, Refusal, error, listed, warning
+from .._core.spec import CARD_LIMIT, CardChoice, ModelSpec
+from .._core.spec_digest import spec_digest
+from .._engines import ENGINES
+from .._placement.eligible import RESERVED, Eligible, HardwareFault, eligible_cards, named_cards
+from .._placement.reasons import cautions, neighbours, reasons
+from .._placement.search import find_placements
+from .._placement.shares import share_out
+from .._placement.shortage import closest_placement, explain
+from .advice import review
+from .capacity import Capacity, Space, book_all, booked, free_bytes, open_capacity
+from .driver_checks import driver_fault
+from .request import PlacementRequest
+from .variants import named_variant, variants_for
+
+
+@dataclass(frozen=True)
+class PlacedModel:
+    placement: Placement
+    sizing: str
+    uuid_by_index: dict[str, str]
+    after: list[str]
+    reasons: list[str]
+
+
+@dataclass
+class HostPlacement:
+    placed: dict[str, PlacedModel] = field(default_factory=dict)
+    down: list[ModelSpec] = field(default_factory=list)  # not placed, and no error: their units stay as they are
+    reserved: frozenset[Card] = frozenset()
+    reserved_by_index: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+class Placer:
+    def __init__(
+        self, settings: Settings, host: Host, models: Mapping[str, Model | Refusal], saved: Mapping[str, SavedModel]
+    ):
+        self._settings, self._host, self._models, self._saved = settings, host, models, saved
+        self._sizings: dict[str, str] = {}
+        self._findings: dict[str, Findings] = {}
+        self._driver_fault, self._driver_matters = driver_fault(host), False
+        saved_reserved = {} if RESERVED in settings.refresh else host.state.reserved_by_index
+        reserved, uuid_by_index, problems = named_cards(settings.reserved_gpus, saved_reserved, host, RESERVED)
+        self._result = HostPlacement(
+            reserved=reserved, reserved_by_index=uuid_by_index, problems=[] if self._driver_fault else problems
+        )
+
+    def place_all(self, undisturbed: Collection[str], held_back: Collection[str]) -> HostPlacement:
+        result, host = self._result, self._host
+        if len(host.cards) > CARD_LIMIT:
+            result.problems.append(
+                error(None, "host", f"The host has {len(host.cards)} cards. The limit is {CARD_LIMIT}.")
+            )
+            return result
+        specs = [spec for spec in self._settings.present_models if spec.name not in held_back]
+        result.down += [spec for spec in self._settings.present_models if spec.name in held_back]
+        requests = [request for spec in specs if (request := self._request_of(spec))]
+        if self._driver_fault:
+            result.problems.append((error if self._driver_matters else warning)(None, "driver", self._driver_fault))
+
+        set_aside: Counter[str] = Counter()
+        for spec in result.down:
+            placement = self._saved[spec.name].placement
+            set_aside.update(placement.claims if placement and spec.state == "started" else {})
+        started = [request for request in requests if request.spec.state == "started"]
+        self._place(started, open_capacity((*host.cards, host.cpu), started, set_aside, undisturbed))
+        for request in requests:
+            if request.spec.state == "stopped":  # it holds no memory, so it is planned as if alone on idle cards
+                self._place([request], {card: Space(card.total, card.total, 0, 0) for card in (*host.cards, host.cpu)})
+        for spec in specs:
+            result.problems += self._findings[spec.name].warnings if spec.state == "started" else []
+        return result
+
+    def _refuse(self, spec: ModelSpec, refusal: Refusal) -> None:
+        """A stopped model, or one whose check is ignored, is left as it is, and the run goes on."""
+        if refusal.check == "input" or (spec.state == "started" and refusal.check not in spec.ignore):
+            self._result.problems.append(error(spec.name, refusal.check, refusal.message))
+        else:
+            self._leave_down(spec, refusal)
+
+    def _leave_down(self, spec: ModelSpec, refusal: Refusal) -> None:
+        outcome = "Its unit stays as it is." if self._host.our_unit(spec.name) else "It gets no unit."
+        self._findings[spec.name].warn(refusal.check, f"{refusal.message} {outcome}")
+        self._result.down += [] if spec in self._result.down else [spec]
+
+    def _request_of(self, spec: ModelSpec) -> PlacementRequest | None:
+        findings = self._findings[spec.name] = Findings(spec.name, spec.ignore)
+        saved, model = self._saved[spec.name], self._models[spec.name]
+        if isinstance(model, Refusal) and "weights" in spec.ignore and isinstance(spec.model, str):
+            findings.warn(model.check, model.message)
+            model = unread_model(spec.model)
+        elif isinstance(model, Refusal):
+            self._refuse(spec, model)
+        try:
+            eligible = self._eligible(spec, saved, findings)
+            if eligible is None or isinstance(model, Refusal):
+                return None
+            return self._request(spec, model, eligible, saved.placement)
+        except HardwareFault as fault:
+            if self._is_deployed(spec):
+                self._leave_down(spec, fault)
+            else:
+                self._refuse(spec, fault)
+        except Refusal as refusal:
+            self._refuse(spec, refusal)
+        return None
+
+    def _request(
+        self, spec: ModelSpec, model: Model, eligible: Eligible, saved: SavedPlacement | None
+    ) -> PlacementRequest:
+        variants = variants_for(spec, model, eligible.cards, self._settings.engines, self._host)
+        choices = [engine_options(spec, variant) for variant in variants]
+        if spec.spans:
+            _check_can_span(choices[0])
+        sizing = {key: value for key, value in choices[0].sizing().items() if value is not None}
+        self._sizings[spec.name] = digest(model.identity, sizing)
+        same_size = bool(saved and (saved.sizing == self._sizings[spec.name] or _may_be_same(choices[0], saved)))
+        if saved and same_size:  # a driver upgrade changes no engine that still fits
+            choices.sort(key=lambda options: not saved or options.variant.name != saved.variant)
+        unit = self._host.our_unit(spec.name)
+        # One that comes back from `stopped` must not crowd out those that ran meanwhile.
+        unedited = same_size and (spec.state == "stopped" or bool(unit and unit.enabled))
+        return PlacementRequest(choices, model, eligible, self._host, saved, unedited=unedited)
+
+    def _is_deployed(self, spec: ModelSpec) -> bool:
+        saved = self._saved[spec.name]
+        return (saved.is_rebuilt or saved.spec == spec_digest(spec)) and self._host.our_unit(spec.name) is not None
+
+    def _eligible(self, spec: ModelSpec, saved: SavedModel, findings: Findings) -> Eligible | None:
+        variant, host = named_variant(spec, self._settings.engines), self._host
+        on_cpu = spec.gpus.kind == "cpu" or bool(variant and not variant.architectures and spec.gpus.kind == "any")
+        if self._driver_fault and not on_cpu:
+            if spec.state == "started" and "driver" not in spec.ignore:
+                self._driver_matters = True
+            else:
+                self._leave_down(spec, Refusal("driver", self._driver_fault))
+            return None
+        if spec.hosts and spec.hosts.count(host.name) != 1:
+            raise BadInput(
+                f"`hosts` must name {host.name} once, as the inventory does. Give the entry only to its hosts."
+            )
+        uuid_by_index = _rebuilt_indices(spec, saved, host) if saved.is_rebuilt else saved.uuid_by_index
+        if (
+            saved.placement
+            and not uuid_by_index
+            and not on_cpu
+            and (spec.gpus.kind == "any" or self._is_deployed(spec))
+        ):
+            _check_still_there(spec, list(saved.placement.claims), host.cards)
+        if host.machine.fabric_manager not in (None, "active") and not on_cpu and spec.state == "started":
+            message = (
+                "The host has an NVSwitch, and CUDA fails there without the fabric manager, which is not running. "
+                "Install the nvidia-fabricmanager package of the driver's version, and start its service."
+            )
+            if self._is_deployed(spec) and "host" not in spec.ignore:
+                raise HardwareFault(message, "host")
+            findings.refuse("host", message)
+        chosen = replace(spec, gpus=CardChoice("cpu")) if on_cpu else spec
+        return eligible_cards(chosen, uuid_by_index, self._result.reserved, host, findings)
+
+    def _place(self, requests: list[PlacementRequest], empty: Capacity) -> None:
+        placements, capacity = share_out(find_placements(requests, empty, self._host), empty)
+        # A shortage is told against what is left once the others have shrunk, since they would.
+        smallest = _smallest(placements) if len(placements) < len(requests) else {}
+        tight = book_all(empty, smallest)
+        for request in [request for request in requests if request not in placements]:
+            try:
+                placement = closest_placement(request, tight)
+                shortage = explain(request, placement, tight, smallest)
+                self._findings[request.spec.name].refuse(shortage.check, shortage.message)
+            except Refusal as refusal:
+                self._refuse(request.spec, refusal)
+            else:
+                fit = placement.layout.forced(
+                    placement.fit, free_bytes(capacity, placement.cards, placement.fit.margin)
+                )
+                placements[request], capacity = replace(placement, fit=fit), booked(capacity, placement.cards, fit)
+        for request, placement in placements.items():
+            self._accept(request, placement, neighbours(request, placements))
+
+    def _accept(self, request: PlacementRequest, placement: Placement, sharers: list[str]) -> None:
+        spec = next(spec for spec in self._settings.models if spec.name == request.spec.name)
+        findings = self._findings[spec.name]
+        findings.warnings += request.warnings[placement.layout]
+        try:
+            cautions(request, placement, findings)
+            review(placement.layout.setup, findings)
+        except Refusal as refusal:
+            self._refuse(spec, refusal)
+        if spec not in self._result.down:
+            after = [name for name in sharers if name < spec.name]
+            why = list(reasons(request, placement, sharers))
+            self._result.placed[spec.name] = PlacedModel(
+                placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why
+            )
+
+
+def _rebuilt_indices(spec: ModelSpec, saved: SavedModel, host: Host) -> dict[str, str]:
+    """Units of the first release name their cards, and not the indices that those had. Then the order decides."""
+    indices = [selector.value for selector in spec.gpus.selectors if selector.kind == "index"]
+    if saved.info and saved.info.index_by_uuid is not None:
+        return {index: uuid for uuid, index in saved.info.index_by_uuid.items() if indices}
+    today = {card.uuid: card.index or 0 for card in host.cards}
+    uuids = sorted(set(saved.claims) - {"cpu"}, key=lambda uuid: today.get(uuid, 0))
+    return dict(zip(sorted(indices, key=int), uuids, strict=True)) if len(indices) == len(uuids) else {}
+
+
+def _may_be_same(options: EngineOptions, saved: SavedPlacement) -> bool:
+    """A placement that was rebuilt from a unit has no digest. It stays unless the inventory contradicts it."""
+    spec = options.spec
+    same_budget = not spec.memory or math.isclose(spec.memory, saved.budget, rel_tol=0.002)
+    agrees = spec.context in (None, saved.context) and options.share in (None, saved.share) and same_budget
+    return not saved.sizing and bool(saved.context) and agrees
+
+
+def _check_can_span(options: EngineOptions) -> None:
+    engine = ENGINES[options.variant.engine]
+    if not engine.spans_hosts:
+        able = listed((other.title for other in ENGINES.values() if other.spans_hosts), "or")
+        raise Refusal("engine", f"Only {able} runs a model on several `hosts`. Use safetensors, or take the key out.")
+    engine.check_spanning(options)
+
+
+def _check_still_there(spec: ModelSpec, uuids: list[str], cards: tuple[Card, ...]) -> None:
+    """A model never lands on another card by itself."""
+    working = {"cpu", *(card.uuid for card in cards if not card.fault)}
+    if gone := [uuid for uuid in uuids if uuid not in working]:
+        fix = (
+            "Name another in `gpus`"
+            if spec.gpus.kind == "exactly"
+            else f"To move it, run with `-e llm_refresh={spec.name}`"
+        )
+        raise HardwareFault(f"Its card {gone[0]} is gone, lost or in MIG mode. {fix}.")
+
+
+def _smallest(placements: Mapping[PlacementRequest, Placement]) -> dict[PlacementRequest, Placement]:
+    shrunk = {d: s.layout.shrunk(s.fit, min(d.goals(s.layout)[-1], s.fit.context)) for d, s in placements.items()}
+    return {request: replace(placement, fit=shrunk[request]) for request, placement in placements.items()}

@@ -1,0 +1,129 @@
+"""Which variant runs a model on given cards: by capability, driver and glibc, never by a card's name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._core.cards import Card, dotted
+from .._core.host import Host
+from .._core.model import Model
+from .._core.options import EngineOptions
+from .._core.problems import BadInput, Findings, Refusal, did_you_mean, listed
+from .._core.setup import Setup
+from .._core.spec import ModelSpec
+from .._core.variant import OwnBinary, Variant, version_numbers
+from .._engines import ENGINES
+
+
+def named_variant(spec: ModelSpec, variants: Sequence[Variant]) -> Variant | None:
+    variant = next((variant for variant in variants if variant.name == spec.variant), None)
+    if spec.variant and not variant:
+        names = [variant.name for variant in variants]
+        raise BadInput(
+            f"`variant` cannot be `{spec.variant}`.{did_you_mean(spec.variant, names)} Use {listed(names, 'or')}."
+        )
+    if variant and spec.engine not in (None, variant.engine):
+        raise BadInput(
+            f"`variant: {variant.name}` is a variant of {variant.engine}, and `engine` is {spec.engine}. Take one out."
+        )
+    return variant
+
+
+def variants_for(
+    spec: ModelSpec, model: Model, cards: Sequence[Card], variants: Sequence[Variant], host: Host
+) -> list[Variant]:
+    """The variants to try, best first. They all have one engine, since `args` are written for one."""
+    if variant := named_variant(spec, variants):
+        return [variant]
+    engine = ENGINES[spec.engine] if spec.engine else max(ENGINES.values(), key=lambda e: e.preference(model, cards))
+    return engine.ranked([variant for variant in variants if variant.engine == engine.name], host)
+
+
+def choose_setup(
+    choices: Sequence[EngineOptions], model: Model, cards: Sequence[Card], host: Host
+) -> Setup[EngineOptions]:
+    """The first variant that is sure to run the weights, else the first that passes, else the first with `ignore`."""
+    spec = choices[0].spec
+    able = [options for options in choices if all(_has_code(options.variant, card) for card in cards)]
+    refusals: list[Refusal] = []
+    for ignored in dict.fromkeys((frozenset[str](), spec.ignore)):
+        setups, refusals = [], []
+        for options in able or choices:
+            try:
+                setups.append(_setup(options, model, cards, host, choices, Findings(spec.name, ignored)))
+            except Refusal as refusal:
+                refusals.append(refusal)
+        if setups:
+            return min(setups, key=lambda setup: any(problem.check == "quantization" for problem in setup.warnings))
+    # A variant that the driver cannot load says least about the model.
+    raise min(refusals, key=lambda refusal: refusal.check in ("driver", "host"))
+
+
+def _has_code(variant: Variant, card: Card) -> bool:
+    return variant.runs_on(card.capability) if card.capability else not variant.architectures
+
+
+def _setup(
+    options: EngineOptions,
+    model: Model,
+    cards: Sequence[Card],
+    host: Host,
+    rivals: Sequence[EngineOptions],
+    findings: Findings,
+) -> Setup[EngineOptions]:
+    variant, engine = options.variant, ENGINES[options.variant.engine]
+    if not all(_has_code(variant, card) for card in cards):
+        findings.refuse(*_no_code(options.spec, [rival.variant for rival in rivals], cards))
+    capabilities, driver = [card.capability for card in cards if card.capability], version_numbers(host.driver.version)
+    if variant.cuda and driver and driver[0] < variant.least_driver:
+        findings.refuse(
+            "driver",
+            f"Variant {variant.name} is built with CUDA {variant.cuda}, which needs driver {variant.least_driver}; "
+            "the host has "
+            f"{host.driver.version}. Upgrade the driver{', or take `variant` out' if options.spec.variant else ''}.",
+        )
+    elif driver:
+        engine.check_driver(options, model, capabilities, driver[0], findings)
+    if isinstance(variant.source, OwnBinary):
+        if variant.source.path not in host.programs and not host.assumed:
+            findings.refuse(
+                "engine",
+                f"{variant.source.path}, of variant {variant.name}, is no program on the host. Correct `source`.",
+            )
+    elif (glibc := version_numbers(host.machine.glibc)) and glibc < variant.least_glibc:
+        findings.refuse(
+            "host",
+            f"Variant {variant.name} needs glibc {dotted(variant.least_glibc)}; the host has {dotted(glibc)}. "
+            "Upgrade its system.",
+        )
+    setup = engine.set_up(options, model, capabilities, findings)
+    reasons = (_why_variant(options, model, cards, host), *filter(None, [setup.types.reason]), *setup.reasons)
+    return replace(setup, warnings=tuple(findings.warnings), reasons=reasons)
+
+
+def _no_code(spec: ModelSpec, variants: Sequence[Variant], cards: Sequence[Card]) -> tuple[str, str]:
+    engine = ENGINES[variants[0].engine]
+    subject = f"Variant {spec.variant}" if spec.variant else engine.title
+    orphans = [card for card in cards if not any(_has_code(variant, card) for variant in variants)]
+    if not orphans:
+        kinds = listed(f"{card.label}, compute capability {dotted(card.capability)}," for card in cards)
+        return "cards", f"No one build of {subject} runs on {kinds} together. {engine.on_unlike_cards}."
+    card = orphans[0]
+    where = f"{card.label}, compute capability {dotted(card.capability)}" if card.capability else "the CPU"
+    return (
+        "engine",
+        f"{subject} has no code for {where}. {'Take `variant` out' if spec.variant else engine.without_code}.",
+    )
+
+
+def _why_variant(options: EngineOptions, model: Model, cards: Sequence[Card], host: Host) -> str:
+    variant, spec = options.variant, options.spec
+    start = f"{ENGINES[variant.engine].title} {variant.version}, variant {variant.name}"
+    if spec.variant:
+        return f"{start}, as asked"
+    weights = model.quantization.method if model.quantization else "plain"
+    if cards[0].is_cpu:
+        return f"{start}: it runs on the CPU"
+    capabilities = listed(map(dotted, sorted({card.capability for card in cards if card.capability})))
+    return f"{start}: it runs {weights} weights at compute capability {capabilities} under driver {host.driver.version}"

@@ -1,0 +1,1 @@
+"""Typed descriptions of services and the gateway, printed by the roles' templates."""

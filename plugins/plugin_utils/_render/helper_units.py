@@ -1,0 +1,58 @@
+"""Our units and files beside the models' own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...module_utils._contract.paths import METRICS_UNIT, POWER_UNIT, proxy_name, with_port
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.launch import Launch
+from .._core.places import Places
+from .model_unit import allowed_clients, mount_units
+from .templates import render_template
+
+
+def target_unit() -> str:
+    return render_template("llm.target.j2")
+
+
+def cards_unit(places: Places, host: Host) -> str:
+    return render_template("gpulab-cards.service.j2", places=places, mounts=mount_units(host, places.runtime))
+
+
+def power_units(places: Places, watts: Mapping[str, int], host: Host) -> dict[str, str]:
+    if not watts:
+        return {}
+    limits, mounts = [f"{uuid}={limit}" for uuid, limit in sorted(watts.items())], mount_units(host, places.runtime)
+    return {POWER_UNIT: render_template(f"{POWER_UNIT}.j2", places=places, limits=limits, mounts=mounts)}
+
+
+def metrics_units(places: Places, folder: str | None) -> dict[str, str]:
+    names = [f"{METRICS_UNIT}.service", f"{METRICS_UNIT}.timer"] if folder else []
+    values = {"places": places, "folder": folder, "file": f"{folder}/gpulab.prom"}
+    return {name: render_template(f"{name}.j2", **values) for name in names}
+
+
+def proxy_units(model_unit: str, launch: Launch, settings: Settings) -> dict[str, str]:
+    """An address filter covers a whole unit. So that the head's may admit only its nodes, clients get another."""
+    if not launch.node or launch.node.rank:
+        return {}
+    name = proxy_name(model_unit)
+    values: dict[str, object] = {
+        "model_unit": model_unit,
+        "proxy": name,
+        "user": settings.user,
+        "engine_port": launch.node.engine_port,
+    }
+    values |= {"listen": with_port(launch.address, launch.port), "allowed": allowed_clients(launch, settings)}
+    return {f"{name}.{kind}": render_template(f"proxy.{kind}.j2", **values) for kind in ("service", "socket")}
+
+
+def starts_at_boot(helper: str) -> bool:
+    """Our other services are started by their timer or socket."""
+    return helper == POWER_UNIT or not helper.endswith(".service")
+
+
+def command_script(places: Places) -> str:
+    return render_template("gpulab.sh.j2", places=places)

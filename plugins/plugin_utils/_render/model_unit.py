@@ -1,0 +1,178 @@
+"""A model's unit, as the values that `model.service.j2` prints."""
+
+from __future__ import annotations
+
+import itertools
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._contract.paths import CARD_LINKS, CARDS_UNIT, FABRIC_MANAGER, KEYS, PYTHON, is_hidden, unit_name
+from ...module_utils._engines import ENGINES_ON_HOST
+from .._config.settings import Settings
+from .._core.host import Host
+from .._core.launch import Launch
+from .._core.layout import Placement
+from .._engines import ENGINES
+from .command import may_fall_back
+from .templates import render_template
+
+_CREDENTIALS_SINCE = 247
+
+
+@dataclass(frozen=True)
+class ModelUnit:
+    name: str  # without .service
+    description: str
+    wants: list[str]
+    after: list[str]
+    mounts: list[str]
+    weights_fingerprint: str
+    user: str
+    launcher: list[str]
+    engine_lines: list[list[str]]  # the program, and then each flag with its values
+    environment: list[str]
+    key_file: str | None
+    has_credentials: bool  # as systemd has from 247 on, with ProtectProc=
+    has_user_namespace: bool
+    start_seconds: int
+    allowed: list[str] | None  # addresses besides localhost; None for all
+    bound: list[str]
+    bound_if_there: list[str]
+    writable: str | None
+    devices: list[str] | None  # None for all
+    has_infiniband: bool
+    own_settings: Sequence[tuple[str, str]]
+
+
+def model_unit(
+    placement: Placement,
+    launch: Launch,
+    argv: list[str],
+    env: Mapping[str, str],
+    after: list[str],
+    settings: Settings,
+    host: Host,
+) -> str:
+    spec, model = placement.options.spec, placement.layout.model
+    first = [] if placement.layout.on_cpu else [CARDS_UNIT]
+    first += [FABRIC_MANAGER] if first and host.machine.fabric_manager else []
+    first += ["network-online.target"] if launch.node or launch.loopback not in ("127.0.0.1", "::1") else []
+    bound, bound_if_there, writable = _binds(placement, launch, settings)
+    unit = ModelUnit(
+        name=spec.unit.removesuffix(".service"),
+        description=f"{spec.name} in {ENGINES[placement.options.variant.engine].title}",
+        wants=first,
+        # Only the one before it: several that keep failing in turns would hold it up for good.
+        after=[*first, *map(unit_name, sorted(after)[-1:])],
+        mounts=mount_units(host, launch.weights, launch.runtime, launch.program, *model.binds),
+        weights_fingerprint=model.identity[:12],
+        user=settings.user,
+        launcher=_launcher(placement, launch, host),
+        engine_lines=_lines(argv),
+        environment=[f"{name}={value}" for name, value in env.items()],
+        key_file=f"{KEYS}/{spec.unit}" if launch.has_key else None,
+        has_credentials=(host.machine.systemd or 0) >= _CREDENTIALS_SINCE,
+        has_user_namespace=host.machine.user_namespaces,
+        start_seconds=launch.timeout + 60,
+        allowed=_beyond_localhost(launch.node.addresses) if launch.node else allowed_clients(launch, settings),
+        bound=bound,
+        bound_if_there=bound_if_there,
+        writable=writable,
+        devices=_devices(placement, host) if settings.device_filter else None,
+        has_infiniband=bool(launch.node),
+        own_settings=spec.systemd,
+    )
+    return render_template("model.service.j2", unit=unit)
+
+
+def mount_units(host: Host, *paths: str) -> list[str]:
+    points = [point for point in host.mounts if any(f"{path}/".startswith(f"{point}/") for path in paths)]
+    return [name for name in map(_mount_unit, points) if len(name) < 256]
+
+
+def _mount_unit(point: str) -> str:
+    """As `systemd-escape --path --suffix=mount` names it."""
+    escaped = re.sub(rb"^\.|[^\w:./]", lambda byte: b"\\x%02x" % ord(byte[0]), point[1:].encode(errors="replace"))
+    return f"{escaped.decode().replace('/', '-')}.mount"
+
+
+def _launcher(placement: Placement, launch: Launch, host: Host) -> list[str]:
+    options = placement.options
+    verify = options.spec.verify
+    values = [
+        *(("card", card.uuid) for card in placement.cards if not card.is_cpu),
+        *(("need", max(size, 1)) for size in _needs(placement)),
+        ("weights", _file_of_weights(placement, launch)),
+        ("kind", options.variant.engine),
+        *((("node", address) for address in launch.node.addresses) if launch.node else ()),
+        *((("rank", launch.node.rank), ("tether-port", launch.node.link_port)) if launch.node else ()),
+        ("address", "127.0.0.1" if launch.node else launch.loopback),
+        ("port", launch.node.engine_port if launch.node else launch.port),
+        ("model", options.spec.names[0]),
+        ("probe", placement.layout.setup.task),
+        ("prompt", verify.prompt),
+        ("expect", verify.expect),
+        ("max-tokens", verify.expect and min(512, placement.fit.context // 2)),  # a reasoning model thinks first
+        ("timeout", launch.timeout),
+        ("hang-timeout", options.spec.hang_timeout),
+        ("path-prefix", options.path_prefix),
+        ("key-variable", launch.has_key and ENGINES_ON_HOST[options.variant.engine].key_variable),
+    ]
+    words = [f"--{name}={value}" for name, value in values if value]
+    switches = {
+        "--tls": options.uses_tls,
+        "--fabric-manager": host.machine.fabric_manager and not placement.layout.on_cpu,
+        "--p2p-fallback": may_fall_back(placement, launch),
+    }
+    return [PYTHON, "-I", launch.runtime, "launch", *words, *(switch for switch, on in switches.items() if on)]
+
+
+def _file_of_weights(placement: Placement, launch: Launch) -> str:
+    """Not a folder, which is there as a mount point even while its disk is not."""
+    model = placement.layout.model
+    is_folder = launch.weights == model.folder and "config.json" in model.files
+    return posixpath.join(launch.weights, "config.json") if is_folder else launch.weights
+
+
+def _needs(placement: Placement) -> list[int]:
+    is_unchecked = placement.layout.on_cpu or "memory" in placement.options.spec.ignore
+    return [] if is_unchecked else placement.layout.least_free(placement.fit)
+
+
+def allowed_clients(launch: Launch, settings: Settings) -> list[str] | None:
+    """The probe's own address first."""
+    return None if settings.allow_from is None else _beyond_localhost([launch.loopback, *settings.allow_from])
+
+
+def _beyond_localhost(addresses: Sequence[str]) -> list[str]:
+    return [address for address in addresses if address not in ("127.0.0.1", "::1")]
+
+
+def _lines(argv: list[str]) -> list[list[str]]:
+    starts = [position for position, word in enumerate(argv) if not position or word.startswith("--")]
+    return [argv[start:end] for start, end in itertools.pairwise([*starts, len(argv)])]
+
+
+def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[list[str], list[str], str | None]:
+    """Homes and temporary folders look empty from inside, but for these."""
+    model, written = placement.layout.model, placement.options.writes_to
+    folder = posixpath.dirname(launch.program)
+    needed = {settings.prefix, posixpath.dirname(folder) if folder.endswith("/bin") else folder}
+    # The launcher waits for weights that are missing, and says so.
+    weights = {*(model.binds if launch.weights == model.path else [])}
+    if launch.weights.startswith(f"{settings.weights_dir}/"):
+        weights.add(launch.weights if launch.weights == model.folder else posixpath.dirname(launch.weights))
+    others = filter(is_hidden, {*weights, *model.companions} - needed - {written})
+    # It has temporary folders of its own, and needs to write there.
+    optional = sorted(path for path in others if posixpath.normpath(path) not in ("/tmp", "/var/tmp"))
+    return sorted(filter(is_hidden, needed)), optional, written if written in model.companions else None
+
+
+def _devices(placement: Placement, host: Host) -> list[str]:
+    if placement.layout.on_cpu:
+        return []
+    nodes = [*(f"{CARD_LINKS}/{card.uuid}" for card in placement.cards), "/dev/nvidiactl"]
+    nodes += ["/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"]
+    return nodes + (["char-nvidia-nvswitch", "char-nvidia-nvlink"] if host.machine.fabric_manager else [])

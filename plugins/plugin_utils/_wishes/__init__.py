@@ -1,1 +1,0 @@
-"""What the user wants: the inventory, checked and in one spelling."""

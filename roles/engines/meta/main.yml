@@ -1,6 +1,0 @@
----
-galaxy_info:
-  author: The gpulab.llm maintainers
-  description: Internal. Installs of vLLM, llama.cpp and the tools.
-  license: GPL-3.0-or-later
-  min_ansible_version: "2.19"

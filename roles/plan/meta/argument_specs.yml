@@ -1,0 +1,169 @@
+---
+# Written by `make reference`, from plugins/plugin_utils/_config.
+# All are `raw`, since Ansible's own check would print keys and refuse spellings that the plan takes.
+argument_specs:
+  main:
+    short_description: Print a host's cards, its plan and every problem. Changes nothing
+    options:
+      llm_models:
+        type: raw
+        description: Undefined, it leaves the host alone. `[]` removes our units. Weights stay.
+        options:
+          name:
+            type: str
+            description: Unique on the host. Letters, digits and `._-/`. The unit is `llm-NAME.service`, with `--`
+              for `/`.
+            required: true
+          served_names:
+            type: list
+            description: What clients ask for, by default `name`. Several models may share a name.
+          model:
+            type: str
+            description: A file or folder on the host (a hub cache's too), `org/repo`, or `org/repo:Q4_K_M` for
+              one GGUF.
+            required: true
+          revision:
+            type: str
+            description: A branch, tag or commit on the hub.
+            default: main
+          engine:
+            type: str
+            description: By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors
+              are converted once, text only.
+            choices:
+              - vllm
+              - llama_cpp
+          variant:
+            type: str
+            description: One release of the engine. By default the cards, the driver and the model decide.
+          gpus:
+            type: raw
+            description: Indices as nvidia-smi shows them, UUIDs or PCI addresses mean exactly these. Part of a
+              name means some of those. Or `cpu`. By default any, and the CPU on a host without cards.
+          gpu_count:
+            type: int
+            description: How many cards to choose, by default the fewest that fit.
+          context:
+            type: raw
+            description: Tokens for one request, by default the longest that fits.
+          concurrency:
+            type: int
+            description: Requests at once. By default 16 in vLLM, and 1 in llama.cpp, where each takes a whole context's
+              memory.
+          memory:
+            type: str
+            description: The budget on each card, as in `20GiB`. By default a fair share.
+          dtype:
+            type: str
+            description: vLLM's type, by default a safe one. For a conversion, the GGUF's, as `f16`, `bf16`, `f32`
+              or `q8_0`.
+          kv_cache_dtype:
+            type: str
+            description: As the engine spells it, such as `fp8` or `q8_0`.
+          p2p:
+            type: raw
+            description: Peer-to-peer transfers, `true` or `false`. With `auto` they are off where the driver reports
+              none, or once a start has hung.
+            default: auto
+          listen:
+            type: str
+            description: An IP address. Beyond loopback it needs a key.
+            default: 127.0.0.1
+          port:
+            type: int
+            description: From 1024 on. By default a free one from 8000.
+          args:
+            type: raw
+            description: The engine's own flags, as a mapping, a list or one string.
+          env:
+            type: dict
+            description: More environment. Write `"1"` rather than `true`.
+          verify:
+            type: dict
+            description: With `{prompt, expect}`, the first answer must hold `expect`, in any letter case.
+          start_timeout:
+            type: int
+            description: Seconds to load and answer. By default 300 in llama.cpp, 900 in vLLM and 1800 in the fork,
+              with a minute more for each 3000 MiB.
+          hang_timeout:
+            type: int
+            description: Seconds with no answer and no progress until it is restarted. 0 turns that off.
+            default: 600
+          systemd:
+            type: dict
+            description: 'Further `[Service]` settings of its unit, as in `{MemoryMax: 64G}`. They act like a drop-in.'
+          hosts:
+            type: list
+            description: The hosts that it spans. The first one answers.
+          state:
+            type: str
+            description: A stopped model is installed where it can be, and holds no memory.
+            default: started
+            choices:
+              - started
+              - stopped
+              - absent
+          ignore:
+            type: list
+            description: Checks whose errors become warnings for this model.
+      llm_api_key:
+        type: raw
+        description: The key of all models, in ASCII without spaces, quotes, commas or backslashes.
+      llm_api_keys:
+        type: raw
+        description: Keys by model name. They win over `llm_api_key`.
+      llm_hf_token:
+        type: raw
+        description: For gated and private repositories. The controller's own login is not used.
+      llm_allow_from:
+        type: raw
+        description: Addresses and networks that may connect, besides the host itself. By default all.
+      llm_address:
+        type: raw
+        description: The IPv4 address by which other nodes and the gateway reach this host. By default that of its
+          default route.
+      llm_reserved_gpus:
+        type: raw
+        description: Cards never to use, written like `gpus`.
+      llm_power_limits:
+        type: raw
+        description: 'Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.'
+      llm_device_filter:
+        type: raw
+        description: Whether the kernel enforces each model's pin to its cards.
+        default: true
+      llm_prefix:
+        type: raw
+        description: Holds engines and tools.
+        default: /opt/gpulab
+      llm_weights_dir:
+        type: raw
+        description: Holds downloads and conversions.
+        default: /var/lib/gpulab/weights
+      llm_user:
+        type: raw
+        description: The account that runs the models.
+        default: gpulab
+      llm_mirrors:
+        type: raw
+        description: Addresses for any of `python` (a simple index), `conda` (the conda-forge channel), `hub` and
+          `github`.
+      llm_engines:
+        type: raw
+        description: Variants of your own, or changes to ours.
+      llm_metrics_dir:
+        type: raw
+        description: The folder of node_exporter's textfile collector, to get our own figures.
+      llm_plan_dir:
+        type: raw
+        description: A folder that gets each host's plan as `HOST.json`.
+      llm_file_sd:
+        type: raw
+        description: A file that gets the lab's targets for Prometheus.
+      llm_build_cache:
+        type: raw
+        description: The folder of builds that hosts share, by default `~/.cache/gpulab/builds`. `false` turns sharing
+          off.
+      llm_bundle:
+        type: raw
+        description: The folder that `bundle` fills. With it, `site` and `plan` use no network.

@@ -1,0 +1,1 @@
+"""A third engine, which shows how little one needs."""
