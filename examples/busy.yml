@@ -1,6 +1,7 @@
 ---
-# Two 48 GB cards, with 15.5 GiB of one held by someone else.
-# With `gpu-memory-utilization: 0.95` in `args` the plan refuses, and names the process. Without, it derives a share.
+# This host has two 48 GB cards, and another process holds 15.5 GiB of one of them.
+# The plan works out what share of the cards the model can take. If you put `gpu-memory-utilization: 0.95` in `args`,
+# the plan refuses it and names the other process.
 all:
   hosts:
     busy:

@@ -1,5 +1,5 @@
 ---
-# The smallest real thing, and what `make demo` runs. No card is needed.
+# This is the smallest inventory that serves a real model, and it needs no card. `make demo` runs it.
 all:
   hosts:
     demo:

@@ -1,7 +1,7 @@
 ---
-# A V100 32 GB at index 0 beside two RTX 3090s, under driver R580.
-# Started by hand, llama.cpp takes the fastest card as its device 0, and vLLM then finds a 3090 full.
-# Without the two `gpus` lines, the plan chooses the same cards.
+# This host has a 32 GB V100 at index 0 and two RTX 3090s, under driver R580.
+# If you start the engines by hand, llama.cpp takes the fastest card as its device 0, and vLLM then finds a 3090 full.
+# The plan would choose the same cards without the two `gpus` lines.
 all:
   hosts:
     mixed:

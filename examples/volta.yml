@@ -1,7 +1,7 @@
 ---
-# Two V100 16 GB on PCIe adapters. The plan chooses the sm70 fork and float16.
-# On such adapters the driver can report P2P as working, and the start then hangs. It is tried again with P2P off,
-# and that is remembered. `p2p: false` spares the wait.
+# This host has two 16 GB V100s on PCIe adapters. The plan chooses vLLM's sm70 fork and float16.
+# On such adapters, the driver can report that peer-to-peer transfers work when they do not, and the start then hangs.
+# The model is tried again with those transfers off, and that choice is saved. Set `p2p: false` to skip the wait.
 all:
   hosts:
     volta:

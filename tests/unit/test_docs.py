@@ -1,44 +1,121 @@
-"""The manual names all that the product takes, and its links lead somewhere."""
+"""The manual names all that the product takes, its examples work, and its links lead somewhere.
 
+tests/hosts/test_tutorial.py follows the tutorial and the recipes on a real host.
+"""
+
+import itertools
 import re
 import runpy
+import shlex
 
 import pytest
 import yaml
-from ansible_collections.gpulab.llm.plugins.plugin_utils._engines.table import BUILT_IN
-from ansible_collections.gpulab.llm.plugins.plugin_utils._problems import CHECKS
-from ansible_collections.gpulab.llm.plugins.plugin_utils._wishes import settings, wish
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import VARIABLES
+from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import CHECKS
+from ansible_collections.gpulab.llm.plugins.plugin_utils._engines import BUILT_IN
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning import summaries_of
 from planning import ROOT, Lab
 from simulation.hardware import LABS
 
 REFERENCE = runpy.run_path(str(ROOT / "tools/reference.py"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The hub's models that the manual names, each with the simulated model that stands in for it.
+HUB = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "Qwen3-0.6B",
+    "sentence-transformers/all-MiniLM-L6-v2": "Qwen3-0.6B",
+    "QuantTrio/Qwen3.6-27B-AWQ": "Qwen3.6-27B-AWQ",
+    "Qwen/Qwen3-8B": "Qwen3-8B",
+    "google/gemma-3-27b-it": "gemma-3-27b-it",
+    "ibm-granite/granite-4.1-8b": "granite-4.1-8b",
+}
 
 
 def page(name):
     return (ROOT / f"docs/{name}.md").read_text()
 
 
-def test_the_argument_specs_have_exactly_the_keys_and_variables_that_are_read():
-    specs = {name: option for section in REFERENCE["sections"]() for name, option in section["options"].items()}
-    assert specs.keys() == {*settings.VARIABLES, "llm_hosts", "llm_serial"}
-    assert specs["llm_models"]["options"].keys() == wish.FORMS.keys()
-    for name, option in specs.items():
-        assert getattr(settings.Settings(), name[4:], "all") == option.get("default") or "default" not in option
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-def test_the_reference_is_current():
-    assert page("reference") == REFERENCE["page"](), "run `make reference`"
+def examples(language, pattern):
+    """The blocks of that language in which the pattern is found, each named by its page and its number there."""
+    return [
+        pytest.param(block, id=f"{path.stem}-{number}")
+        for path in PAGES
+        for number, block in enumerate(blocks(path.read_text(), language), 1)
+        if re.search(pattern, block, re.MULTILINE)
+    ]
+
+
+def mixed_lab(name="lab", address="192.0.2.1"):
+    lab = Lab(LABS["mixed"], os="Debian GNU/Linux 12 (bookworm)")
+    lab.name, lab.found["addresses"] = name, {address: "eno1"}
+    lab.hub = {(repo, "main"): (f"{number:040}", model) for number, (repo, model) in enumerate(HUB.items())}
+    return lab
+
+
+def variables_by_host(group, inherited):
+    variables = inherited | group.get("vars", {})
+    hosts = {name: variables | (own or {}) for name, own in group.get("hosts", {}).items()}
+    for child in group.get("children", {}).values():
+        hosts |= {name: hosts.get(name, {}) | found for name, found in variables_by_host(child, variables).items()}
+    return hosts
+
+
+def playbook_commands(block):
+    lines = block.replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True) for line in lines if line.startswith("ansible-playbook ")]
+
+
+def extra_variables(words):
+    given = [words[position + 1] for position, word in enumerate(words) if word == "-e"]
+    parsed = [yaml.safe_load(word) if word.startswith("{") else dict([word.split("=")]) for word in given]
+    return {name: value for variables in parsed for name, value in variables.items()}
+
+
+@pytest.mark.parametrize("block", examples("yaml", r"^(all|llm_\w+):"))
+def test_each_inventory_example_gives_a_plan(block):
+    data = yaml.safe_load(re.sub(r"\{\{ (vault_\w+) }}", r"\1", block))
+    hosts = variables_by_host(data["all"], {}) if "all" in data else {"lab": data}
+    labs = {name: mixed_lab(name, f"192.0.2.{number}") for number, name in enumerate(hosts, 1)}
+    hosts = {name: {"llm_models": [{"name": "m", "model": "Qwen/Qwen3-8B"}], **own} for name, own in hosts.items()}
+    peers = {name: summaries_of(lab.plan(hosts[name]).plan.models) for name, lab in labs.items()}
+    for name, lab in labs.items():
+        plan = lab.plan(hosts[name], peers=peers)
+        assert plan.ok and not plan.warnings("input"), plan.problems
+        assert plan.models.keys() == {model["name"] for model in hosts[name]["llm_models"]}
+
+
+@pytest.mark.parametrize("block", examples("sh", "^ansible-playbook "))
+def test_each_command_names_a_playbook_and_variables_that_exist(block):
+    for words in playbook_commands(block):
+        playbook = next(word for before, word in itertools.pairwise(words) if word.endswith(".yml") and before != "-i")
+        assert (ROOT / playbook).exists()
+        assert {name for name in extra_variables(words) if not name.startswith("ansible_")} <= VARIABLES.keys()
+
+
+def test_the_what_if_example_is_planned_for_the_cards_that_it_names():
+    (words,) = playbook_commands(blocks(page("planning"), "sh")[1])
+    variables = {name: value for name, value in extra_variables(words).items() if name.startswith("llm_")}
+    plan = mixed_lab().plan(variables)
+    assert plan.ok and "assumed cards" in plan.text and "V100-SXM2-16GB" in plan.text, plan.problems
+
+
+def test_the_reference_and_the_roles_defaults_and_specs_are_current():
+    assert [path for path, text in REFERENCE["files"]().items() if path.read_text() != text] == [], (
+        "run `make reference`"
+    )
 
 
 def test_the_readme_shows_the_plan_as_it_prints():
     inventory, printed = re.findall(r"```(?:yaml|text)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    lab = Lab(LABS["mixed"], os="Debian GNU/Linux 12 (bookworm)")
-    lab.hub["QuantTrio/Qwen3.6-27B-AWQ", "main"] = ("0" * 40, "Qwen3.6-27B-AWQ")
-    assert printed.partition("  To do:")[0] in lab.plan(yaml.safe_load(inventory)["all"]["hosts"]["lab"]).text
+    text = mixed_lab().plan(yaml.safe_load(inventory)["all"]["hosts"]["lab"]).text
+    assert printed.partition("  To do:")[0] in text and blocks(page("memory"), "text")[0] in text
 
 
-def test_the_row_for_a_faster_cpu_is_built_with_avx2_and_without_cuda():
-    variables = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page("engines"), re.DOTALL)[1])
+def test_the_variant_for_a_faster_cpu_is_built_with_avx2_and_without_cuda():
+    variables = yaml.safe_load(blocks(page("engines").partition("### A faster engine for the CPU")[2], "yaml")[0])
     plan = Lab().plan({"model": "/srv/models/Llama-8B-Q4_K_M.gguf"}, **variables)
     options = plan.plan.models[0].install.job.steps[1].argv
     assert "-DGGML_AVX2=ON" in options and "-DGGML_CUDA=ON" not in options
@@ -48,18 +125,20 @@ def test_every_check_is_described():
     assert [name for name in CHECKS if f"| `{name}` |" not in page("planning")] == []
 
 
-@pytest.mark.parametrize("row", BUILT_IN, ids=lambda row: row.name)
-def test_the_table_of_rows_is_the_products(row):
-    line = next(line for line in page("engines").splitlines() if line.startswith(f"| `{row.name}` |"))
+@pytest.mark.parametrize("variant", BUILT_IN, ids=lambda variant: variant.name)
+def test_the_table_of_variants_is_the_products(variant):
+    line = next(line for line in page("engines").splitlines() if line.startswith(f"| `{variant.name}` |"))
     _, _, release, cuda, _, driver, _, tried, _ = map(str.strip, line.split("|"))
-    assert (release.split()[-1], cuda or None) == (row.version, row.cuda)
-    assert driver == (str(row.least_driver) if row.cuda else "") and ("only read about" in tried) != row.tried
+    assert (release.split()[-1], cuda or None) == (variant.version, variant.cuda)
+    assert (
+        driver == (str(variant.least_driver) if variant.cuda else "") and ("Never installed" in tried) != variant.tried
+    )
 
 
-@pytest.mark.parametrize("path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links(path):
-    for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", path.read_text()):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", path.read_text()):
         target = path.parent / file if file else path
-        assert target.exists()
+        assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
