@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from pathlib import Path
 
 from ansible.utils.display import Display
@@ -11,7 +12,7 @@ from ..module_utils._contract.files import write_whole
 from ..module_utils._contract.survey import Survey
 from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._bundle.bundle import Bundle
-from ..plugin_utils._changes.runtime import runtime_digest
+from ..plugin_utils._changes.runtime import runtime_command, runtime_digest
 from ..plugin_utils._config.inventory import read_settings, read_variables
 from ..plugin_utils._config.settings import PARSERS, Settings, misspelt_variables
 from ..plugin_utils._core.packages import nvml_source
@@ -97,8 +98,22 @@ class ActionModule(Action):
 
     def _survey(self, settings: Settings) -> Survey:
         asked = {"request": survey_request(settings), "key_digests": key_digests(settings)}
-        found: Survey = json.loads(self.module("_survey", **asked, _nvml_source=nvml_source())["survey"])
+        text = (
+            self._ask_runtime(settings.prefix, asked)
+            or self.module("_survey", **asked, _nvml_source=nvml_source())["survey"]
+        )
+        found: Survey = json.loads(text)
         return found
+
+    def _ask_runtime(self, prefix: str, asked: object) -> str | None:
+        """A host that has this very code needs no module, which takes longer to pack and unpack than to run."""
+        if not self._is_pipelining_enabled("new"):
+            return None
+        environment = self._compute_environment_string()  # type: ignore[no-untyped-call]
+        command = f"{environment} {shlex.join(runtime_command(prefix, 'survey'))}"
+        done = self._low_level_execute_command(command, in_data=json.dumps(asked).encode())  # type: ignore[no-untyped-call]
+        last_line = str(done["stdout"]).rstrip().rpartition("\n")[2]  # a login may print a banner
+        return last_line if done["rc"] == 0 and last_line.startswith("{") else None
 
     def _save(self, plan: Plan) -> None:
         folder = read_variables(self._templar, self.variables, ["llm_plan_dir"]).get("llm_plan_dir")

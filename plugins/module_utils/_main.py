@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -61,6 +62,11 @@ def main() -> None:
         from ._cli.main import main as cli
 
         sys.exit(cli(sys.argv[2:]))
+    if sys.argv[1:2] == ["survey"]:
+        from ._survey.survey import answer
+
+        print(answer(**json.load(sys.stdin)))
+        return
     options = _parser().parse_args()
     # Imported late, so that the long-lived launcher holds only what it uses.
     if options.command == "launch":

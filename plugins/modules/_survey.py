@@ -24,12 +24,10 @@ options:
     required: true
 """
 
-import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._gpu.nvml import load_bindings
-from ..module_utils._survey.survey import survey
+from ..module_utils._survey.survey import answer
 
 
 def main() -> None:
@@ -42,9 +40,7 @@ def main() -> None:
         supports_check_mode=True,
     )
     params = module.params
-    found = survey(params["request"], params["key_digests"], load_bindings(params["_nvml_source"]))
-    # As text, since a model's config may hold keys and numbers that Ansible's own encoding treats specially.
-    module.exit_json(changed=False, survey=json.dumps(found))
+    module.exit_json(changed=False, survey=answer(params["request"], params["key_digests"], params["_nvml_source"]))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ HERE = Path(__file__).parent
 NAMES = [f"bench{number}" for number in range(20)]
 ROUNDS = 5
 GOALS = {
-    "rerun_ratio": "at most 0.2", "rerun_growth": "at most 1.25", "fleet_growth": "at most 10",
-    "ready_extra_s": "at most 0.5", "tokens_ratio": "at least 0.98", "boot_ratio": "at most 1.3",
-    "launcher_mib": "at most 25",
+    "rerun_ratio": "at most 0.1", "rerun_limit": "at most 1.5", "rerun_growth": "at most 1.25",
+    "fleet_growth": "at most 10", "ready_extra_s": "at most 0.5", "tokens_ratio": "at least 0.98",
+    "boot_ratio": "at most 1.3", "launcher_mib": "at most 25",
 }  # fmt: skip
 STAND_IN = [{"name": "sm70", "source": {"path": "/opt/stand-in/engine"}}]
 
@@ -73,6 +73,7 @@ def measure(folder, add_host):
         add_host(name)
     seconds = in_turns(
         ours_8=Play(folder, NAMES[:1], llm_models=models(8, env={"STANDIN_SECONDS": 5})).unchanged,
+        ping=Play(folder, NAMES[:1], HERE / "ping.yml").unchanged,
         plain_8=Play(folder, NAMES[1:2], HERE / "baseline.yml", plain_models=models(8)).unchanged,
         ours_1=Play(folder, NAMES[2:3], llm_models=models(1)).unchanged,
         ours_32=Play(folder, NAMES[3:4], llm_models=models(32)).unchanged,
@@ -101,6 +102,7 @@ def measure(folder, add_host):
     )
     return {
         "rerun_ratio": seconds["ours_8"] / seconds["plain_8"],
+        "rerun_limit": seconds["ours_8"] / seconds["ping"],
         "rerun_growth": seconds["ours_32"] / seconds["ours_1"],
         "fleet_growth": seconds["hosts_20"] / seconds["hosts_2"],
         "ready_extra_s": median(one["extra_seconds"] for one in rounds),

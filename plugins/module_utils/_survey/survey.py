@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from .._contract.files import read_text
 from .._contract.paths import COMMAND, STATE_FILE
 from .._contract.survey import Survey, SurveyRequest
+from .._gpu.nvml import load_bindings
 from . import cards, deployed, machine, network, weights
 from .access import Account, closed_store, other_owner
 
@@ -50,3 +52,8 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
         },
         "partial": {folder: weights.unfinished_bytes(Path(folder)) for folder in request["stores"]},
     }
+
+
+def answer(request: SurveyRequest, key_digests: dict[str, str], nvml_source: str | None = None) -> str:
+    """As text, since a model's config may hold keys and numbers that Ansible's own encoding treats specially."""
+    return json.dumps(survey(request, key_digests, load_bindings(nvml_source)))

@@ -9,6 +9,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+from ...module_utils._contract.paths import PYTHON
 from ...module_utils._engines import ENGINES_ON_HOST
 from .._core.packages import nvml_source
 
@@ -18,6 +19,11 @@ sys.path[0] = os.path.realpath(sys.path[0])
 from gpulab_host._main import main
 main()
 """
+_IF_TRUSTED = (
+    "import os, pathlib, runpy, sys; del sys.argv[0]; path = pathlib.Path(sys.argv[0]).resolve(); "
+    "sys.exit(1) if any(s.st_uid or s.st_mode & 0o22 for s in map(os.stat, [path, *path.parents])) "
+    "else runpy.run_path(str(path))"
+)
 
 
 @cache
@@ -47,3 +53,8 @@ def runtime_archive() -> bytes:
 def runtime_arguments(folder: str) -> dict[str, str]:
     """For the module that installs it."""
     return {"folder": folder, "digest": runtime_digest(), "archive": base64.b64encode(runtime_archive()).decode()}
+
+
+def runtime_command(prefix: str, command: str) -> list[str]:
+    """It fails where a host lacks this version, or where anyone but root could have put it there."""
+    return [PYTHON, "-I", "-c", _IF_TRUSTED, f"{prefix}/runtime/{runtime_digest()}", command]
