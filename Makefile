@@ -39,13 +39,13 @@ lint: build/dev/ready
 
 # The longest first. They mostly wait, so several go side by side.
 SUITES := scenario-day_two hosts-test_faults scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
-	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_third_engine integration lint
+	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_installed hosts-test_third_engine integration lint
 JOBS ?= 3
 
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
 	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(SUITES)
 
-integration:
+integration: build/importer/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-%:
@@ -108,6 +108,9 @@ build/dev/ready: requirements/dev.txt | build/uv/ready
 
 build/newest/ready: requirements/newest.txt build/python3.13/ready
 	$(call environment,build/python3.13/bin/python)
+
+build/importer/ready: requirements/importer.txt | build/uv/ready
+	$(call environment,build/uv/bin/python)
 
 .PRECIOUS: build/python%/ready
 build/python%/ready: requirements/python%.conda.txt | build/dev/ready

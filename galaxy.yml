@@ -8,24 +8,23 @@ authors:
   - The gpulab.llm maintainers
 license:
   - GPL-3.0-or-later
+# Galaxy demands an address, and the project has none yet. Whoever publishes it puts the real one here.
+repository: https://example.org/gpulab/llm
 tags: [linux, infrastructure, gpu, llm, vllm]
 build_ignore:
-  - .ansible*
-  - .ci
-  - .gitignore
-  - .venv
-  - .*_cache
+  - .*
   - Makefile
   - ansible.cfg
   - build
   - bundle
-  - inventory
-  - plans
-  - .hypothesis
   - collections
   - dist
+  - group_vars
+  - host_vars
+  - importer_result.json
+  - inventory*
   - molecule
-  - .config
+  - plans
   - pyproject.toml
   - requirements
   - site.yml

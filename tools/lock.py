@@ -54,9 +54,11 @@ WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
 QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Controllers run on whatever Python the machine has, so these pin versions and no files.
 CONTROLLERS = {
-    TESTS / "controller.txt": ("3.11", ["ansible-core<2.20", QUIET], []),
-    TESTS / "dev.txt": ("3.11", ["ansible-core<2.20", QUIET], ["--group=dev"]),
-    TESTS / "newest.txt": ("3.13", [QUIET], ["--group=scenarios"]),
+    TESTS / "controller.txt": ("3.11", ["ansible-core<2.20", QUIET], ["pyproject.toml"]),
+    TESTS / "dev.txt": ("3.11", ["ansible-core<2.20", QUIET], ["pyproject.toml", "--group=dev"]),
+    TESTS / "newest.txt": ("3.13", [QUIET], ["pyproject.toml", "--group=scenarios"]),
+    # Apart from dev.txt, since it holds ansible-lint and attrs back.
+    TESTS / "importer.txt": ("3.11", ["ansible-core<2.20", QUIET, "galaxy-importer>=0.4.44"], []),
 }
 
 
@@ -89,8 +91,8 @@ def lines_of(lock: Path) -> list[str]:
         return conda_lines(CONDA[lock])
     if lock in WHEELS:
         return wheel_lines(*WHEELS[lock])
-    python, requirements, groups = CONTROLLERS[lock]
-    return compile_with_uv(requirements, python, "pyproject.toml", "--no-annotate", *groups).splitlines()
+    python, requirements, sources = CONTROLLERS[lock]
+    return compile_with_uv(requirements, python, "--no-annotate", *sources).splitlines()
 
 
 if __name__ == "__main__":

@@ -24,6 +24,10 @@ SECTIONS = {
     "gateway": ("The gateway", "For the hosts of the group `llm_gateway`."),
 }
 ROLES = {"plan": ("models", "host", "controller"), "serve": ("models", "host", "controller"), "gateway": ("gateway",)}
+NOT_MAIN = """\
+# The entry is not named `main`, which Ansible would check before each run. Whatever the types, that check refuses role
+# parameters that are not listed, and fails on a variable that the host does not use, quoting the lines around it."""
+NO_TASKS = "The role reads and checks these variables itself. Use it by its name alone, with no C(tasks_from)."
 
 
 def option(name: str, declared: Declared) -> dict[str, Any]:
@@ -39,10 +43,9 @@ def options_of(*sections: str) -> dict[str, Any]:
 
 def argument_specs(role: str) -> str:
     about = yaml.safe_load((ROOT / f"roles/{role}/meta/main.yml").read_text())["galaxy_info"]["description"]
-    options = {name: {**entry, "type": "raw"} for name, entry in options_of(*ROLES[role]).items()}
-    specs = {"argument_specs": {"main": {"short_description": about.rstrip("."), "options": options}}}
-    why = "All are `raw`, since Ansible's own check would print keys and refuse spellings that the plan takes."
-    return f"---\n# {WRITTEN}\n# {why}\n" + yaml.dump(specs, Dumper=_Indenting, sort_keys=False, width=110)
+    entry = {"short_description": about.rstrip("."), "description": NO_TASKS, "options": options_of(*ROLES[role])}
+    specs = {"argument_specs": {"variables": entry}}
+    return f"---\n# {WRITTEN}\n{NOT_MAIN}\n" + yaml.dump(specs, Dumper=_Indenting, sort_keys=False, width=110)
 
 
 class _Indenting(yaml.SafeDumper):

@@ -1,58 +1,96 @@
-"""Each way to install gives a collection whose playbooks run outside the checkout."""
+"""The tarball and the wheel can be published, and each way to install works outside the checkout."""
 
+import json
 import os
-import shutil
+import re
 import subprocess
 import sys
-from pathlib import Path
+import tarfile
+import zipfile
 
+import installing
 import pytest
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.keys import KEYS_OF_A_MODEL
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import VARIABLES
+from installing import galaxy_from_git, galaxy_from_tarball, pip_from_git, run, wheel
 from planning import ROOT
 from simulation import models
 
-UV = Path(sys.executable).with_name("uv")
-
-
-def run(*argv, **options):
-    done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+IMPORTER = ROOT / "build/importer/bin"
+TO_RUN = ("meta/", "playbooks/", "plugins/", "roles/")
+TO_READ = ("CHANGELOG.md", "COPYING", "README.md", "docs/", "examples/")
+# What lies in a clone once someone has worked in it, or has followed the manual there.
+LITTER = [
+    ".venv/pyvenv.cfg", ".vault-password", ".mypy_cache/a", "build/a", "bundle/a", "dist/a", "plans/lab.json",
+    "inventory.yml", "inventory/hosts.yml", "group_vars/all/vault.yml", "host_vars/lab.yml", "importer_result.json",
+    "plugins/action/__pycache__/a.pyc",
+]  # fmt: skip
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The working tree, committed to a repository of its own."""
-    copy = tmp_path_factory.mktemp("repository")
-    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0")[:-1]:
-        if os.path.lexists(ROOT / name):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
-    for command in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
-        run("git", *command.split(), cwd=copy)
+    copy = installing.commit_working_tree(tmp_path_factory.mktemp("repository"))
+    for name in LITTER:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).touch()
     return copy
 
 
-def wheel(repository, target):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", target / "dist", repository)  # through the sdist
-    run(UV, "pip", "install", "--python", sys.executable, "--no-deps", "--target", target, *target.glob("dist/*.whl"))
-    return {"PYTHONPATH": str(target)}
+@pytest.fixture(scope="module")
+def tarball(repository, tmp_path_factory):
+    return installing.build_tarball(repository, tmp_path_factory.mktemp("tarball"))
 
 
-def pip_from_git(repository, target):
-    pip = [ROOT / "build/uv/bin/pip", "--python", sys.executable, "install", "--no-deps", "--no-build-isolation"]
-    run(*pip, "--target", target, f"git+file://{repository}")
-    return {"PYTHONPATH": str(target)}
+@pytest.fixture(scope="module", params=[wheel, pip_from_git, galaxy_from_tarball, galaxy_from_git])
+def installed(request, repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    return folder, request.param(repository, folder)
 
 
-def galaxy_from_tarball(repository, target):
-    run("ansible-galaxy", "collection", "build", "--output-path", target, repository, cwd=target)
-    run("ansible-galaxy", "collection", "install", "-p", target, *target.glob("*.tar.gz"), cwd=target)
-    return {"ANSIBLE_COLLECTIONS_PATH": str(target)}
+def ours(*starts):
+    return {name for name in installing.files_in_git(ROOT) if name.startswith(starts)}
 
 
-def galaxy_from_git(repository, target):
-    run("ansible-galaxy", "collection", "install", "-p", target, f"git+file://{repository}", cwd=target)
-    return {"ANSIBLE_COLLECTIONS_PATH": str(target)}
+def test_the_tarball_holds_the_collection_and_its_manual_and_nothing_else(tarball):
+    with tarfile.open(tarball) as archive:
+        held = {member.name for member in archive if not member.isdir()}
+    assert held == ours(*TO_RUN, *TO_READ) | {"MANIFEST.json", "FILES.json"}
+
+
+def test_the_wheel_holds_the_collection_and_nothing_else(repository, tmp_path):
+    with zipfile.ZipFile(installing.build_wheel(repository, tmp_path)) as archive:
+        held = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert held == {f"ansible_collections/gpulab/llm/{name}" for name in ours(*TO_RUN, "galaxy.yml")}
+
+
+def test_galaxy_importer_accepts_the_tarball_without_a_warning(tarball, tmp_path):
+    environment = {"PATH": f"{IMPORTER}:{os.defpath}", "HOME": str(tmp_path)}
+    log = run(IMPORTER / "python", "-m", "galaxy_importer.main", tarball, cwd=tmp_path, environment=environment)
+    assert "ansible-lint run complete" in log and not re.search("WARNING|ERROR", log), log
+    contents = json.loads((tmp_path / "importer_result.json").read_text())["docs_blob"]["contents"]
+    shown = {one["content_name"]: one for one in contents}
+    assert shown["gpu_facts"]["doc_strings"]["doc"]["short_description"]
+    assert all(f"gpulab.llm.{role}" in shown[role]["readme_html"] for role in ("plan", "serve", "gateway"))
+
+
+def ansible_doc(installed, *arguments):
+    """The names of the options and the results on the page."""
+    folder, environment = installed
+    page = run("ansible-doc", *arguments, cwd=folder, environment={**environment, "ANSIBLE_NOCOLOR": "1"})
+    assert str(folder) in page
+    return set(re.findall(r"(?m)^ *[-=] (\w+)", page))
+
+
+def test_ansible_doc_shows_the_module(installed):
+    assert {"ansible_facts", "gpu", "driver", "cards", "links"} <= ansible_doc(installed, "gpulab.llm.gpu_facts")
+
+
+@pytest.mark.parametrize("role", ["plan", "serve", "gateway"])
+def test_ansible_doc_shows_each_public_role_with_its_variables(installed, role):
+    sections = ["gateway"] if role == "gateway" else ["models", "host", "controller"]
+    wanted = {name for name, declared in VARIABLES.items() if declared.section in sections}
+    wanted |= set() if role == "gateway" else set(KEYS_OF_A_MODEL)
+    assert wanted == ansible_doc(installed, "-t", "role", f"gpulab.llm.{role}")
 
 
 def play(playbook, folder, environment, variables):
@@ -62,14 +100,13 @@ def play(playbook, folder, environment, variables):
     return subprocess.run(argv, cwd=folder, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-@pytest.mark.parametrize("install", [wheel, pip_from_git, galaxy_from_tarball, galaxy_from_git])
-def test_it_runs_outside_the_checkout(repository, tmp_path, install):
-    environment = install(repository, tmp_path)
+def test_it_runs_outside_the_checkout(installed, tmp_path):
+    folder, environment = installed
     model = models.write(tmp_path / "model", models.files_of("Qwen3-8B"))
     variables = f"{{llm_models: [{{name: a, model: {model}}}], llm_assume_gpus: [3090]}}"
     assert "variant stock" in play("plan", tmp_path, environment, variables)
     assert "failed=0" in play("site", tmp_path, environment, "{}")
-    assert not (tmp_path / "ansible_collections/gpulab/llm/tests").exists()
+    assert not (folder / "ansible_collections/gpulab/llm/tests").exists()
 
 
 @pytest.mark.parametrize(("module", "package"), [("pynvml", "nvidia-ml-py"), ("huggingface_hub", "huggingface-hub")])

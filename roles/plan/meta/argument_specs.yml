@@ -1,12 +1,14 @@
 ---
 # Written by `make reference`, from plugins/plugin_utils/_config.
-# All are `raw`, since Ansible's own check would print keys and refuse spellings that the plan takes.
+# The entry is not named `main`, which Ansible would check before each run. Whatever the types, that check refuses role
+# parameters that are not listed, and fails on a variable that the host does not use, quoting the lines around it.
 argument_specs:
-  main:
+  variables:
     short_description: Print a host's cards, its plan and every problem. Changes nothing
+    description: The role reads and checks these variables itself. Use it by its name alone, with no C(tasks_from).
     options:
       llm_models:
-        type: raw
+        type: list
         description: Undefined, it leaves the host alone. `[]` removes our units. Weights stay.
         options:
           name:
@@ -107,63 +109,63 @@ argument_specs:
             type: list
             description: Checks whose errors become warnings for this model.
       llm_api_key:
-        type: raw
+        type: str
         description: The key of all models, in ASCII without spaces, quotes, commas or backslashes.
       llm_api_keys:
-        type: raw
+        type: dict
         description: Keys by model name. They win over `llm_api_key`.
       llm_hf_token:
-        type: raw
+        type: str
         description: For gated and private repositories. The controller's own login is not used.
       llm_allow_from:
-        type: raw
+        type: list
         description: Addresses and networks that may connect, besides the host itself. By default all.
       llm_address:
-        type: raw
+        type: str
         description: The IPv4 address by which other nodes and the gateway reach this host. By default that of its
           default route.
       llm_reserved_gpus:
         type: raw
         description: Cards never to use, written like `gpus`.
       llm_power_limits:
-        type: raw
+        type: list
         description: 'Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.'
       llm_device_filter:
-        type: raw
+        type: bool
         description: Whether the kernel enforces each model's pin to its cards.
         default: true
       llm_prefix:
-        type: raw
+        type: str
         description: Holds engines and tools.
         default: /opt/gpulab
       llm_weights_dir:
-        type: raw
+        type: str
         description: Holds downloads and conversions.
         default: /var/lib/gpulab/weights
       llm_user:
-        type: raw
+        type: str
         description: The account that runs the models.
         default: gpulab
       llm_mirrors:
-        type: raw
+        type: dict
         description: Addresses for any of `python` (a simple index), `conda` (the conda-forge channel), `hub` and
           `github`.
       llm_engines:
-        type: raw
+        type: list
         description: Variants of your own, or changes to ours.
       llm_metrics_dir:
-        type: raw
+        type: str
         description: The folder of node_exporter's textfile collector, to get our own figures.
       llm_plan_dir:
-        type: raw
+        type: str
         description: A folder that gets each host's plan as `HOST.json`.
       llm_file_sd:
-        type: raw
+        type: str
         description: A file that gets the lab's targets for Prometheus.
       llm_build_cache:
         type: raw
         description: The folder of builds that hosts share, by default `~/.cache/gpulab/builds`. `false` turns sharing
           off.
       llm_bundle:
-        type: raw
+        type: str
         description: The folder that `bundle` fills. With it, `site` and `plan` use no network.
