@@ -11,9 +11,7 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._render import template
 from jinja2 import nodes
 from planning import ROOT
 
-OUTSIDE_THE_ENGINES = [
-    path for path in sorted(ROOT.glob("plugins/**/*.py")) if "_engines" not in path.parts and "_adopt" not in path.parts
-]
+OUTSIDE_THE_ENGINES = [path for path in sorted(ROOT.glob("plugins/**/*.py")) if "_engines" not in path.parts]
 TEMPLATES = sorted(ROOT.glob("roles/*/templates/*.j2"))
 
 
@@ -27,6 +25,22 @@ def test_no_code_outside_an_engines_package_names_it():
             if named or (isinstance(node, ast.Constant) and node.value in list(ENGINES)):
                 found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
     assert len(OUTSIDE_THE_ENGINES) > 100 and found == []
+
+
+def test_no_string_of_adopt_names_an_engine():
+    """Patterns spell a name in many ways, so its first word is enough. Docstrings may give examples."""
+    names = "|".join(name.partition("_")[0] for name in ENGINES)
+    other_servers = ["llama-swap", "ollama", "llamafile", "llama[._-]?cpp[._-](python|server$)"]
+    paths, found = sorted(ROOT.glob("plugins/plugin_utils/_adopt/**/*.py")), []
+    for path in paths:
+        every = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {node.value for node in every if isinstance(node, ast.Expr)}
+        for node in every:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
+                text = re.sub("|".join(map(re.escape, other_servers)), "", node.value)
+                if re.search(names, text, re.IGNORECASE):
+                    found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
+    assert paths and found == []
 
 
 def test_each_engine_has_a_side_on_the_host_and_a_role():

@@ -12,6 +12,7 @@ from .._config.models import parse_specs
 from .._config.options import engine_options
 from .._core.problems import BadInput
 from .._engines import BUILT_IN
+from .engines import COMMANDS
 from .entry import Entry
 from .flags import without_secrets
 from .sources import read_source
@@ -33,14 +34,9 @@ def adopt(source: Path, target: Path | None = None) -> Adoption:
     adopted, name = read_source(source, target), source.absolute().name
     entries, notes = adopted.entries, adopted.notes
     if not entries:
-        raise BadInput(
-            " ".join(
-                [
-                    f"{name} starts neither `vllm serve` nor `llama-server`. Name the file that does, or its folder.",
-                    *_sentences(notes),
-                ]
-            )
-        )
+        commands = " nor ".join(f"`{command}`" for command in COMMANDS)
+        message = f"{name} starts neither {commands}. Name the file that does, or its folder."
+        raise BadInput(" ".join([message, *_sentences(notes)]))
     _tell_apart(entries)
     for entry in entries:
         entry.notes += _check(entry)

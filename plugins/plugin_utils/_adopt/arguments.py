@@ -8,14 +8,14 @@ import re
 from typing import Any
 
 from . import places
+from .engines import any_of, of_all
 from .flags import switched
 from .reading import Reading, plain
 from .words import Word
 
-_FILE_FLAGS = re.compile(r"--(mmproj|model-draft|lora|chat-template-file|grammar-file|slot-save-path|ssl-\w+-?file)")
-_ADDING_UP = re.compile(
-    r"--(middleware|override-(kv|tensor)\S*|lora\S*|logit-bias|dry-sequence-breaker|control-vector\S*)"
-)
+_FILE_FLAGS = re.compile(any_of(lambda adopter: adopter.file_flag_patterns))
+_ADDING_UP = re.compile(any_of(lambda adopter: adopter.adding_flag_patterns))
+_ROUTE_FLAGS = of_all(lambda adopter: adopter.route_flags)
 
 
 def left_over(launch: Reading) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def left_over(launch: Reading) -> dict[str, Any]:
 
 def _value(launch: Reading, flag: str, word: Word) -> Any:
     def mapped(text: str) -> str:
-        is_path = launch.command.container and text.startswith("/") and flag not in ("--api-prefix", "--root-path")
+        is_path = launch.command.container and text.startswith("/") and flag not in _ROUTE_FLAGS
         is_file = _FILE_FLAGS.fullmatch(flag) or re.fullmatch(r"(\.\.?|~)/.*|\S+\.jinja2?", text)
         return places.host_path(word._replace(text=text), launch.command, launch.notes) if is_path or is_file else text
 

@@ -13,7 +13,7 @@ from .files import File
 from .interpolation import interpolate
 from .search import Search
 from .services import service_command
-from .trees import Table, documents, field, listed, tables, text, with_each_word, words
+from .trees import Table, as_list, documents, lookup, tables, text, with_each_word, words
 from .words import Command, Note, Word, split
 
 _DEFAULT_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
@@ -102,7 +102,7 @@ def _project(file: File, content: Table, invocation: Invocation, search: Search)
     services = tables(project["services"])
     wanted = set(invocation.services)
     for name in (queue := list(wanted)):
-        needs = field(services.get(name), "depends_on")
+        needs = lookup(services.get(name), "depends_on")
         queue += (new := set(needs if isinstance(needs, Table) else (word.text for word in words(needs))) - wanted)
         wanted |= new
     for name, service in services.items():
@@ -133,10 +133,10 @@ def _loaded(file: File, content: Table, variables: Variables, search: Search, *,
         return project
     for name in tables(services):
         services[name] = _extended(name, services, variables, search)
-    for entry in listed(project.get("include")):
+    for entry in as_list(project.get("include")):
         included = Table(content.line)
-        for other in filter(None, map(search.beside, words(field(entry, "path") or entry))):
-            own = _variables(other, words(field(entry, "env_file")), variables, search)
+        for other in filter(None, map(search.beside, words(lookup(entry, "path") or entry))):
+            own = _variables(other, words(lookup(entry, "env_file")), variables, search)
             with search.deeper():
                 included = _merged(included, _loaded(other, _content(other, search), own, search))
         project = _merged(included, project)
@@ -148,7 +148,7 @@ def _extended(name: str, services: Table, variables: Variables, search: Search) 
     if not (extends := service.pop("extends", None)):
         return service
     base = text(extends, "service") or text(extends)
-    if isinstance(path := field(extends, "file"), Word) and posixpath.normpath(path.text) != posixpath.basename(
+    if isinstance(path := lookup(extends, "file"), Word) and posixpath.normpath(path.text) != posixpath.basename(
         path.line.file or search.files.named
     ):
         other = search.beside(path)
@@ -168,7 +168,7 @@ def _extended(name: str, services: Table, variables: Variables, search: Search) 
 def _in_one_form(service: Table, variables: Variables, search: Search) -> Table:
     """So that the list of one file merges with the mapping of another."""
     for key in ("env_file", "profiles"):
-        service[key] = listed(service.get(key))
+        service[key] = as_list(service.get(key))
     for key in _REPLACED:
         if isinstance(line := service.get(key), Word):
             service[key] = split(line.but(re.sub(r"(?m)^[ \t]*#.*", "", line.text)))

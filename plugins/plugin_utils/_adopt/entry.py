@@ -10,22 +10,12 @@ from typing import Any
 from .._config.keys import KEYS_OF_A_MODEL
 from . import places, variables
 from .arguments import left_over
-from .cards import card_keys
+from .engines import ADOPTERS
 from .model import read_model
 from .reading import Reading, plain
 from .search import Launch, Search
-from .words import Line, Note, whole_number
-
-_KEYS = {
-    "vllm": {
-        "--max-model-len": "context",
-        "--max-num-seqs": "concurrency",
-        "--revision": "revision",
-        "--dtype": "dtype",
-        "--kv-cache-dtype": "kv_cache_dtype",
-    },
-    "llama_cpp": {"--parallel": "concurrency"},
-}
+from .visible import visible_cards
+from .words import Line, Note
 
 
 @dataclass
@@ -54,12 +44,12 @@ def _keys(launch: Reading) -> dict[str, Any]:
         "model": model,
         "served_names": names,
         "engine": launch.engine,
-        **{key: plain(text) for flag, key in _KEYS[launch.engine].items() if (text := launch.text(flag))},
-        **card_keys(launch),
+        **{key: plain(text) for flag, key in launch.adopter.key_by_flag.items() if (text := launch.text(flag))},
+        **_card_keys(launch),
     }
-    keys |= _llama_cpp_sizes(launch, keys.pop("concurrency", None)) if launch.engine == "llama_cpp" else {}
+    keys |= launch.adopter.derived_keys(launch, keys)
     listen, port = places.address(
-        launch.engine, launch.text("--host"), launch.text("--port"), launch.command, launch.notes
+        launch.adopter, launch.text("--host"), launch.text("--port"), launch.command, launch.notes
     )
     keys |= {"listen": listen, "port": plain(port), "args": left_over(launch)}
     keys["env"] = variables.environment(launch.engine, launch.command, launch.notes)
@@ -69,22 +59,14 @@ def _keys(launch: Reading) -> dict[str, Any]:
 
 
 def _served_names(launch: Reading, typed_model: str | None) -> list[str]:
-    aliases = [word.text for option in launch.options if option.name == "--alias" for word in option.values]
-    launch.take("--alias")
-    own = [word.text for word in launch.take("--served-model-name")] or re.split(r"\s*,\s*", ",".join(aliases))
-    names = [name for name in launch.command.served_names or own if name]
-    return names or ([typed_model] if launch.engine == "vllm" and typed_model else [])
+    # Every engine's flag counts, as a command that was moved between engines may have kept the other's.
+    given = [adopter.served_names(launch) for adopter in ADOPTERS.values()]
+    names = [name for name in launch.command.served_names or next(filter(None, given), []) if name]
+    return names or ([typed_model] if launch.adopter.answers_to_its_model and typed_model else [])
 
 
-def _llama_cpp_sizes(launch: Reading, slots: object) -> dict[str, Any]:
-    keys: dict[str, Any] = {"concurrency": slots}
-    given = {option.name: [word.text for word in option.values] for option in launch.options}
-    if "--kv-unified" not in given and whole_number("".join(given.get("--ctx-size", ""))) is not None:
-        keys["context"] = (
-            int(launch.text("--ctx-size") or 0) // (slots if isinstance(slots, int) and slots else 1) or None
-        )
-        if slots not in (None, 1):
-            launch.note(launch.line, "changed", "`context` is for one request, and `-c` was for all slots together.")
-    if given.get("--cache-type-k") == given.get("--cache-type-v"):
-        keys["kv_cache_dtype"], _ = launch.text("--cache-type-k"), launch.take("--cache-type-v")
-    return keys
+def _card_keys(launch: Reading) -> dict[str, Any]:
+    cards = launch.adopter.cards(launch, visible_cards(launch.command, launch.notes))
+    if cards.named is None:
+        return {"gpu_count": cards.needed if cards.needed != 1 else None}
+    return {"gpus": list(map(plain, cards.named)) or "cpu"}

@@ -10,11 +10,12 @@ from .._core import parsers
 from .._core.flags import FlagTable
 from .._core.pasting import DASHES
 from .._engines import ENGINES
+from .engines import ADOPTERS, of_all
 from .words import Line, Note, Word, split
 
 SECRET_FLAGS = {"--api-key": "llm_api_key", "--api-key-file": "llm_api_key", "--hf-token": "llm_hf_token"}
-# vLLM's table does not tell these from flags with one value, after which the model may follow.
-_LISTS = re.compile(r"--(served-model-name|api-key|.*-(modules|patterns|processors|domains|traces|params))")
+_TELLING_FLAGS = set(of_all(lambda adopter: adopter.telling_flags))
+_COMMON_FLAGS = {"--host", "--port", "--config", "-c", "-p", "-v"}
 _SECRET_TEXT = re.compile(
     r'://[^/\s]*@|"[\w-]{0,40}(secret|password|api[-_]?key|access_key|(auth|hf|access)_token|authorization)[\w-]*"\s*:|'
     r"[?&](token|key|sig|signature|api_?key)=|\bbearer \S|\bhf_[a-z0-9]{30}|\bsk-[\w-]{20}",
@@ -30,8 +31,9 @@ class Option:
     values: list[Word] = field(default_factory=list)
 
 
-def read_options(words: Sequence[Word], flag_table: FlagTable, notes: list[Note]) -> list[Option]:
+def read_options(words: Sequence[Word], engine: str, notes: list[Note]) -> list[Option]:
     """What belongs to no flag comes under the name ''."""
+    flag_table, lists = ENGINES[engine].flags, ADOPTERS[engine].list_flag_pattern
     options: list[Option] = []
     open_option: Option | None = None
     rest = [word for word in words if word.text or len(words) > 1]
@@ -57,7 +59,7 @@ def read_options(words: Sequence[Word], flag_table: FlagTable, notes: list[Note]
         if flag and not is_key:
             options.append(Option(name, word.line, [word._replace(text=flag[3])] if flag[2] else []))
             open_option = None if flag[2] else options[-1]
-        elif open_option and _takes(open_option, word, flag_table):
+        elif open_option and _takes(open_option, word, flag_table, lists):
             open_option.values.append(word)
         else:
             options.append(Option("", word.line, [word]))
@@ -65,7 +67,7 @@ def read_options(words: Sequence[Word], flag_table: FlagTable, notes: list[Note]
     return options
 
 
-def _takes(option: Option, word: Word, flag_table: FlagTable) -> bool:
+def _takes(option: Option, word: Word, flag_table: FlagTable, lists: str) -> bool:
     kind = flag_table.takes.get(option.name)
     if kind == "nothing":
         return not option.values and switched(word) is not None
@@ -76,7 +78,7 @@ def _takes(option: Option, word: Word, flag_table: FlagTable) -> bool:
     ):
         return not option.values
     numbers = word.text.isdigit() and option.values[-1].text.isdigit()
-    is_list = kind == "values" and (bool(_LISTS.fullmatch(option.name)) or not flag_table.abbreviates)
+    is_list = kind == "values" and bool(re.fullmatch(lists, option.name))
     return is_list or (numbers and kind in ("values", None))
 
 
@@ -107,13 +109,13 @@ def engine_by_flags(words: Sequence[Word], env: Mapping[str, Word]) -> str | Non
     names = {text.replace("_", "-").partition(".")[0] for text in texts}
     fits = {
         engine: {name for name in names if name in flag_table.takes or name in flag_table.aliases}
-        for engine, flag_table in ((name, one.flags) for name, one in ENGINES.items())
+        for engine, flag_table in ((name, ENGINES[name].flags) for name in ADOPTERS)
     }
-    has_gguf = any(word.text.endswith(".gguf") for word in words)
-    if any(name.startswith("LLAMA_ARG_") for name in env) or (has_gguf and fits["llama_cpp"] >= fits["vllm"]):
-        return "llama_cpp" if 2 * len(fits["llama_cpp"]) >= len(names) else None
+    for engine, adopter in ADOPTERS.items():
+        has_its_weights = any(word.text.endswith(adopter.weights_suffixes) for word in words)
+        fits_best = all(fits[engine] >= other for other in fits.values())
+        if any(name.startswith(adopter.flag_prefixes) for name in env) or (has_its_weights and fits_best):
+            return engine if 2 * len(fits[engine]) >= len(names) else None
     engine = max(fits, key=lambda engine: len(fits[engine]))
-    names_a_model = fits[engine] & {"--model", "-m", "-hf", "--hf-repo"}
-    is_telling = names_a_model or len(fits[engine] - {"--host", "--port", "--config", "-c", "-p", "-v"}) > 1
-    is_telling = is_telling or fits[engine] & {"--max-model-len", "--tensor-parallel-size", "--served-model-name"}
+    is_telling = fits[engine] & _TELLING_FLAGS or len(fits[engine] - _COMMON_FLAGS) > 1
     return engine if is_telling and 4 * len(fits[engine]) >= 3 * len(names) else None

@@ -7,25 +7,26 @@ import textwrap
 from dataclasses import replace
 from typing import Any
 
-from .._engines import ENGINES
-from . import compose, dockerfile, images, pods, swap, systemd
+from . import compose, config_files, dockerfile, images, pods, swap, systemd
+from .engines import COMMANDS, HINT, MENTION
 from .files import File
 from .launches import Finder
 from .search import Launch, Search, Skip
 from .trees import NotYaml, Table, documents, tables, words
 from .unit_files import units
-from .words import MENTION, Command, Container, Word
+from .words import Command, Container, Word
 
 _WRITES_FILES = re.compile(r"^[ \t]*(sudo )?(cat|tee|install|bash)\b.*<<", re.MULTILINE)
 _UNIT = re.compile(r"^[ \t]*(\[(Service|Container)\]|ExecStart[ \t]*=)", re.MULTILINE)
 _YAML = re.compile(r"^[ \t]*((services|containers|models|include):[ \t]*(#.*)?$|(image|command|cmd): )", re.MULTILINE)
+_LAUNCH_LINE = re.compile(rf"\s*(\S*/)?({'|'.join(map(re.escape, COMMANDS))}|docker run) ")
 _FENCED = re.compile(r"^[ \t]*```.*\n((?:.*\n)*?)[ \t]*```", re.MULTILINE)
 
 
 def read(file: File, search: Search) -> None:
     finder = Finder(search)
     blocks = [] if file.text.startswith("#!") else list(_FENCED.finditer(file.text))
-    if any(re.search(r"vllm|llama|--model|model:", block[1]) for block in blocks):
+    if any(re.search(f"{HINT}|--model|model:", block[1]) for block in blocks):
         # A page with its prose. The blocks of shell make one script, as a reader would type them in turn.
         lines = [""] * (file.text.count("\n") + 1)
         for block in blocks:
@@ -33,7 +34,7 @@ def read(file: File, search: Search) -> None:
             if not _structured(File("", text, file.start.plus(at)), finder, search):
                 lines[at : at + text.count("\n")] = text.split("\n")[:-1]
         for at, line in enumerate(_FENCED.sub(lambda block: "\n" * block[0].count("\n"), file.text).split("\n")):
-            if re.match(r"\s*(\S*/)?(vllm serve|llama-server|docker run) ", line):
+            if _LAUNCH_LINE.match(line):
                 search.note(file.start.plus(at), "unresolved", "This stands outside the code blocks, and is not read.")
         finder.script(Word("\n".join(lines), file.start), Command([]))
     elif not _structured(file, finder, search):
@@ -100,8 +101,8 @@ def _yaml(tree: Any, file: File, finder: Finder, search: Search) -> bool:
         commands = list(compose.commands(file, tree, search))
     elif specs := list(pods.specs(tree)):
         commands = [command for spec in specs for command in pods.commands(spec, search)]
-    elif _is_vllm_config(tree):
-        search.found.launches.append(Launch("vllm", Command([Word("", tree.line)]), file))
+    elif engine := config_files.engine_of(tree):
+        search.found.launches.append(Launch(engine, Command([Word("", tree.line)]), file))
         return True
     else:
         return False
@@ -129,8 +130,3 @@ def _under(key: str, value: Any, first: Table) -> Table:
     table = Table(first.line)
     table[key], table.lines[key] = value, first.line
     return table
-
-
-def _is_vllm_config(tree: Table) -> bool:
-    known = [key for key in tree if f"--{key.replace('_', '-')}" in ENGINES["vllm"].flags.takes]
-    return 2 * len(known) > len(tree) and bool(set(known) - {"host", "port"})

@@ -7,19 +7,21 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .._core.adopter import OfficialImage
+from .engines import ADOPTERS, SUBCOMMANDS, any_of
 from .flags import engine_by_flags
 from .words import Command, Container, Note, Word
 
-_VLLM = re.compile(r"vllm(?![\w.-]*(router|proxy|ui|exporter|client|gateway|bench))", re.IGNORECASE)
-_LLAMA_CPP = re.compile(r"llama[._-]?(cpp(?![._-]?python)|server)", re.IGNORECASE)
-_OFFICIAL_LLAMA_CPP = re.compile(r"(ggml-org|ggerganov)/llama\.cpp:(server|full|light)(-[a-z]{3,})?")
 OTHER_SERVERS = re.compile(
     r"text-(embeddings|generation)-(inference|launcher|router)|sglang|ollama|llama[._-]?cpp[._-](python|server$)|"
     r"localai|local-ai|koboldcpp|lmdeploy|aphrodite|tritonserver|trtllm|tensorrt|tabbyapi|infinity(_emb|:|$)|"
     r"whisper|litellm|llamafile|sd-server|xinference|mlx_lm|open-webui|/nim/",
     re.IGNORECASE,
 )
-_PROGRAMS = re.compile(r"vllm|python[\d.]*|llama-(server|swap)|(ba)?sh|.*\.sh|env|uvx?|sleep|tail|ray|tini")
+_ENGINE_PROGRAM = any_of(lambda adopter: [re.escape(adopter.command[0])])
+_PROGRAMS = re.compile(rf"{_ENGINE_PROGRAM}|python[\d.]*|llama-swap|(ba)?sh|.*\.sh|env|uvx?|sleep|tail|ray|tini")
+_BARE_IMAGE = re.compile(rf"[\w./:-]*{any_of(lambda adopter: adopter.bare_image_patterns)}(:[\w.$-]+)?(@\S+)?")
+_SURE_IMAGE = re.compile(any_of(lambda adopter: adopter.sure_image_patterns))
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Image:
 
 
 def is_engine_image(text: str) -> bool:
-    return bool(re.fullmatch(r"[\w./:-]*(vllm-openai|/llama\.cpp(?=:))(:[\w.$-]+)?(@\S+)?", text))
+    return bool(_BARE_IMAGE.fullmatch(text))
 
 
 def started(image: Image, entrypoint: Sequence[Word] | None, command: Command) -> Command:
@@ -41,35 +43,34 @@ def started(image: Image, entrypoint: Sequence[Word] | None, command: Command) -
     container, name, notes = command.container or Container(), image.name, set(command.notes)
     arguments = list(command.words or (image.arguments if entrypoint is None else ()))
     entrypoint = image.entrypoint if entrypoint is None else entrypoint
-    if official := _OFFICIAL_LLAMA_CPP.search(name.text):
-        folder, container = folder or "/app", replace(container, cpu_only=not official[3] and not name.unknown)
-        env = {"LLAMA_ARG_HOST": name.but("0.0.0.0")._replace(unknown=()), **env} if official[2] == "server" else env
-    elif "vllm/vllm-openai" in name.text:
-        folder = folder or "/vllm-workspace"
     first = arguments[0].text if arguments else ""
+    program, official = _known(name.text, first)
+    if official:
+        folder = folder or official.folder
+        container = replace(container, cpu_only=official.cpu_only and not name.unknown)
+        env = {**{variable: Word(value, name.line) for variable, value in official.env.items()}, **env}
     if entrypoint is None and not _PROGRAMS.fullmatch(posixpath.basename(first)):
-        program = _program(name.text, first)
-        if not program and not OTHER_SERVERS.search(name.text) and not official:
-            program = {"vllm": "vllm", "llama_cpp": "llama-server"}.get(engine_by_flags(arguments, env) or "")
-            if program and (first.startswith("-") or "/" in first or first in ("", "serve")):
-                notes.add(Note(name.line, "unresolved", f"By its flags, this image is taken to start `{program}`."))
-            else:
-                program = None
-        arguments = arguments[
-            bool(program and first in ("serve", "--server", "-s") and (first != "-s" or "full" in name.text)) :
-        ]
-        entrypoint = [Word(text, name.line) for text in (["vllm", "serve"] if program == "vllm" else [program]) if text]
-        entrypoint = entrypoint or [name]
+        may_be_ours = not program and not official and not OTHER_SERVERS.search(name.text)
+        lacks_program = first.startswith("-") or "/" in first or first in ("", *SUBCOMMANDS)
+        if may_be_ours and lacks_program and (engine := engine_by_flags(arguments, env)):
+            program = ADOPTERS[engine].command
+            notes.add(Note(name.line, "unresolved", f"By its flags, this image is taken to start `{program[0]}`."))
+        if program and any(adopter.selects_server(name.text, first) for adopter in ADOPTERS.values()):
+            arguments = arguments[1:]
+        entrypoint = [Word(text, name.line) for text in program] or [name]
     words = [*(entrypoint or ()), *arguments] or [name]
     return replace(command, words=words, env=env, folder=folder, container=container, notes=frozenset(notes))
 
 
-def _program(image: str, first: str) -> str | None:
-    if official := _OFFICIAL_LLAMA_CPP.search(image):
-        serves = official[2] == "server" or (official[2] == "full" and first in ("--server", "-s"))
-        return "llama-server" if serves else None
+def _known(image: str, first: str) -> tuple[Sequence[str], OfficialImage | None]:
+    """What it starts by its name, and its defaults where those are known."""
+    for adopter in ADOPTERS.values():
+        if official := adopter.official_image(image, first):
+            return adopter.command if official.serves else (), official
     if "llama-swap" in image:
-        return "llama-swap"
-    if OTHER_SERVERS.search(image.rpartition("/")[2]) and not re.search(r"vllm|cpp-server", image):
-        return None
-    return "vllm" if _VLLM.search(image) else "llama-server" if _LLAMA_CPP.search(image) else None
+        return ["llama-swap"], None
+    if not OTHER_SERVERS.search(image.rpartition("/")[2]) or _SURE_IMAGE.search(image):
+        for adopter in ADOPTERS.values():
+            if any(re.search(pattern, image, re.IGNORECASE) for pattern in adopter.image_patterns):
+                return adopter.command, None
+    return (), None

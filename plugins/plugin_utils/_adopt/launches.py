@@ -7,23 +7,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .._core.adopter import Call
 from .._core.problems import BadInput
 from . import compose, docker, places, swap
+from .engines import ADOPTERS, MENTION, SUBCOMMANDS, TITLES, of_all
 from .flags import engine_by_flags
 from .images import OTHER_SERVERS, is_engine_image
 from .search import Launch, Search, Skip
 from .shell.script import Shell
 from .trees import Table, documents
-from .words import MENTION, Command, Note, Word
+from .words import Command, Note, Word
 from .wrappers import WRAPPERS, after, is_a_value, is_for_a_shell
 
 _ONLY_MENTION = re.compile(
     r"echo|printf|pkill|pgrep|killall|grep|pip3?|cmake|make|git|ls|cp|mv|ln|chmod|which|test|type|hash|install|rm|"
     r"mkdir|touch|tail|cat|tee|curl|wget|systemctl|journalctl"
 )
-_VLLM = re.compile(r"vllm(@[\w.]+|==[\w.]+|\.entrypoints\.cli\.main)?")
 _MOST_WORDS = 1000
-_QUESTIONS = {"--version", "--help", "-h", "--list-devices", "--help=all"}
+_QUESTIONS = {"--version", "--help", "-h", *of_all(lambda adopter: adopter.question_flags)}
+_TYPICAL_FLAGS = set(of_all(lambda adopter: adopter.typical_flags))
+_PYTHON_MODULES = of_all(lambda adopter: [f"{package}." for package in adopter.python_packages])
 
 
 class Finder:
@@ -43,7 +46,7 @@ class Finder:
         if not found.launches and commands and (first := commands[0]).words:
             what = f"`{first.name}`" if first.name else "This one"
             found.notes += first.notes
-            message = f"{what} is left out, as it is not seen to start vLLM or llama-server."
+            message = f"{what} is left out, as it is not seen to start {TITLES}."
             found.notes.append(Note(first.words[0].line, "changed", message))
         self._search.found.add(found)
 
@@ -70,7 +73,7 @@ class Finder:
         texts = [word.text for word in words]
         other = next((name for name in programs[: 4 if is_wrapped else 1] if OTHER_SERVERS.match(name)), None)
         if other and not command.container and not command.name:
-            self._search.note(words[0].line, "changed", f"`{other}` is left out: it is not vLLM or llama-server.")
+            self._search.note(words[0].line, "changed", f"`{other}` is left out: it is not {TITLES}.")
         elif not other and not _ONLY_MENTION.fullmatch(programs[0]) and _looks_like_one(texts):
             self._search.note(words[0].line, "unresolved", "This looks like part of a launch, and is not understood.")
 
@@ -88,14 +91,9 @@ class Finder:
             and (MENTION.search(first.text) or is_for_a_shell(first, wrappers))
         ):
             self.script(first, command)
-        elif (_VLLM.fullmatch(program) or first.unknown) and texts[:1] == ["serve"]:
-            self._launch("vllm", command, rest[1:])
-        elif re.fullmatch(r"vllm\.entrypoints(\.openai)?\.api_server", program):
-            self._launch("vllm", command, rest)
-        elif (re.fullmatch(r"llama-server(\.exe)?", program) and not is_a_value(wrappers, texts)) or _is_llama_server(
-            program, rest
-        ):
-            self._launch("llama_cpp", command, rest)
+        elif found := _engine(Call(program, texts, bool(first.unknown), is_a_value(wrappers, texts)), rest):
+            engine, begin = found
+            self._launch(engine, command, rest[begin:])
         elif program in ("docker", "podman", "nvidia-docker", "nerdctl", "docker-compose", "podman-compose"):
             return self._docker(program, command, rest)
         elif program == "llama-swap":
@@ -168,14 +166,17 @@ class Finder:
         return bool(is_script or (name and search.files.is_script(name)))
 
 
-def _is_llama_server(program: str, rest: Sequence[Word]) -> bool:
-    """Under its old name, or behind a variable."""
-    named_otherwise = program == "server" or (program.startswith("$") and bool(rest) and rest[0].text.startswith("-"))
-    is_python = "python" in program.lower() or any(re.match(r"vllm\.|llama_cpp\.", word.text) for word in rest[:3])
-    return named_otherwise and not is_python and engine_by_flags(rest, {}) == "llama_cpp"
+def _engine(call: Call, rest: Sequence[Word]) -> tuple[str, int] | None:
+    """The one that the call starts, and where its flags begin."""
+    is_python = "python" in call.program.lower() or any(text.startswith(_PYTHON_MODULES) for text in call.arguments[:3])
+    for engine, adopter in ADOPTERS.items():
+        if (begin := adopter.flags_begin(call)) is not None:
+            return engine, begin
+        if adopter.may_start(call) and not is_python and engine_by_flags(rest, {}) == engine:
+            return engine, 0
+    return None
 
 
 def _looks_like_one(texts: list[str]) -> bool:
     flags = {text.replace("_", "-").partition("=")[0] for text in texts}
-    telling = {"--max-model-len", "--tensor-parallel-size", "--gpu-memory-utilization", "--ctx-size", "-ngl"}
-    return bool(flags & telling or texts[0] == "serve" or MENTION.search(" ".join(texts)))
+    return bool(flags & _TYPICAL_FLAGS or texts[0] in SUBCOMMANDS or MENTION.search(" ".join(texts)))

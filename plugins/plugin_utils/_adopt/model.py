@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import re
 
+from .._core.adopter import GgufFlags
 from . import places
+from .engines import of_all
 from .reading import Reading
 from .words import Command, Note, unresolved
 
 _QUANTIZATION = re.compile(r"(?i)(?:^|[-._/])((?:UD-)?(?:I?Q\d\w*|B?F16|F32|MXFP4\w*))(?:-\d+-of-\d+)?\.gguf$")
 
 _HUB_URL = re.compile(r"https://huggingface\.co/([\w.-]+/[\w.-]+)/resolve/main/([^?]+)(?:\?download=true)?")
+_ROUTER_FLAGS = of_all(lambda adopter: adopter.router_flags)
+_DEFAULTING_TO_MODEL = of_all(lambda adopter: adopter.flags_defaulting_to_model)
 
 
-def _hub_gguf(launch: Reading) -> str | None:
-    if (url := launch.take("--model-url")) and (parts := _HUB_URL.fullmatch(url[0].text)):
+def _hub_gguf(launch: Reading, flags: GgufFlags) -> str | None:
+    if (url := launch.take(flags.url)) and (parts := _HUB_URL.fullmatch(url[0].text)):
         words = [url[0].but(parts[1]), url[0].but(parts[2])]
     elif url:
-        launch.note(url[0].line, "unresolved", "`--model-url` is left out. Download the file, and give its path.")
+        launch.note(url[0].line, "unresolved", f"`{flags.url}` is left out. Download the file, and give its path.")
         return None
-    elif not (words := launch.take("--hf-repo")):
+    elif not (words := launch.take(flags.repository)):
         return None
     else:
-        words = [words[0], *(launch.take("--hf-file") or launch.take("--model") * (":" not in words[0].text))]
+        words = [words[0], *(launch.take(flags.file) or launch.take("--model") * (":" not in words[0].text))]
     launch.take("--model")  # only where the download was kept
     launch.notes += [unresolved(word, "`model`") for word in words if word.unknown]
     repo, _, tag = words[0].text.partition(":")
@@ -34,22 +38,23 @@ def _hub_gguf(launch: Reading) -> str | None:
     if not tag and (in_name := _QUANTIZATION.search(re.sub(r"(?i)[-._]gguf$", "", repo) + ".gguf")):
         return f"{repo}:{in_name[1]}"  # such a repository holds that one only
     if not tag:
-        launch.note(launch.line, "unresolved", "No quantization is named, so `model` has Q4_K_M. Check it.")
-    return f"{repo}:{tag or 'Q4_K_M'}"  # llama.cpp's own choice
+        tag = flags.default_quantization
+        launch.remark("unresolved", f"No quantization is named, so `model` has {tag}. Check it.")
+    return f"{repo}:{tag}"
 
 
 def read_model(launch: Reading) -> tuple[str | None, str | None]:
     """As we name it, and as clients have."""
-    if launch.engine == "llama_cpp" and (hub := _hub_gguf(launch)):
+    if launch.adopter.gguf_flags and (hub := _hub_gguf(launch, launch.adopter.gguf_flags)):
         return hub, None
-    if launch.take("--models-dir") + launch.take("--models-preset"):
+    if [word for flag in _ROUTER_FLAGS for word in launch.take(flag)]:
         message = "It is a router for several models, which are not read. Make an entry for each of them."
-        launch.note(launch.line, "unresolved", message)
+        launch.remark("unresolved", message)
     loose = [option for option in launch.options if not option.name and option.values[0].text not in ("$@", "$*")]
     words = launch.take("--model")
     if (
         loose
-        and launch.engine == "vllm"
+        and launch.adopter.model_is_positional
         and (not words or (launch.first is loose[0] and not loose[0].values[0].unknown))
     ):
         launch.options.remove(loose[0])
@@ -61,11 +66,10 @@ def read_model(launch: Reading) -> tuple[str | None, str | None]:
         )
         return (words[0].text if words else None), None
     word = words[0]
-    if [other.text for option in launch.options if option.name == "--tokenizer" for other in option.values] == [
-        word.text
-    ]:
-        launch.take("--tokenizer")
-    on_hub = launch.engine == "vllm" and re.fullmatch(r"\w[\w.-]*/[\w.-]+", word.text) and ".gguf" not in word.text
+    for name in _DEFAULTING_TO_MODEL:
+        if [value for flag in launch.flags() if flag.name == name for value in flag.values] == [word.text]:
+            launch.take(name)
+    on_hub = launch.adopter.takes_hub_ids and re.fullmatch(r"\w[\w.-]*/[\w.-]+", word.text) and ".gguf" not in word.text
     on_hub = on_hub and not _is_mounted(word.text, launch.command)
     if on_hub and launch.command.folder and not launch.command.container:
         launch.note(

@@ -5,9 +5,8 @@ from __future__ import annotations
 import posixpath
 import re
 
-from .words import Command, Note, Word, whole_number
-
-_DEFAULTS = {"vllm": ("0.0.0.0", "8000"), "llama_cpp": ("127.0.0.1", "8080")}
+from .._core.adopter import Adopter, whole_number
+from .words import Command, Note, Word
 
 
 def _whole(path: str, command: Command) -> str:
@@ -40,11 +39,13 @@ def host_path(word: Word, command: Command, notes: list[Note]) -> str:
     return path
 
 
-def address(engine: str, host: str | None, port: str | None, command: Command, notes: list[Note]) -> tuple[str, str]:
+def address(
+    adopter: Adopter, host: str | None, port: str | None, command: Command, notes: list[Note]
+) -> tuple[str, str]:
     """Written out, since our own defaults are others, and clients know these."""
-    container, port, line = command.container, port or _DEFAULTS[engine][1], command.words[0].line
+    container, port, line = command.container, port or adopter.default_port, command.words[0].line
     if not container or container.ports is None:
-        return host or _DEFAULTS[engine][0], port
+        return host or adopter.default_host, port
     found = list(dict.fromkeys(filter(None, (_published(entry, port) for entry in container.ports))))
     if not found:
         message = f"The container's port {port} is not published at a known one, so it listens on loopback only."

@@ -8,12 +8,12 @@ from typing import Any
 
 from .images import Image, started
 from .search import Search
-from .trees import Table, field, listed, text, words
+from .trees import Table, as_list, lookup, text, words
 from .words import Command, Container, Note, Word, joined, unset
 
 
 def specs(tree: Any) -> Iterator[Table]:
-    if isinstance(field(tree, "containers"), list):
+    if isinstance(lookup(tree, "containers"), list):
         yield tree
     elif isinstance(tree, Table | list):
         for item in tree.values() if isinstance(tree, Table) else tree:
@@ -21,25 +21,25 @@ def specs(tree: Any) -> Iterator[Table]:
 
 
 def commands(spec: Table, search: Search) -> Iterator[Command]:
-    paths = {text(volume, "name"): text(volume, "hostPath", "path") for volume in listed(spec.get("volumes"))}
+    paths = {text(volume, "name"): text(volume, "hostPath", "path") for volume in as_list(spec.get("volumes"))}
     for container in spec["containers"]:
         if not isinstance(container, Table):
             continue
         env: dict[str, Word] = {}
-        for entry in (entry for entry in listed(container.get("env")) if text(entry, "name")):
+        for entry in (entry for entry in as_list(container.get("env")) if text(entry, "name")):
             value = next(
                 iter(words(entry.get("value"))), Word("", entry.line, ("the cluster",) * ("valueFrom" in entry))
             )
             env[text(entry, "name")] = _filled(value, env, search)
         mounts = {
             text(mount, "mountPath").rstrip("/"): f"{paths[text(mount, 'name')]}/{text(mount, 'subPath')}"
-            for mount in listed(container.get("volumeMounts"))
+            for mount in as_list(container.get("volumeMounts"))
             if paths.get(text(mount, "name"))
         }
         entrypoint, arguments = (
             [_filled(w, env, search) for w in words(container.get(key))] for key in ("command", "args")
         )
-        count = words(field(container, "resources", "limits", "nvidia.com/gpu"))
+        count = words(lookup(container, "resources", "limits", "nvidia.com/gpu"))
         notes = (
             [Note(container.lines["envFrom"], "unresolved", "`envFrom` is not read.")] if "envFrom" in container else []
         )

@@ -11,7 +11,7 @@ from . import docker, dockerfile, env_files
 from .files import File
 from .images import Image, started
 from .search import Search
-from .trees import Table, field, listed, text, words
+from .trees import Table, as_list, lookup, text, words
 from .words import Command, Container, Line, Word, part_of, unresolved, unset
 
 
@@ -26,14 +26,14 @@ def service_command(
 ) -> Command:
     with search.apart() as found:
         image, env = _image(service, line, variables, search), _environment(service, variables, search)
-    ports = [_short(entry, "host_ip", "published", "target") for entry in listed(service.get("ports"))]
+    ports = [_short(entry, "host_ip", "published", "target") for entry in as_list(service.get("ports"))]
     devices = list(_devices(service))
     container = Container(
-        docker.volumes([_volume(entry, project) for entry in listed(service.get("volumes"))], folder),
+        docker.volumes([_volume(entry, project) for entry in as_list(service.get("volumes"))], folder),
         None if text(service, "network_mode") == "host" else ports,
         devices if devices or text(service, "runtime") == "nvidia" else None,
     )
-    unknown = [word for word in listed(service.get("ports")) if isinstance(word, Word) and word.unknown]
+    unknown = [word for word in as_list(service.get("ports")) if isinstance(word, Word) and word.unknown]
     notes = frozenset({*found.notes, *(unresolved(word, "`ports`") for word in unknown)})
     command = Command(words(service.get("command")), env, text(service, "working_dir") or None, name, container)
     entrypoint = None if service.get("entrypoint") is None else words(service["entrypoint"])
@@ -51,8 +51,8 @@ def _pairs(value: Any, variables: Mapping[str, Word]) -> dict[str, Word]:
 
 def _environment(service: Table, variables: Mapping[str, Word], search: Search) -> dict[str, Word]:
     env: dict[str, Word] = {}
-    for entry in listed(service.get("env_file")):
-        for file in filter(None, map(search.beside, words(field(entry, "path") or entry))):
+    for entry in as_list(service.get("env_file")):
+        for file in filter(None, map(search.beside, words(lookup(entry, "path") or entry))):
             is_raw = text(entry, "format") == "raw"
             env |= (
                 env_files.for_docker(file, variables)
@@ -64,7 +64,7 @@ def _environment(service: Table, variables: Mapping[str, Word], search: Search) 
 
 def _image(service: Table, line: Line, variables: Mapping[str, Word], search: Search) -> Image:
     build, file = service.get("build"), None
-    if isinstance(inline := field(build, "dockerfile_inline"), Word):
+    if isinstance(inline := lookup(build, "dockerfile_inline"), Word):
         file = File("", inline.text, inline.line)
     elif build:
         path = posixpath.join(text(build) or text(build, "context"), text(build, "dockerfile") or "Dockerfile")
@@ -73,7 +73,7 @@ def _image(service: Table, line: Line, variables: Mapping[str, Word], search: Se
         if not file:
             search.note(service.lines["build"], "unresolved", f"{path} is not read. It may add flags or variables.")
     if file:
-        return dockerfile.built(file, search, _pairs(field(build, "args"), variables), text(build, "target"))
+        return dockerfile.built(file, search, _pairs(lookup(build, "args"), variables), text(build, "target"))
     return Image(next(iter(words(service.get("image"))), Word("", line)))
 
 
@@ -83,21 +83,21 @@ def _short(entry: Any, *keys: str) -> str:
 
 def _volume(entry: Any, project: Table) -> str:
     source, colon, rest = _short(entry, "source", "target").partition(":")
-    options = field(project, "volumes", source, "driver_opts")
+    options = lookup(project, "volumes", source, "driver_opts")
     return ((text(options, "device") if "bind" in text(options, "o") else "") or source) + colon + rest
 
 
 def _devices(service: Table) -> Iterator[Word]:
     yield from docker.device_files(
-        [word for d in listed(service.get("devices")) for word in words(field(d, "source") or d)]
+        [word for d in as_list(service.get("devices")) for word in words(lookup(d, "source") or d)]
     )
     for request in [
-        *listed(service.get("gpus")),
-        *listed(field(service, "deploy", "resources", "reservations", "devices")),
+        *as_list(service.get("gpus")),
+        *as_list(lookup(service, "deploy", "resources", "reservations", "devices")),
     ]:
         if isinstance(request, Word):
             yield request.but(docker.counted(request.text))
-        elif named := words(field(request, "device_ids")):
+        elif named := words(lookup(request, "device_ids")):
             yield from (part_of(word, d.strip().rpartition("gpu=")[2]) for word in named for d in word.text.split(","))
         elif isinstance(request, Table):
             yield Word(docker.counted(text(request, "count")), request.line)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from .._core.adopter import whole_number
 from .env_files import assignments
 from .search import Search
-from .trees import Table, field, listed, tables, text, words
-from .words import Command, Note, Word, joined, split, unset, whole_number
+from .trees import Table, as_list, lookup, tables, text, words
+from .words import Command, Note, Word, joined, split, unset
 
 _FIRST_PORT = 5800
 
@@ -24,8 +25,8 @@ def commands(config: Table, outer: Command, search: Search) -> Iterator[Command]
         launch = _filled(_uncommented(next(iter(words(model.get("cmd"))), Word("", line))), macros, used, search)
         port += "PORT" in used
         env = [_filled(word, macros, set(), search) for word in words(model.get("env"))]
-        by_name = field(model, "filters", "setParamsByID")
-        aliases = [text(alias, "id") or text(alias) for alias in listed(model.get("aliases"))]
+        by_name = lookup(model, "filters", "setParamsByID")
+        aliases = [text(alias, "id") or text(alias) for alias in as_list(model.get("aliases"))]
         aliases += [key.replace("${MODEL_ID}", name) for key in by_name] if isinstance(by_name, Table) else []
         message = "llama-swap's `filters` changed the requests, and nothing does here. Put defaults in `args`."
         found[name] = replace(

@@ -57,7 +57,7 @@ def _tree(node: yaml.Node, start: Line, search: Search) -> Any:
     for key, value in node.value:
         name, place = key.value if isinstance(key.value, str) else "", start.plus(key.start_mark.line)
         if key.tag == "tag:yaml.org,2002:merge":
-            inherited += listed(_tree(value, start, search))
+            inherited += as_list(_tree(value, start, search))
             continue
         if name in table:
             search.note(place, "hazard", f"This key is also in {table.lines[name]}. Only the last one is read.")
@@ -70,17 +70,17 @@ def _tree(node: yaml.Node, start: Line, search: Search) -> Any:
     return table
 
 
-def field(value: Any, *path: str) -> Any:
+def lookup(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, Table) else None
     return value
 
 
 def text(value: Any, *path: str) -> str:
-    return found.text if isinstance(found := field(value, *path), Word) else ""
+    return found.text if isinstance(found := lookup(value, *path), Word) else ""
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """Many keys take one entry or a list."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
@@ -88,7 +88,7 @@ def listed(value: Any) -> list[Any]:
 def words(value: Any) -> list[Word]:
     return [
         item if isinstance(item, Word) else Word("{...}", item.line, ("JSON without quotes around it",))
-        for item in listed(value)
+        for item in as_list(value)
         if isinstance(item, Word | Table)
     ]
 

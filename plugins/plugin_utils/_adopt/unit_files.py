@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .engines import MENTION
 from .files import File, continued_lines
 from .search import Search
-from .words import MENTION, Word, joined
+from .words import Word, joined
 
 # What `systemctl cat`, `tail` or a person puts above a unit.
 _HEADING = re.compile(

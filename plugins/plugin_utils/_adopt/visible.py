@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .words import Command, Note, Word, unresolved, whole_number
+from .._core.adopter import whole_number
+from .words import Command, Note, Word, unresolved
 
 
 def visible_cards(command: Command, notes: list[Note]) -> list[str] | None:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-MENTION = re.compile(r"\bvllm[\"',\s]+serve|vllm\.entrypoints|vllm-openai|llama-server|llama\.cpp:")
 OUTPUT = "$(...)"  # stands for a command's output; its text may hold a key
 
 
@@ -85,7 +84,3 @@ def split(word: Word) -> list[Word]:
         return [part_of(word, piece) for piece in shlex.split(text)]
     except ValueError:
         return [Word(piece, word.line, ("a quote that never closes",)) for piece in text.split()]
-
-
-def whole_number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None

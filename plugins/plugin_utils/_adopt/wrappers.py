@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .engines import SUBCOMMANDS, VARIABLE_PREFIXES
 from .words import Command, Note, Word, part_of
 
 WRAPPERS = re.compile(
@@ -36,7 +37,7 @@ def after(words: Sequence[Word], wrappers: Sequence[str], command: Command) -> C
     elif wrappers[-1:] == ["env"] and word.text in ("-i", "-", "--ignore-environment"):
         env = {}
     elif program == "sudo" and not any(re.fullmatch(r"-\w*E\w*|--preserve-env.*", other.text) for other in words[1:5]):
-        if hidden := [name for name in env if re.match(r"CUDA_|VLLM_|NCCL_|GGML_|LLAMA_", name)]:
+        if hidden := [name for name in env if name.startswith(("CUDA_", "NCCL_", *VARIABLE_PREFIXES))]:
             notes.add(
                 Note(word.line, "hazard", f"`sudo` without `-E` hid `{hidden[0]}` and the like. They are left out.")
             )
@@ -48,7 +49,8 @@ def after(words: Sequence[Word], wrappers: Sequence[str], command: Command) -> C
 
 
 def is_for_a_shell(word: Word, wrappers: Sequence[str]) -> bool:
-    return bool({"tmux", "screen", "su", "ssh"} & set(wrappers)) and bool(re.search(r"\.sh\b| serve ", word.text))
+    starts_something = re.search(r"\.sh\b", word.text) or any(f" {name} " in word.text for name in SUBCOMMANDS)
+    return bool({"tmux", "screen", "su", "ssh"} & set(wrappers) and starts_something)
 
 
 def is_a_value(wrappers: Sequence[str], following: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from ...module_utils._contract.paths import NO_P2P_VARIABLE
 from ...module_utils._escaping import DashedValue
+from .adopter import Adopter
 from .cards import Card
 from .downloads import Collector, Download
 from .flags import Flag, FlagTable
@@ -41,6 +42,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     spans_hosts = False
     splits_freely = False  # whether each card may take a part of its own size
     least_claim = PROCESS_CONTEXT  # no estimate comes out lower, which spares a full host a lot of looking
+    adopter: Adopter | None = None  # without one, `adopt` does not find its launches
 
     # For the plan's advice
     without_code = "Add a variant for it to `llm_engines`"  # where no variant has code for a card

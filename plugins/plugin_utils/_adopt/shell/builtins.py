@@ -6,8 +6,9 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from ..._core.adopter import whole_number
 from ..search import Search
-from ..words import OUTPUT, Word, joined, part_of, unresolved, whole_number
+from ..words import OUTPUT, Word, joined, part_of, unresolved
 from .conditions import Outcome
 from .expansion import Expansion
 from .scope import Basis, Scope

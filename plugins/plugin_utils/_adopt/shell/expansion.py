@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..._core.adopter import whole_number
 from ..escapes import unescape
 from ..search import Search
-from ..words import OUTPUT, Line, Word, joined, part_of, unset, whole_number
+from ..words import OUTPUT, Line, Word, joined, part_of, unset
 from .arithmetic import calculate
 from .outputs import output_of
 from .patterns import edited

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+from ..engines import MENTION
 from ..search import Search, Skip
-from ..words import MENTION, Line, Note, Word
+from ..words import Line, Note, Word
 from .branches import Branch, Leave, choose
 from .builtins import assign, declare, expanded
 from .conditions import Outcome, Test, both, compared, either

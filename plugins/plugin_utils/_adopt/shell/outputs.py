@@ -5,9 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 
+from ..._core.adopter import whole_number
 from .. import env_files
 from ..search import Search
-from ..words import Word, joined, whole_number
+from ..words import Word, joined
 from .scope import Scope
 
 

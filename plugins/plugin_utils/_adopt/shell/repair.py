@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._core.pasting import CURLY, Quoting
-from ..words import MENTION, Line, Note
+from ..engines import HINT, MENTION
+from ..words import Line, Note
 
 _DECORATION = re.compile(r"\s*(([*=_~\u2014-]\s*){3,}|```\w*)\s*")
 _GOES_ON = re.compile(r"""--?[A-Za-z]|[12&]?>|&$|['"]?\{\s*\\?\"""")
@@ -73,7 +74,7 @@ def repair(source: str, first: Line) -> Iterator[Script]:
         if not quote.mark and (opening := _DOCUMENT.search(text)) and last_places.get(opening[2], 0) > at:
             document_end = next(end for end in range(at + 1, len(lines)) if lines[end].strip() == opening[2])
             text, body = text.replace(opening[0], ""), "\n".join(lines[at + 1 : document_end])
-            if re.search(r"(?i)vllm|llama", body):
+            if re.search(HINT, body, re.IGNORECASE):
                 script.documents.append(Document(number, body, bool(opening[1])))
         script.add(text, number)
     if script.text:

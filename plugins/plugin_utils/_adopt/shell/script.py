@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from ..engines import SETTING_PREFIXES
 from ..files import File
 from ..search import Search, Skip
 from ..words import OUTPUT, Command, Line, Note, Word, joined, unresolved, unset
@@ -18,7 +19,7 @@ from .repair import repair
 from .scope import Basis, Scope
 from .syntax import Node, mistakes, parse
 
-_FOR_ENGINES = re.compile(r"CUDA_(VISIBLE|DEVICE|LAUNCH|MODULE)|VLLM_|NCCL_|GGML_|LLAMA_A|PYTORCH_|OMP_|HF_")
+_FOR_ENGINES = re.compile("|".join(["CUDA_(VISIBLE|DEVICE|LAUNCH|MODULE)|NCCL_|OMP_|HF_", *SETTING_PREFIXES]))
 _ASKS = re.compile(r"e?grep|pgrep|which|command|type|hash|curl|ping|nc|nvidia-smi|lspci|lsof|ss|kill|systemctl")
 _SETS_UP_PYTHON = re.compile(
     r"/activate$|(conda|mamba)(\.sh$|\W+shell)|pyenv |\.cargo/env$|\.local/bin/env$|^activate$"

@@ -18,6 +18,7 @@ from ..._core.problems import GIB, BadInput, Findings
 from ..._core.setup import Setup, task_of
 from ..._core.toolchain import Toolchain
 from ..._core.variant import Capability, Locked, Variant
+from .adopt import LlamaCppAdopter
 from .command import llama_cpp_flags
 from .conversion import conversion_job
 from .install import build_job
@@ -34,6 +35,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     flags = FlagTable.load(Path(__file__).with_name("flags.json"), abbreviates=False)
     options_type, owned_flags = LlamaCppOptions, OWNED_FLAGS
     splits_freely = True
+    adopter = LlamaCppAdopter()
 
     file_flags = ("--chat-template", "--chat-template-file", "--mmproj", "--lora")
     chat_flags = ("--chat-template-kwargs",)

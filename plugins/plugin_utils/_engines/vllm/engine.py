@@ -21,6 +21,7 @@ from ..._core.setup import Setup, task_of
 from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
 from ..._core.variant import VOLTA, Capability, Variant
+from .adopt import IDLE_VARIABLES, VllmAdopter
 from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
 from .install import cuda_toolkit, inspector, vllm_job
@@ -30,14 +31,6 @@ from .options import OWNED_FLAGS, VllmOptions
 from .parallel import card_counts, obstacle, parallel_sizes, tensor_size_of_a_stage
 from .types import GGUF_INSTEAD, vllm_types
 from .variants import VARIANTS, VllmVariant
-
-IDLE_VARIABLES = {
-    "VLLM_ATTENTION_BACKEND": " Put `attention-backend` in `args`.",
-    "VLLM_USE_V1": "",
-    "VLLM_USE_CUSTOM_KERNELS": "",
-    "FLASH_ATTENTION_FORCE_TRITON": "",
-    "CUDA_AUTO_BOOST": "",
-}
 
 _NODE_FLAGS = ("--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless", "--data-parallel-size")
 
@@ -49,6 +42,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     options_type, owned_flags = VllmOptions, OWNED_FLAGS
     installs_with_pip = spans_hosts = True
     least_claim = LEAST_OVERHEAD + PROCESS_CONTEXT
+    adopter = VllmAdopter()
 
     without_code = f"Instead, {GGUF_INSTEAD}"
     on_unlike_cards = f"Give it like cards, or {GGUF_INSTEAD}"
