@@ -114,14 +114,14 @@ class Lab:
         return self
 
     def _card(self, index, card):
-        saved = [process for process in self.processes if process[0] == card.serial]
-        free = card.total - card.unlisted - sum(process[4] for process in saved)
+        on_it = [process for process in self.processes if process[0] == card.serial]
+        free = card.total - card.unlisted - sum(process[4] for process in on_it)
         return {
             "index": index, "uuid": card.uuid, "name": card.kind.name, "pci_address": f"0000:{card.bus:02x}:00.0",
             "minor": card.minor, "compute_capability": card.kind.capability, "state": card.state,
             "watts": [100, 350],
             "memory": {"total": card.kind.total_mib * MIB, "reserved": card.kind.reserved_mib * MIB, "free": free},
-            "processes": [{"pid": p, "name": n, "unit": u, "container": None, "memory": m} for _, p, n, u, m in saved],
+            "processes": [{"pid": p, "name": n, "unit": u, "container": None, "memory": m} for _, p, n, u, m in on_it],
         }  # fmt: skip
 
     def _link(self, a, b):

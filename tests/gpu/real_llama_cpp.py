@@ -111,7 +111,9 @@ def planned(spec):
         "llm_api_key": KEY,
     }
     if llama_cpp().is_file():
-        variables["llm_engines"] = [{"name": row, "source": {"path": str(llama_cpp())}} for row in ("cuda12", "cuda13")]
+        variables["llm_engines"] = [
+            {"name": name, "source": {"path": str(llama_cpp())}} for name in ("cuda12", "cuda13")
+        ]
     _, plan = plan_host("here", variables, this_host, lambda _: not_needed, not_needed, "", applying=False)
     assert not plan.errors, render("here", plan)
     assert not plan.models[0].placement.layout.on_cpu, "this test needs a card"
@@ -210,7 +212,7 @@ class Served:
             reply = to.getresponse()
             return reply.status, json.load(reply)
 
-    def held(self):
+    def used_memory(self):
         return {uuid: saved[self.pid] for uuid, (_, saved) in cards().items() if self.pid in saved}
 
     def fill(self, slot):
@@ -221,7 +223,7 @@ class Served:
 
     def peaks(self):
         """By card, the most that the engine holds while all its slots are filled at once."""
-        slots, ready, samples = self.model.placement.layout.concurrency, self.held(), []
+        slots, ready, samples = self.model.placement.layout.concurrency, self.used_memory(), []
         with ThreadPoolExecutor(slots) as pool:
             requests = [pool.submit(self.fill, slot) for slot in range(slots)]
             while wait(requests, timeout=0.05).not_done:
@@ -265,7 +267,7 @@ class RealLlamaCpp(unittest.TestCase):
             self.assertIn(expect.casefold(), answer.casefold())
             self.check_memory(served)
             self.assertEqual(set(served.record["memory"]), set(model.saved.placement.claims))
-            self.assertEqual((served.stop(), served.held()), (0, {}), "it does not end cleanly")
+            self.assertEqual((served.stop(), served.used_memory()), (0, {}), "it does not end cleanly")
 
     def test_the_claims_hold_with_full_contexts(self):
         for name in os.environ.get("SHAPES", "").replace(",", " ").split() or CASES:

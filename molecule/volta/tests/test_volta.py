@@ -1,4 +1,4 @@
-"""The build that lacks its sm70 code is in tests/slow/test_vllm_rows.py."""
+"""The build that lacks its sm70 code is in tests/slow/test_vllm_variants.py."""
 
 from simulation.hardware import LABS, render
 

@@ -1,16 +1,30 @@
-import os
+"""Which cards, keys and files a model's unit can reach."""
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._survey.access import Account, binds_for, obstacle
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 
+M = "/srv/models/"
+A = {"name": "a", "model": M + "Qwen3-8B", "gpus": [1], "port": 9001}
 SMALL = {"model": "/srv/models/Qwen3-0.6B"}
-STRANGER = Account("gpulab", os.getuid() + 1, frozenset())
+
+
+@pytest.fixture
+def lab():
+    lab = Lab(cards(RTX3090, RTX3090, RTX3090))
+    lab.hub["org/repo", "main"] = ("1" * 40, "Qwen3-0.6B")
+    return lab
 
 
 def unit(systemd=252, **variables):
     return Lab(cards(RTX3090, RTX3090), systemd=systemd).plan({**SMALL, "gpus": [1]}, **variables)["m"]["unit"]
+
+
+def test_a_unit_wants_its_disk_and_does_not_require_it(lab):
+    lab.found["mounts"] = ["/proc", "/srv", "/srv/mod", "/srv/models/Qwen3-8B"]
+    unit = lab.plan([A])["a"]["unit"]
+    assert "RequiresMountsFor" not in unit and f"--weights={M}Qwen3-8B/config.json " in unit
+    assert all(f"{name}=srv.mount srv-models-Qwen3\\x2d8B.mount\n" in unit for name in ("Wants", "After"))
 
 
 def test_the_kernel_allows_only_its_own_card():
@@ -40,25 +54,3 @@ def test_what_it_needs_under_home_is_bound_in():
     text = lab.plan({**SMALL, "args": args}, llm_engines=variants)["m"]["unit"]
     binds = [line.partition("=")[2] for line in text.splitlines() if line.startswith("BindReadOnlyPaths")]
     assert binds == ["/home/a/venv", '-"/home/a/chat 1.jinja"']
-
-
-@pytest.fixture
-def model(tmp_path):
-    (tmp_path / "model").mkdir(0o755)
-    (tmp_path / "blob").touch(0o644)
-    (tmp_path / "model/weights").symlink_to("../blob")
-    assert tmp_path.is_relative_to("/tmp")  # which units cannot see, like a home
-    return tmp_path / "model"
-
-
-def test_links_that_leave_the_folder_are_bound_too(model):
-    assert binds_for(model, ["weights"], whole_folder=True) == [str(model.parent / "blob"), str(model)]
-
-
-@pytest.mark.parametrize(("closed", "mode"), [("../blob", 0o640), (".", 0o750)])
-def test_what_the_account_cannot_read_is_named(model, closed, mode):
-    assert obstacle(STRANGER, model, ["weights"], whole_folder=True) is None  # though the folders above are closed
-    (model / closed).chmod(mode)
-    assert f"cannot read {(model / closed).resolve()}" in obstacle(STRANGER, model, ["weights"], whole_folder=True)
-    member = STRANGER._replace(groups=frozenset({model.stat().st_gid}))
-    assert obstacle(member, model, ["weights"], whole_folder=True) is None

@@ -1,17 +1,17 @@
-"""What `gpulab` and the plan say names the true cause."""
+"""What `gpulab` says names the true cause."""
 
 import re
-import runpy
 
 import pytest
 from fake_host import RUNNING
-from planning import ROOT, Lab, described
+from planning import Lab, described
 from simulation import models
-from simulation.hardware import RTX3060, RTX3090, V100, cards
+from simulation.hardware import RTX3090, cards
 from testlab.runs import unwrapped
 
 M = "/srv/models/"
-UNIT, TIME = "llm-m.service", r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d"
+UNIT = "llm-m.service"
+TIME = r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d"
 CORE = "(EngineCore_DP0 pid=812) ERROR 12-20 10:00:01 [core.py:843] "
 WRAPPER = [
     "(APIServer pid=700) Traceback (most recent call last):",
@@ -118,57 +118,3 @@ def test_a_stopped_model_shows_its_cards(fake_host, by_hand):
     fake_host.deploy(lab).units[UNIT].update(RUNNING if by_hand else {})
     assert re.search(r"\nm +(ready|stopped) +vllm/stock +1 ", fake_host.gpulab("status")[1])
     assert fake_host.json("command", "m")["env"]["CUDA_VISIBLE_DEVICES"] == "1"
-
-
-@pytest.mark.parametrize("kinds", [(RTX3090, RTX3060), (RTX3060, RTX3090)])
-def test_a_refusal_names_the_card_that_is_too_small(kinds):
-    message = Lab(cards(*kinds)).plan({"model": M + "Llama-2-13B", "gpus": [0, 1]}).refusal("memory")
-    needed, left = map(float, re.search(r"needs ([\d.]+) GiB.*, ([\d.]+) GiB is left", message).groups())
-    assert "RTX 3060" in message and "RTX 3090" not in message and needed > left
-
-
-def test_a_refusal_says_when_the_same_share_of_a_larger_card_is_what_does_not_fit():
-    plan = Lab(cards(RTX3090, RTX3060)).stranger(0, 8).plan({"model": M + "Qwen3-8B", "gpus": [0, 1], "context": 1024})
-    pattern = r"same share of each card, which is ([\d.]+) GiB of card 0 .*, ([\d.]+) GiB is left"
-    taken, left = map(float, re.search(pattern, plan.refusal("memory")).groups())
-    assert taken > left
-
-
-def test_a_refusal_names_the_card_that_is_too_old():
-    spec = {"model": M + "Qwen3-8B", "gpus": [0, 1], "variant": "both", "dtype": "bfloat16"}
-    both = {"name": "both", "based_on": "stock-cu12", "architectures": ["7.0", "8.6"]}
-    assert "set by card 1 (Tesla V100" in Lab(cards(RTX3090, V100)).plan(spec, llm_engines=[both]).refusal("dtype")
-
-
-@pytest.mark.parametrize("never", [0, "0", "0s", "0 min", False, "off"])
-def test_the_check_for_hangs_can_be_turned_off(never):
-    assert (
-        "--hang-timeout" not in Lab(cards(RTX3090)).plan({"model": M + "Qwen3-8B", "hang_timeout": never})["m"]["unit"]
-    )
-
-
-def test_each_default_and_choice_that_the_reference_offers_is_taken():
-    options = runpy.run_path(str(ROOT / "tools/reference.py"))["options_of"]("models")["llm_models"]["options"]
-    offered = [
-        (key, value) for key, o in options.items() for value in [*o.get("choices", ()), o.get("default")] if value
-    ]
-    plans = {pair: Lab(cards(RTX3090)).plan({"model": M + "Qwen3-8B", pair[0]: pair[1]}) for pair in offered}
-    assert len(plans) > 5 and [pair for pair, plan in plans.items() if not plan.ok] == []
-
-
-@pytest.mark.parametrize(
-    ("listen", "allowed", "gateways", "words"),
-    [
-        ("127.0.0.1", None, {"gate": ["10.0.0.9"]}, "listens on loopback"),
-        ("0.0.0.0", ["10.1.0.0/16"], {"gate": ["10.0.0.9"]}, "Add 10.0.0.9 to it"),
-        ("0.0.0.0", ["10.1.0.0/16"], {"gate": []}, "Set its `llm_address`"),
-        ("0.0.0.0", ["10.0.0.0/16", "::/0"], {"gate": ["10.0.0.9"]}, ""),
-        ("127.0.0.1", ["10.1.0.0/16"], {"lab": ["10.0.0.9"]}, ""),
-    ],
-)
-def test_the_plan_warns_of_a_model_that_the_gateway_cannot_reach(listen, allowed, gateways, words):
-    spec = {"model": M + "Qwen3-8B", "listen": listen}
-    said = (
-        Lab(cards(RTX3090)).plan(spec, llm_api_key="k", llm_allow_from=allowed, gateways=gateways).warnings("exposure")
-    )
-    assert words in said and bool(said) == bool(words)

@@ -30,8 +30,8 @@ def test_status_shows_the_plan_beside_what_is_used(host, play):
     assert (chat["name"], chat["state"], chat["url"]) == ("chat", "ready", "http://mixed:3001/v1")
     assert all(abs(gpu["used"] - gpu["planned"]) < GIB and gpu["at_start"] == gpu["used"] for gpu in chat["gpus"])
     assert chat["ready_seconds"] >= 2 and chat["cache_tokens"]["measured"] == 16000
-    row = r"chat +ready +vllm/stock +1,2 +20\.5\+20\.5 / 20\.5\+20\.5"
-    assert re.search(row, host.check_output("gpulab")) and re.search(row, play("status").output)
+    line = r"chat +ready +vllm/stock +1,2 +20\.5\+20\.5 / 20\.5\+20\.5"
+    assert re.search(line, host.check_output("gpulab")) and re.search(line, play("status").output)
 
 
 def test_exit_statuses_and_logs(host):

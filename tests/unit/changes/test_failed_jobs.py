@@ -1,0 +1,48 @@
+"""A job that fails holds back only the models that need it."""
+
+import pytest
+from planning import Lab
+from simulation.hardware import RTX3090, cards
+
+M = "/srv/models/"
+A = {"name": "a", "model": M + "Qwen3-8B", "gpus": [1], "port": 9001}
+B = {"name": "org/b", "model": M + "Llama-8B-Q4_K_M.gguf"}
+C = {"name": "c", "model": "org/repo", "memory": "10G"}
+
+
+@pytest.fixture
+def lab():
+    lab = Lab(cards(RTX3090, RTX3090, RTX3090))
+    lab.hub["org/repo", "main"] = ("1" * 40, "Qwen3-0.6B")
+    return lab
+
+
+def test_each_job_knows_the_models_that_need_it(lab):
+    plan = lab.plan([A, B, C])
+    waiting = {job.title.partition(" for ")[0]: plan.plan.job_places[job.folder].models for job in plan.changes.jobs}
+    assert waiting["Download org/repo"] == ["c"] and waiting["Build llama.cpp f5e6915"] == ["org/b"]
+    assert waiting["Verify vLLM 0.34.0"] == ["a", "c"] and waiting["Install uv and the conda installer"] == [
+        "a",
+        "c",
+        "org/b",
+    ]
+
+
+def test_the_others_start_while_one_is_held_back(lab):
+    lab.found["finished"] = [job.folder for job in lab.plan([A, B, C]).changes.jobs if not job.for_weights]
+    changes = lab.plan([A, B, C], held_back=frozenset("c")).changes
+    assert changes.start[:2] == ["llm-a.service", "llm-org--b.service"] and not changes.jobs
+    assert "llm-c.service" not in str(changes)
+
+
+def test_gpulab_is_installed_though_all_are_held_back(lab):
+    assert [file["path"] for file in lab.plan([C], held_back=frozenset("c")).changes.files] == ["/usr/local/bin/gpulab"]
+
+
+def test_a_model_that_is_held_back_keeps_serving_and_keeps_its_place(lab):
+    lab.apply([A, B], llm_api_key="k")
+    edited = [{**A, "model": "org/repo", "port": 9002}, {**B, "port": 9001}]
+    plan = lab.plan(edited, held_back=frozenset("a"), llm_api_key="k")
+    assert plan.ok and not plan.changes.stop and plan.plan.held_back == {"a", "org/b"}
+    rotated = lab.plan([edited[0], B], held_back=frozenset("a"), llm_api_key="new").changes
+    assert sorted(rotated.stop) == sorted(rotated.start) == ["llm-a.service", "llm-org--b.service"]

@@ -1,0 +1,16 @@
+"""Watching a unit start."""
+
+from ansible_collections.gpulab.llm.plugins.module_utils import _starting
+from fake_host import STOPPED
+
+
+def test_a_start_is_not_judged_by_an_earlier_one(fake_host):
+    unit = "llm-a.service"
+    fake_host.write("/run/gpulab/models/llm-a/failures", "3 The engine died of signal 9.")
+    fake_host.log(unit, "gpulab: failed: The old error.", ago=5)
+    began = _starting.begin([unit])
+    assert not fake_host.path("/run/gpulab/models/llm-a/failures").exists()
+    fake_host.units[unit] = {**STOPPED, "Job": "7", "StatusText": "Waiting to start: a pause of 20 s"}
+    assert _starting.watch([unit], began, 0)[unit] == {"state": "starting", "text": ""}
+    fake_host.units[unit] = {**STOPPED, "Result": "success"}
+    assert "old error" not in _starting.watch([unit], began, 0)[unit]["text"]

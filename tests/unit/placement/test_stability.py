@@ -1,0 +1,116 @@
+"""A deployed model keeps its cards, its memory and its port, and the plan says when it cannot."""
+
+import pytest
+from planning import Lab
+from simulation.hardware import GIB, RTX3090, cards
+
+M = "/srv/models/"
+A = {"name": "a", "model": M + "Qwen3-0.6B"}
+B = {"name": "b", "model": M + "Llama-8B-Q4_K_M.gguf"}
+
+
+def untouched(plan):
+    return plan.ok and not any(vars(plan.changes).values())
+
+
+@pytest.fixture
+def lab():
+    return Lab(cards(RTX3090, RTX3090, RTX3090))
+
+
+def test_a_stranger_that_comes_and_goes_restarts_nothing():
+    lab = Lab(cards(RTX3090)).stranger(0, 8)
+    lab.apply([A])
+    lab.processes.pop(0)
+    assert untouched(lab.plan([A]))
+    lab.processes = [(*process[:4], 5 * GIB) for process in lab.processes]  # it uses less than it may
+    assert untouched(lab.stranger(0, 18).plan([A]))
+
+
+def test_a_newcomer_shrinks_a_model_only_where_it_must_and_says_so():
+    lab = Lab(cards(RTX3090))
+    before = lab.apply([A])["a"]["memory"]["budget"]
+    plan = lab.apply([A, B])
+    assert f"from {before / GIB:.2f} GiB to {plan['a']['memory']['budget'] / GIB:.2f} GiB" in plan.warnings("memory")
+    assert untouched(lab.plan([A, B]))
+
+
+def test_what_the_user_wrote_never_shrinks():
+    lab, pinned = Lab(cards(RTX3090)), {**A, "memory": "21G"}
+    lab.apply([pinned])
+    plan = lab.plan([pinned, B])
+    assert "a takes" in plan.refusal("memory") and plan["a"]["memory"]["budget"] == pytest.approx(21 * GIB, rel=0.001)
+
+
+def test_a_model_moves_only_for_one_that_would_be_refused():
+    lab, large = Lab(cards(RTX3090, RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
+    assert lab.apply([large]).cards("a") == [0]
+    plan = lab.plan([large, {**large, "name": "b", "gpus": [0]}])
+    assert plan.cards("a") == [1] and "moves from card 0 to card 1" in plan.warnings("cards")
+
+
+def test_a_port_is_kept(lab):
+    lab.apply([B])
+    assert lab.apply([A, B])["b"]["port"] == 8000
+    plan = lab.plan([{**A, "port": 8000}, B])
+    assert "from 8000 to 8001" in plan.warnings("port") and sorted(plan.changes.stop) == [
+        "llm-a.service",
+        "llm-b.service",
+    ]
+
+
+def test_an_index_stays_with_its_card_until_refreshed(lab):
+    pinned = [{**A, "gpus": [0]}]
+    lab.apply(pinned, llm_reserved_gpus=[2])
+    lab.cards = [card._replace(bus=3 + index) for index, card in enumerate(lab.cards[::-1])]
+    plan = lab.plan(pinned, llm_reserved_gpus=[2])
+    assert untouched(plan) and "llm_refresh=a" in plan.warnings("cards")
+    assert lab.plan(pinned, llm_refresh="a").cards("a") == [2]
+    assert lab.plan([{**A, "gpus": [1]}]).cards("a") == [1]
+
+
+@pytest.mark.parametrize("gpus", [{}, {"gpus": [0]}])
+def test_a_dead_card_keeps_its_model_down_and_blocks_no_edit(lab, gpus):
+    models = [{**A, **gpus}, {**B, "gpus": [1]}]
+    assert lab.apply(models).cards("a") == [0]
+    lab.cards[0] = lab.cards[0]._replace(state="lost")
+    lab.found["units"]["llm-a.service"]["state"] = "failed"
+    plan = lab.apply([models[0], {**models[1], "context": 2048}])
+    assert plan.changes.start == ["llm-b.service"] and "stays as it is" in plan.warnings("cards")
+    if gpus:
+        lab.plan([{**models[0], "context": 2048}]).refusal("cards")
+    else:
+        assert lab.plan(models, llm_refresh="a").cards("a") == [2]
+
+
+@pytest.mark.parametrize("edit", [{"llm_api_key": "k"}, {"llm_device_filter": False}])
+def test_a_model_that_restarts_gets_only_what_is_free_by_then(edit):
+    lab = Lab(cards(RTX3090))
+    lab.apply([A])
+    lab.processes = [(*process[:4], 19 * GIB) for process in lab.processes]
+    plan = lab.stranger(0, 4).plan([A], **edit)
+    assert float(plan.flag("--gpu-memory-utilization", "a")) < 19 / 23.56 and "goes from" in plan.warnings("memory")
+
+
+@pytest.mark.parametrize("state", ["starting", "failed"])
+def test_a_model_that_keeps_failing_holds_nothing(state):
+    lab = Lab(cards(RTX3090))
+    lab.apply([A])
+    lab.processes, lab.found["units"]["llm-a.service"]["state"] = [], state
+    assert "pid 4242" in lab.stranger(0, 21).plan([A]).refusal("memory")
+
+
+def test_a_flag_that_takes_no_memory_keeps_the_context():
+    lab, spec = Lab(cards(RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
+    context = lab.apply([spec])["a"]["context"]
+    assert lab.stranger(0, 1.2).plan([{**spec, "args": "--seed 1"}])["a"]["context"] == context
+    longer_batches = lab.plan([{**spec, "args": "--max-num-batched-tokens 20000"}])
+    assert f"from {context} to {longer_batches['a']['context']}" in longer_batches.warnings("memory")
+
+
+def test_no_edit_moves_a_model_silently(lab):
+    lab.apply([A])
+    assert "moves from card 0 to card 1" in lab.plan([A], llm_reserved_gpus=[0]).warnings("cards")
+    lab.cards, lab.driver = [], {"state": "absent", "version": None}
+    assert "llm_refresh=a" in lab.plan([{**A, "port": 9000}]).refusal("cards")
+    assert lab.plan([{**A, "gpus": "cpu"}]).ok
