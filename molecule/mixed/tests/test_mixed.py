@@ -1,13 +1,28 @@
 import json
-import random
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from simulation.hardware import GIB, LABS, render
 from testlab import hosts
 
 V100, *RTX3090S = (card.uuid for card in LABS["mixed"])
 KEY = "sk-test-77b2e0"
 SMALL = {"name": "small", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": [0], "port": 3002, "context": 1024}
+PIECES = ["%h", "$HOME", "${X}", "{{ x }}", "\nUser=root", "\\n", "--", *"\"'\\\n\t ;#é"]
+
+
+def drawn(strategy, count):
+    """A batch of examples, seeded as in tests/conftest.py, so that one playbook run can try them all."""
+    batch = []
+
+    @settings(max_examples=count, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(strategy)
+    def collect(example):
+        batch.append(example)
+
+    collect()
+    return batch
 
 
 def assert_each_on_its_own_cards(placement):
@@ -91,26 +106,8 @@ def test_bad_input_gets_one_message_and_changes_nothing(play, models, invocation
 
 
 def test_any_text_reaches_the_engine_as_it_is(play, models, placement):
-    chance = random.Random(1)
-    pieces = [
-        "%h",
-        "$HOME",
-        "${X}",
-        '"',
-        "'",
-        "\\",
-        "\n",
-        "\t",
-        " ",
-        ";",
-        "#",
-        "é",
-        "{{ x }}",
-        "\nUser=root",
-        "\\n",
-        "--",
-    ]
-    texts = ["".join(["x", *chance.choices(pieces, k=6)]) for _ in range(40)]
+    batch = drawn(st.permutations(PIECES * 2), 40)
+    texts = ["".join(["x", *pieces]) for pieces in batch]
     args, env = {f"flag-{n}": text for n, text in enumerate(texts)}, {f"V{n}": text for n, text in enumerate(texts)}
     assert play("site", llm_models=[*models, {**SMALL, "args": args, "env": env}]).changed
     seen = placement(3002)

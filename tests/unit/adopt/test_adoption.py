@@ -1,8 +1,8 @@
-import random
-
 import pytest
 from ansible.parsing.yaml.loader import AnsibleLoader
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from launches.adopting import adopted, part, read
 from planning import ROOT, Lab
 from simulation.hardware import LABS, R535
@@ -262,15 +262,19 @@ def test_braces_are_not_taken_for_a_template():
     assert AnsibleLoader(text).get_single_data()["llm_models"][0]["args"]["chat-template"] == "{{ x }}\n#"
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_damaged_input_gives_yaml_or_a_clear_error(seed):
-    chance = random.Random(seed)
-    samples = [pasted("mixed.txt"), pasted("busy.sh"), *test_one_launch_in_many_forms.pytestmark[0].args[1]]
-    for sample in samples:
-        text = list(sample)
-        for _ in range(4):
-            text[chance.randrange(len(text))] = chance.choice(["", *"\"'$\\{}()[]:=-`#\n\0 ", "${", "$(", "<<E"])
-        try:
-            assert read("".join(text))[0]
-        except BadInput as refusal:
-            assert "start" in refusal.message
+SAMPLES = [pasted("mixed.txt"), pasted("busy.sh"), *test_one_launch_in_many_forms.pytestmark[0].args[1]]
+DEBRIS = ["", *"\"'$\\{}()[]:=-`#\n\0 ", "${", "$(", "<<E"]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
+@pytest.mark.parametrize("batch", range(4))  # in one long run, Hypothesis would mostly vary its earlier examples
+@settings(max_examples=10)
+@given(st.data())
+def test_damaged_input_gives_yaml_or_a_clear_error(sample, batch, data):
+    damage = data.draw(
+        st.dictionaries(st.sampled_from(range(len(sample))), st.sampled_from(DEBRIS), min_size=4, max_size=6)
+    )
+    try:
+        assert read("".join(damage.get(offset, character) for offset, character in enumerate(sample)))[0]
+    except BadInput as refusal:
+        assert "start" in refusal.message

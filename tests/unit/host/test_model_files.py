@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import random
 import struct
 import tracemalloc
 
@@ -15,6 +14,8 @@ from ansible_collections.gpulab.llm.plugins.module_utils._models.gguf import BLO
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
 from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError
 from ansible_collections.gpulab.llm.plugins.module_utils._survey.weights import at_path
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from planning import Lab, described, source_of
 from simulation import models
 from simulation.hardware import A100, GIB, cards
@@ -164,29 +165,35 @@ def plan_with(files):
     return [lab.plan({"model": "/m", "engine": engine, "gpu_count": 2}) for engine in ("vllm", "llama_cpp")]
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_damaged_headers_give_only_clean_errors(seed):
-    chance = random.Random(seed)
-    files = models.files_of(chance.choice(["Qwen3.6-27B-Q4_K_M.gguf", "Qwen3.6-27B-AWQ"]))
-    name = chance.choice(list(files))
+@settings(max_examples=150)
+@given(st.sampled_from(["Qwen3.6-27B-Q4_K_M.gguf", "Qwen3.6-27B-AWQ"]), st.data())
+def test_damaged_headers_give_only_clean_errors(model, data):
+    files = models.files_of(model)
+    name = data.draw(st.sampled_from(list(files)), label="file")
     start = bytearray(files[name].start)
-    for _ in range(chance.randint(1, 4)):
-        start[chance.randrange(min(len(start), chance.choice([64, 900, 10**6])))] = chance.choice(b"\0\1\xff\x7f019-[")
-    size = chance.choice([files[name].size] * 3 + [chance.randrange(len(start))])
+    offsets = st.one_of(st.integers(0, min(len(start), end) - 1) for end in (64, 900, 10**6))
+    damage = st.dictionaries(offsets, st.sampled_from(b"\0\1\xff\x7f019-["), min_size=1, max_size=4)
+    for offset, byte in data.draw(damage, label="damage").items():
+        start[offset] = byte
+    is_cut = data.draw(st.sampled_from([False, False, False, True]), label="cut short")
+    size = data.draw(st.integers(0, len(start) - 1), label="size") if is_cut else files[name].size
     for plan in plan_with({**files, name: File(bytes(start), size)}):
         assert plan.models or plan.problems
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_a_config_may_hold_anything(seed):
-    chance = random.Random(seed)
-    files = models.files_of(chance.choice(list(models.SAFETENSORS)))
+@pytest.mark.parametrize("model", models.SAFETENSORS)
+@settings(max_examples=10)
+@given(st.data())
+def test_a_config_may_hold_anything(model, data):
+    files = models.files_of(model)
     config = json.loads(files["config.json"].start)
+    odd_values = st.sampled_from([None, 0, 1, -1, 2**31, 10**40, 1.5, float("nan"), "x", [], [{}], {}, True])
     for _ in range(3):
-        part = chance.choice([config, *(value for value in config.values() if isinstance(value, dict) and value)])
-        part[chance.choice(list(part))] = chance.choice(
-            [None, 0, 1, -1, 2**31, 10**40, 1.5, float("nan"), "x", [], [{}], {}, True]
-        )
+        sections = [key for key, value in config.items() if isinstance(value, dict) and value]
+        section = data.draw(st.sampled_from([None, *sections]), label="section")
+        part = config[section] if section else config
+        key = data.draw(st.sampled_from(list(part)), label="key")
+        part[key] = data.draw(odd_values, label="value")
     for plan in plan_with({**files, "config.json": small(config)}):
         assert plan.models or plan.problems
 
