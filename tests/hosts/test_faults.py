@@ -54,13 +54,19 @@ def places():
     return {model["name"]: (model["url"].split(":")[-1], [gpu["uuid"] for gpu in model["gpus"]]) for model in models}
 
 
+def fingerprint():
+    """Changes when a model or the gateway starts or stops, and with any edit of a unit, a key or the state."""
+    units = "systemctl show --property=Id,InvocationID,ActiveState,SubState 'llm-*' gpulab-gateway"
+    files = f"find /etc/gpulab /etc/systemd/system {STATE} -print -type f -exec sha256sum {{}} +"
+    return [sorted(root(f"{units}; {files} 2>&1 || true", name).splitlines()) for name in NAMES]
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     (folder / "host_vars").mkdir()
     groups = {"llm_gateway": {"hosts": {FIRST: None}}}
     with linked_hosts(folder, NAMES, groups=groups, lab="mixed", old_python=True) as inventory:
-        last = {}
 
         def run(*options, first=(A, B, C), second=(D,), playbook="site", on_second=None, **variables):
             for name, models, more in zip(NAMES, (first, second), ({}, on_second or {}), strict=True):
@@ -68,19 +74,19 @@ def lab(tmp_path_factory):
                 (folder / f"host_vars/{name}.yml").write_text(yaml.safe_dump({**VARIABLES, **listed, **more}))
             done = runs.run(inventory, playbook, *options, **variables)
             is_plain = not (options or variables or on_second) and (first, second) == ((A, B, C), (D,))
-            last["plain"] = is_plain and playbook == "site" and done.status == 0
+            if is_plain and playbook == "site" and done.status == 0:
+                run.when_well = fingerprint()
             return done
 
-        run.last, run.inventory = last, inventory
+        run.when_well, run.inventory = None, inventory
         yield run
 
 
 @pytest.fixture
 def play(lab):
-    """Each test starts from a lab that is well."""
-    if not lab.last.get("plain"):
+    """Each test starts from a lab that is well. It is reset only if the tests before have changed it."""
+    if fingerprint() != lab.when_well:
         assert lab().changed >= 0
-    lab.last.clear()
     return lab
 
 
