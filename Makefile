@@ -10,7 +10,7 @@ export PYTHONWARNINGS := ignore:::ansible,ignore:DSA
 in_env = PATH="$(1):$$PATH" </dev/null
 scenario = $(call in_env,$(1)) molecule --base-config .config/molecule/config.yml test --scenario-name $(2)
 
-.PHONY: help demo demo-ask demo-down check lint test integration test-slow test-gpu bench reference record lock clean host-tools
+.PHONY: help demo demo-ask demo-down check lint test-quick test integration test-slow test-gpu bench reference record lock clean host-tools
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -32,14 +32,18 @@ check: build/dev/ready ## the inner loop: ruff, mypy, the layers and the unit te
 	$(DEV)/mypy --package ansible_collections.gpulab.llm.plugins
 	$(DEV)/mypy --ignore-missing-imports tools
 	PYTHONPATH=collections $(DEV)/lint-imports --no-logo --no-cache
-	$(call in_env,$(DEV)) pytest -q -n 2 tests/unit
+	$(call in_env,$(DEV)) pytest -q -n 2 --dist worksteal tests/unit
 
 lint: build/dev/ready
 	$(call in_env,$(DEV)) ansible-lint
 
-# The longest first. They mostly wait, so several go side by side.
-SUITES := scenario-day_two hosts-test_faults scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
-	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_installed hosts-test_third_engine integration lint
+test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the inner loop, ansible-lint and one real host
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target scenario-mixed lint
+
+# The longest come first, so that no core idles at the end.
+SUITES := hosts-test_faults scenario-day_two scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
+	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_installed \
+	hosts-test_third_engine integration lint
 JOBS ?= 3
 
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
