@@ -8,4 +8,3 @@
     - name: Plan
       ansible.builtin.import_role:
         name: gpulab.llm.plan
-        rolespec_validate: false  # the plan checks the variables, and takes more spellings

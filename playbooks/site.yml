@@ -13,13 +13,11 @@
         - name: Serve
           ansible.builtin.import_role:
             name: gpulab.llm.serve
-            rolespec_validate: false  # the plan checks the variables, and takes more spellings
       always:
         # A host that has failed takes no part in the next play, and a failed rollout has none.
         - name: Have the gateway follow what is deployed
           ansible.builtin.include_role:
             name: gpulab.llm.gateway
-            rolespec_validate: false
           vars:
             _gateway_only_if_set_up: "{{ _gateway_host != inventory_hostname or _serve_outcome is not defined }}"
             _gateway_candidates: "{{ ansible_play_hosts_all if llm_serial is defined else [inventory_hostname] }}"
@@ -37,6 +35,5 @@
     - name: Be the gateway
       ansible.builtin.include_role:
         name: gpulab.llm.gateway
-        rolespec_validate: false
       when: "'llm_gateway' in group_names"
       tags: [llm_gateway]

@@ -2,7 +2,6 @@
 - name: Plan
   ansible.builtin.import_role:
     name: gpulab.llm.plan
-    rolespec_validate: false
   vars:
     _llm_applying: true
   tags: [llm_plan, llm_install]
