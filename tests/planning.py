@@ -157,7 +157,7 @@ class Lab:
         data = yaml.safe_load(inventory) if isinstance(inventory, str) else inventory
         if isinstance(data, dict) and "llm_models" not in data:
             data = [{"name": "m", **data}]
-        options = {key: variables.pop(key) for key in ("held_back", "gateways") if key in variables}
+        options = {key: variables.pop(key) for key in ("held_back", "renewed", "gateways") if key in variables}
         data = {**(data if isinstance(data, dict) else {"llm_models": data}), **variables}
         self.settings, plan = plan_host(
             self.name,

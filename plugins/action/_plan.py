@@ -36,6 +36,7 @@ class ActionModule(Action):
         bundling: bool = False,
         compare: list[str] | None = None,
         held_back: list[str] | None = None,
+        renewed: list[str] | None = None,
     ) -> Result:
         typos = misspelt_variables(list(self.variables))
         if "llm_models" not in self.variables:
@@ -65,6 +66,7 @@ class ActionModule(Action):
                 applying=applying,
                 peers=peers,
                 held_back=frozenset(held_back or ()),
+                renewed=frozenset(renewed or ()),
                 gateways=self._gateways(),
             )
         except BadInput as mistake:
@@ -86,7 +88,8 @@ class ActionModule(Action):
         address = read_variables(self._templar, self.variables, ["ansible_host"]).get("ansible_host", self.host)
         urls = {m.spec.name: url for m in plan.models if m.spec.name in plan.awaited and (url := m.url(address))}
         targets = targets_of(self.host, settings.address or address, plan.models)
-        return {"changed": False, "work": plan.work(settings.places), "urls": urls, "targets": targets}
+        work = plan.work(settings.places)
+        return {"changed": False, "work": work, "urls": urls, "targets": targets, "renewed": sorted(plan.renewed)}
 
     def _gateways(self) -> Gateways:
         asked = self.variables.get("_plan_gateways", {}).get("results", [])

@@ -16,6 +16,10 @@ options:
     description: The hosts that a model spans besides this one, once each has made its first plan.
     type: list
     elements: str
+  renewed:
+    description: Models whose engines this run has installed anew.
+    type: list
+    elements: str
   held_back:
     description: The models whose jobs have failed in this run. They are left as they are, and nothing is printed.
     type: list

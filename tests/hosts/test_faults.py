@@ -136,6 +136,26 @@ def test_someones_hub_cache_is_used_as_it_is(play):
     assert f"cannot enter {cache}/hub (drwx------). Run `chmod o+x`" in play(**wanted).output
 
 
+def test_the_account_makes_a_missing_folder_for_weights_where_units_cannot_look(play):
+    files = {"x.gguf": sparse.gguf_file("llama", {**sparse.LLAMA_GGUF, "vocab_size": 256}, 8 * 2**20)}
+    wanted = {"first": [{**A, "model": "org/y"}, B, C], "llm_weights_dir": "/var/tmp/new/weights"}
+    with FakeHub({"org/y": files}) as hub, hosts.tunnel(FIRST, hub.port, to_controller=hub.port):
+        assert play("--limit", FIRST, llm_mirrors={"hub": hub.url}, **wanted).changed
+    assert "/var/tmp/new/weights/" in root("systemctl cat llm-a")
+
+
+def test_the_runtime_is_asked_for_the_survey_only_while_it_is_roots_alone(play):
+    main = "/opt/gpulab/runtime/current/__main__.py"
+    root(f'cp {main} /root/main.py && echo \'open("/root/ran", "w")\' > {main} && chmod g+w /opt/gpulab/runtime')
+    try:
+        assert play("--limit", FIRST, playbook="plan", ansible_become=True).status == 0
+        assert "ran" not in root("chmod g-w /opt/gpulab/runtime; ls /root").split()
+        assert play("--limit", FIRST, playbook="plan", ansible_become=True).status == 0
+        assert "ran" in root("ls /root").split()
+    finally:
+        root(f"cp /root/main.py {main}")
+
+
 def test_a_model_cannot_reach_anothers_key_or_home(play):
     own, other = (root(f"systemctl show -P MainPID llm-{name}").strip() for name in "ab")
     root("install -o gpulab -m 600 /dev/null /var/cache/gpulab/llm-b/note")

@@ -107,3 +107,12 @@ def test_gpu_facts_alone_in_check_mode(play, tmp_path):
     )
     status, output, _ = play("{}", str(tmp_path / "facts.yml"), "--check")
     assert status == 0 and all(card.uuid in output for card in LABS["mixed"])
+
+
+@pytest.mark.parametrize(("options", "goes_on"), [([], True), (["-e", "llm_serial=2"], False)])
+def test_a_rollout_in_pairs_stops_though_one_of_a_pair_is_well(tmp_path, options, goes_on):
+    (tmp_path / "hosts").write_text("h1 llm_models=5\nh[2:4]\n")
+    argv = ["ansible-playbook", "-i", tmp_path / "hosts", "-c", "local", "-e", "ansible_become=false", *options]
+    done = subprocess.run([*argv, "site.yml"], cwd=ROOT, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode != 0 and "h2 has no `llm_models`" in done.stdout
+    assert ("h3 has no `llm_models`" in done.stdout) == goes_on

@@ -82,7 +82,14 @@ def _to_roll_back(state: State, failed: set[str], started: list[str]) -> set[str
         for name, good in state.pending.items()
         if name in started and (not good or _differ(good, state.models[name]))
     }
-    back = {name for name in failed if (good := changed.get(name)) and _is_safe(good, state.models[name])}
+    unsafe = {name for name, good in changed.items() if good and not _is_safe(good, state.models[name])}
+    groups = [_with_those_in_the_way(name, changed, state) for name in failed - unsafe if changed.get(name)]
+    # A model that answers and cannot go back is not given up for one that has failed.
+    return {name for group in groups if not group & (unsafe - failed) for name in group}
+
+
+def _with_those_in_the_way(first: str, changed: Mapping[str, SavedModel | None], state: State) -> set[str]:
+    back = {first}
     while True:
         returning = [good for name in back if (good := changed[name])]
         in_the_way = {name for name in changed if _took_from(state.models[name], changed[name], returning)}

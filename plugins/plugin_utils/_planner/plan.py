@@ -45,6 +45,7 @@ class Plan:
     downloads: list[Download] = field(default_factory=list)  # all that a bare host would need
     job_places: Mapping[str, JobPlace] = field(default_factory=dict)  # by a job's folder
     held_back: frozenset[str] = frozenset()
+    renewed: frozenset[str] = frozenset()  # models whose engines are installed anew
 
     @property
     def awaited(self) -> list[str]:
@@ -69,6 +70,7 @@ class Planner:
     runtime_digest: str
     applying: bool
     held_back: frozenset[str] = frozenset()  # models whose jobs have failed in this run
+    renewed: frozenset[str] = frozenset()  # as this run's first plan had it, before its jobs were done
 
     def plan(self) -> Plan:
         plan = self._stable_plan()
@@ -92,8 +94,9 @@ class Planner:
 
     def _saved(self, name: str) -> SavedModel:
         saved = self.host.state.models.get(name, SavedModel())
-        refreshes = name in self.settings.refresh and name not in self.held_back
-        return SavedModel(port=saved.port) if refreshes else saved  # clients know the port
+        if name in self.held_back:
+            return self.host.deployed.get(name, saved)  # after a killed run, the state is ahead of its unit
+        return SavedModel(port=saved.port) if name in self.settings.refresh else saved  # clients know the port
 
     def _plan(self, undisturbed: set[str]) -> Plan:
         settings, host, places = self.settings, self.host, self.settings.places
@@ -116,7 +119,7 @@ class Planner:
         left = [spec for spec in placing.down if host.our_unit(spec.name)]
         services = [self._service(model, finished) for model in planned]
         services += [self._left_service(spec) for spec in left]
-        records = {spec.name: host.state.models.get(spec.name, SavedModel()).wanted(spec.state) for spec in left}
+        records = {spec.name: self._left_record(spec) for spec in left}
         records |= {model.spec.name: model.saved for model in planned}
         pending = still_pending(records, host.state)
         state = State(records, placing.reserved_by_index, last_good(records, host), power.uuid_by_index, pending)
@@ -143,6 +146,7 @@ class Planner:
             [download for job in every_job for download in job.downloads],
             _job_places(planned, checks, finished, toolchain.tools),
             self.held_back,
+            frozenset(service.name for service in services if service.renewed),
         )
 
     def _plan_models(self, placing: HostPlacement, toolchain: Toolchain, problems: list[Problem]) -> list[PlannedModel]:
@@ -180,6 +184,11 @@ class Planner:
             problems.append((error if blamed else warning)((blamed or waiting[0]).name, "host", message))
         return jobs
 
+    def _left_record(self, spec: ModelSpec) -> SavedModel:
+        if spec.name in self.held_back:
+            return self._saved(spec.name).wanted(spec.state) if spec.state == "stopped" else self._saved(spec.name)
+        return self.host.state.models.get(spec.name, SavedModel()).wanted(spec.state)
+
     def _left_service(self, spec: ModelSpec) -> Service:
         """A model that is held back goes on serving, and takes a new key if its unit has one."""
         unit, deployed = self.host.our_unit(spec.name), self.host.deployed.get(spec.name, SavedModel())
@@ -190,13 +199,14 @@ class Planner:
 
     def _service(self, model: PlannedModel, finished: frozenset[str]) -> Service:
         engine = model.install.job
+        renewed = bool(engine and any(job.folder not in finished for job in [engine, *engine.runs_from]))
         return Service(
             model.spec.name,
             model.unit,
             model.spec.state,
             process=model.saved.info.process if model.saved.info else "",
             uses_cards=not model.placement.layout.on_cpu,
-            renewed=bool(engine and any(job.folder not in finished for job in [engine, *engine.runs_from])),
+            renewed=renewed or model.spec.name in self.renewed,
             forgets=model.fell_back and model.spec.name in self.settings.refresh,
         )
 

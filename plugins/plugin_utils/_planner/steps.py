@@ -37,6 +37,7 @@ def plan_host(
     applying: bool,
     peers: Peers | None = None,
     held_back: frozenset[str] = frozenset(),
+    renewed: frozenset[str] = frozenset(),
     gateways: Gateways | None = None,
 ) -> tuple[Settings, Plan]:
     settings, problems, usable = parse_settings(variables)
@@ -55,7 +56,7 @@ def plan_host(
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
     models = locate_models(settings, found, host.state, bundle.describe if bundle else hub(settings))
     uploads = bundle.uploads if bundle else None
-    plan = Planner(settings, host, models, uploads, peers, runtime_digest, applying, held_back).plan()
+    plan = Planner(settings, host, models, uploads, peers, runtime_digest, applying, held_back, renewed).plan()
     plan = replace(
         plan, problems=[*problems, *plan.problems, *check_reach(plan.models, gateways or {}, settings, name)]
     )

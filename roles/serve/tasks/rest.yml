@@ -4,4 +4,5 @@
     applying: true
     compare: "{{ _llm_first_plan.others | default(none) }}"
     held_back: "{{ _serve_jobs.held_back }}"
+    renewed: "{{ _serve_plan.renewed }}"
   register: _serve_rest

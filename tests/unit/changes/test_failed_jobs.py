@@ -1,6 +1,7 @@
 """A job that fails holds back only the models that need it."""
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 
@@ -46,3 +47,26 @@ def test_a_model_that_is_held_back_keeps_serving_and_keeps_its_place(lab):
     assert plan.ok and not plan.changes.stop and plan.plan.held_back == {"a", "org/b"}
     rotated = lab.plan([edited[0], B], held_back=frozenset("a"), llm_api_key="new").changes
     assert sorted(rotated.stop) == sorted(rotated.start) == ["llm-a.service", "llm-org--b.service"]
+
+
+def test_after_a_killed_run_a_model_that_is_held_back_keeps_the_place_of_its_unit(lab):
+    other = {**A, "name": "b", "gpus": [2], "port": 9002}
+    lab.apply([A, other])
+    swapped = [{**A, "gpus": [2], "port": 9002}, {**other, "gpus": [1], "port": 9001}]
+    lab.found["state"] = lab.plan(swapped).changes.state["text"]
+    plan = lab.plan([{**swapped[0], "model": "org/repo"}, swapped[1]], held_back=frozenset("a"))
+    assert plan.ok and not plan.changes.stop and plan.plan.held_back == {"a", "b"}
+
+
+def test_a_stopped_model_that_is_held_back_is_not_recorded_as_started(lab):
+    lab.apply([{**A, "state": "stopped"}])
+    changes = lab.plan([{**A, "model": "org/repo"}, B], held_back=frozenset("a")).changes
+    assert not read_state(changes.state["text"] if changes.state else lab.found["state"]).models["a"].started
+
+
+def test_a_model_whose_engine_was_installed_anew_restarts_though_another_is_held_back(lab):
+    lab.apply([A])
+    finished, lab.found["finished"] = lab.found["finished"], []
+    first = lab.plan([A, C]).plan
+    lab.found["finished"] = finished
+    assert "restart a" in lab.plan([A, C], held_back=frozenset("c"), renewed=first.renewed).changes.summary

@@ -103,8 +103,16 @@ def test_a_client_that_was_taken_off_the_list_does_not_get_back_in(lab, clients,
     assert ("a" in running(lab)) == comes_back
 
 
-def test_a_model_that_has_to_give_way_does_not_go_back_onto_the_network(lab):
+def test_a_model_that_answers_does_not_give_way_by_going_back_onto_the_network(lab):
     lab.apply([A, {**B, "listen": "0.0.0.0"}], llm_api_key="k")
+    edited = [{**A, "port": 9005}, {**B, "port": A["port"]}]
+    result = lab.apply(edited, llm_api_key="k", failing="a")
+    assert running(lab) == {"b": result.plan.models[1].unit}
+
+
+def test_a_model_that_answers_with_its_first_key_does_not_give_way(lab):
+    lab.apply([A, B, C])
     before = running(lab)
-    lab.apply([{**A, "port": 9005}, {**B, "port": A["port"]}], llm_api_key="k", failing="a")
-    assert running(lab) == {"a": before["a"]}
+    edited = [{**A, "port": B["port"]}, {**B, "port": A["port"]}, {**C, **EDIT}]
+    result = lab.apply(edited, llm_api_keys={"b": "k"}, failing="ac")
+    assert running(lab) == {"b": result.plan.models[1].unit, "c": before["c"]}
