@@ -48,6 +48,9 @@ class JobRunner:
         spec = self._spec
         if spec["user"]:
             self._give_folder(Path(spec["folder"]), spec["user"])
+            if is_hidden(spec["writes"]) and not os.path.exists(spec["writes"]):  # systemd binds only what exists
+                make = ["runuser", "--user", spec["user"], "--", "mkdir", "-p", "--", spec["writes"]]
+                subprocess.run(make, check=True, capture_output=True, text=True, cwd="/")
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
         for name, text in {**spec["inputs"], "job.json": json.dumps(spec)}.items():
