@@ -119,24 +119,36 @@ def _encoded(value):
     return (6, struct.pack("<f", value)) if isinstance(value, float) else (4, struct.pack("<I", value))
 
 
+def _length(size, kind):
+    return math.prod(size) // TYPES[kind][1] * TYPES[kind][2]
+
+
+def header(shape):
+    """All that comes before the weights, and the size of the whole file."""
+    metadata, tensors, offset = _metadata(shape), list(_tensors(shape)), 0
+    start = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata))
+    for key, value in metadata.items():
+        number, data = _encoded(value)
+        start += _encoded(key)[1] + struct.pack("<I", number) + data
+    entries = []
+    for name, size, kind in tensors:
+        offset += -offset % 32
+        entries += [_encoded(name)[1], struct.pack(f"<I{len(size)}QIQ", len(size), *size, TYPES[kind][0], offset)]
+        offset += _length(size, kind)
+    start += b"".join(entries)
+    return start, len(start) + -len(start) % 32 + offset
+
+
 def write(path, shape):
-    metadata, tensors, chance = _metadata(shape), list(_tensors(shape)), random.Random(0)
-    sizes = [math.prod(size) // TYPES[kind][1] * TYPES[kind][2] for _, size, kind in tensors]
+    chance = random.Random(0)
     noise = {kind: memoryview(_noise(kind, chance)) for kind in ("f32", *dict.fromkeys(shape.types))}
     with open(path, "wb") as file:
-        file.write(b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)))
-        for key, value in metadata.items():
-            number, data = _encoded(value)
-            file.write(_encoded(key)[1] + struct.pack("<I", number) + data)
-        offset = 0
-        for (name, size, kind), length in zip(tensors, sizes):
-            file.write(_encoded(name)[1] + struct.pack(f"<I{len(size)}QIQ", len(size), *size, TYPES[kind][0], offset))
-            offset += length + -length % 32
-        for (name, size, kind), left in zip(tensors, sizes):
+        file.write(header(shape)[0])
+        for name, size, kind in _tensors(shape):
             file.write(bytes(-file.tell() % 32))
             if len(size) == 1:  # ssm_a is a decay, and must be negative
                 file.write(struct.pack("<f", -1 if name.endswith("ssm_a") else 1) * size[0])
                 continue
-            start = chance.randrange(65521) * TYPES[kind][2]
+            left, start = _length(size, kind), chance.randrange(65521) * TYPES[kind][2]
             while left:
                 left, start = left - file.write(noise[kind][start : start + left]), 0

@@ -58,6 +58,8 @@ CASES = {
         {"context": 8192, "concurrency": 4, "kv_cache_dtype": "q8_0"},
         {"context": 8192, "args": "--ubatch-size 2048"},
         {"context": 16384, "args": "--flash-attn off"},
+        {"context": 12288, "args": "--flash-attn off --ubatch-size 1024"},
+        {"context": 8192, "concurrency": 2, "args": "--flash-attn off --cache-type-k q8_0"},
         {"context": 2048, "args": "--n-gpu-layers 25"},
     ],
     "gemma3-12b": [{"context": 8192, "concurrency": 2}],

@@ -121,10 +121,15 @@ class LlamaCppLayout(Layout):
         logits = batch * (shape.vocabulary + shape.hidden) * 4
         if types.flash_attention == "off":
             attention = batch * cells * (shape.heads + 1) * 4
+            # The scratch pool grows with the context, outside the buffer that llama.cpp reserves and logs. cuBLAS gets
+            # a float16 copy of the scores, and at another moment one layer's keys or values, as float32 on old cards.
+            widest = max(layer.kv_heads * max(layer.key_width, layer.value_width) for layer in shape.layers)
+            copies = cells * max(batch * shape.heads * 2, widest * 4)
         else:  # the mask, and one layer of a quantized cache unpacked
             widest = max(layer.kv_heads * (layer.key_width + layer.value_width) for layer in shape.layers)
             attention = batch * cells * 6 + (0 if types.key in WIDTHS else widest * cells * 2)
-        return _LIBRARIES + max(logits, attention + batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4)
+            copies = 0
+        return _LIBRARIES + copies + max(logits, attention + batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4)
 
     def _layer_sums(self, context: int) -> list[int]:
         return [w + c * self.concurrency for w, c in zip(self._weights, self._caches(context), strict=True)]

@@ -42,6 +42,6 @@ VARIANTS = (
         respelled={new: old for old, new in _LOAD_MODES.items()},
         flags_recorded=True,
     ),
-    replace(_LLAMA_CUDA12, name="cuda13", tried=False, cuda="13.1", architectures=FROM_TURING),
+    replace(_LLAMA_CUDA12, name="cuda13", cuda="13.1", architectures=FROM_TURING),
     _LLAMA_CUDA12,
 )
