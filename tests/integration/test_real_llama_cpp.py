@@ -7,8 +7,8 @@ import gguf
 import numpy
 import parsers
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.scripts import check_flags
 from planning import ROOT, Lab
 from simulation.hardware import MIB
 from testlab.hosts import free_port
@@ -31,7 +31,8 @@ def test_verification_leaves_devices_to_the_start():
     args = "-ot exps=CUDA0 -otd exps=CUDA0 -devd CUDA0"
     argv = [str(SERVER), *Lab().plan({"model": "/srv/models/Llama-8B-Q4_K_M.gguf", "args": args})["m"]["argv"][1:]]
     assert subprocess.run([*argv, "--version"], capture_output=True).returncode
-    assert check_flags.llama_cpp(argv) is None and "--no-such" in check_flags.llama_cpp([*argv, "--no-such"])
+    complaint_about = ENGINES_ON_HOST["llama_cpp"].complaint_about
+    assert complaint_about(argv) is None and "--no-such" in complaint_about([*argv, "--no-such"])
 
 
 def layer_tensors(architecture, layer):
