@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from ...module_utils._contract.state import SavedPlacement
 from .._core.cards import LINKS
 from .._core.layout import Placement
 from .._core.problems import Findings, gib, listed
@@ -56,10 +57,7 @@ def cautions(request: PlacementRequest, placement: Placement, findings: Findings
         why = "so that every model has room" if request.anchor else "as its former place no longer does"
         findings.warn("cards", f"It moves from card {former} to {_numbers(placement)}, {why}.")
     if saved and (request.anchor or not (spec.context or spec.memory or placement.options.share)):
-        pairs = {"budget": (gib(saved.budget), gib(fit.budget)), "context": (saved.context, fit.context)}
-        changes = [f"its {what} goes from {old} to {new}" for what, (old, new) in pairs.items() if old != new]
-        if fit.context < saved.context or (request.anchor and fit.budget < request.anchor.fit.budget):
-            findings.warn("memory", f"So that every model has room in what is free, {listed(changes)}.")
+        _warn_of_new_size(saved, request.anchor, placement, findings)
     if (in_ram := placement.layout.in_ram(fit.context)) > request.host.cpu.available:
         findings.refuse(
             "host",
@@ -70,3 +68,21 @@ def cautions(request: PlacementRequest, placement: Placement, findings: Findings
         findings.warn(
             "memory", f"Only a context of {fit.context} fits. Free some memory, or set `context` to accept it."
         )
+
+
+def _warn_of_new_size(
+    saved: SavedPlacement, anchor: Placement | None, placement: Placement, findings: Findings
+) -> None:
+    """Of a model that shrinks, and of any change to an unedited one on its own cards. A move has its own warning."""
+    fit = placement.fit
+    pairs = {"budget": (gib(saved.budget), gib(fit.budget)), "context": (str(saved.context), str(fit.context))}
+    warns = fit.context < saved.context or bool(anchor and fit.budget < anchor.fit.budget)
+    if anchor and anchor.cards == placement.cards:
+        kept = anchor.fit
+        pairs["split of layers"] = ("/".join(map(str, kept.split)), "/".join(map(str, fit.split)))
+        warns |= (fit.context, fit.budget, fit.split) != (kept.context, kept.budget, kept.split)
+    if warns:
+        changes = [f"its {what} goes from {old} to {new}" for what, (old, new) in pairs.items() if old != new]
+        change = listed(changes or ["its budget changes slightly"])
+        restart = " That takes a restart." if anchor else ""
+        findings.warn("memory", f"So that every model has room in what is free, {change}.{restart}")

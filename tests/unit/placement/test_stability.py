@@ -2,7 +2,7 @@
 
 import pytest
 from planning import Lab
-from simulation.hardware import GIB, RTX3090, cards
+from simulation.hardware import GIB, RTX3090, RTX4090, T4, cards
 
 M = "/srv/models/"
 A = {"name": "a", "model": M + "Qwen3-0.6B"}
@@ -33,6 +33,26 @@ def test_a_newcomer_shrinks_a_model_only_where_it_must_and_says_so():
     plan = lab.apply([A, B])
     assert f"from {before / GIB:.2f} GiB to {plan['a']['memory']['budget'] / GIB:.2f} GiB" in plan.warnings("memory")
     assert untouched(lab.plan([A, B]))
+
+
+def test_layers_shift_between_cards_only_where_they_must_and_the_plan_says_so():
+    lab = Lab(cards(T4, RTX4090, RTX4090)).stranger(2, 3.13)
+    models = [
+        {**B, "gpus": [0, 2], "context": 2048},
+        {**A, "memory": "17G"},
+        {"name": "c", "model": M + "Qwen3-8B-FP8", "context": 32768},
+    ]
+    lab.apply(models)
+    newcomer = {**B, "name": "new", "gpus": [2, 1]}
+    assert "llm-b.service" not in lab.plan([*models, {**newcomer, "context": 2048}]).changes.stop
+    models.append({**newcomer, "context": 16384})
+    plan = lab.apply(models)
+    assert "llm-b.service" in plan.changes.stop
+    assert [p["message"] for p in plan.problems if (p["model"], p["check"]) == ("b", "memory")] == [
+        "So that every model has room in what is free, its budget goes from 4.28 GiB to 4.67 GiB "
+        "and its split of layers goes from 29/4 to 32/1. That takes a restart."
+    ]
+    assert untouched(lab.plan(models))
 
 
 def test_what_the_user_wrote_never_shrinks():

@@ -125,6 +125,7 @@ def test_a_newcomer_that_fits_elsewhere_moves_no_other(kind, data):
     elif after.ok:
         for name in first.models:
             changed = any(after[name][key] != first[name][key] for key in ("gpus", "context", "memory"))
+            changed |= after.flag("--tensor-split", name) != first.flag("--tensor-split", name)
             assert changed == any(p["model"] == name and "every model has room" in p["message"] for p in after.problems)
         lab.apply([*specs, newcomer])
         assert not lab.plan([*specs, newcomer]).changes.summary
