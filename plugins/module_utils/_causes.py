@@ -12,8 +12,14 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"(?:\([\w ]+ pid=\d+\) ?)?(?:\[rank\d+\]: ?)?(?:ERROR [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
 _ERROR = re.compile(r"\berror\b|Error\b|Exception\b|\bfailed\b|out of memory|No space left|\bE [a-z]", re.IGNORECASE)
 # These follow every failure and say nothing about its cause.
-_ECHO = re.compile(r"See root cause above|exiting due to|^gpulab: |^==\| |cleaning up before exit|Traceback|\braise \w")
-_ASIDE = re.compile(r"\b(WARNING|INFO|DEBUG)\b")  # these may quote an error
+_ECHO = re.compile(
+    r"See root cause above|exiting due to|^gpulab: |^==\| |cleaning up before exit|Traceback"
+    r"|(?:^|  )raise \w"  # a traceback's source line, which is indented
+)
+# What loggers put before the level: tags in brackets, the time, and their own name.
+_BEFORE_LEVEL = r"(?:\([^()]*\)|\[[^\[\]]*\]|\d[TZ]|[\d\s:.,/|+-])*(?:[A-Za-z_][\w.]* - )?\[?"
+# These may quote an error.
+_ASIDE = re.compile(rf"^{_BEFORE_LEVEL}(?:WARNING|INFO|DEBUG)\b|:\d+ \[\d+\] NCCL INFO ")
 _KILLED = r"(?:^|\d )Killed\b|Killed signal"
 _EXCEPTION = re.compile(
     rf"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|^E: |{_KILLED}|GGML_ASSERT|Segmentation fault"

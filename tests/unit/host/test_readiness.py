@@ -97,3 +97,44 @@ def test_verify_wants_its_words():
 )
 def test_the_line_that_matters(lines):
     assert "THE CAUSE" in causal_line(lines)
+
+
+VLLM_PREFIXES = ["", "(Worker pid=1) ", "[rank0]: ", "(Worker pid=1) ERROR 12-26 10:00:00 [file.py:1] "]
+
+
+@pytest.mark.parametrize("prefix", VLLM_PREFIXES)
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)",
+        "OSError: too many open files, raise the limit",
+        "ValueError: WARNING is no level, try DEBUG",
+    ],
+)
+def test_a_cause_may_name_a_log_level_or_say_raise(prefix, cause):
+    lines = ['  File "a.py", line 1, in f', "    raise Failure(text)", cause, "RuntimeError: it did not start"]
+    assert causal_line([prefix + line for line in lines]) == cause
+
+
+@pytest.mark.parametrize("prefix", [*VLLM_PREFIXES, "(RayWorkerWrapper pid=1, ip=10.0.0.2) "])
+def test_a_source_line_is_no_cause(prefix):
+    assert causal_line([prefix + "    raise ValueError(text)", "loading failed"]) == "loading failed"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "WARNING 12-26 10:00:00 [file.py:1]",
+        "(Worker pid=1) INFO 12-26 10:00:00 [file.py:1]",
+        "(RayWorkerWrapper pid=1, ip=10.0.0.2) DEBUG 12-26 10:00:00 [file.py:1]",
+        "WARNING:root:",
+        "  WARNING:",
+        "[INFO]",
+        "[2026-12-26 10:00:00] INFO file.py:1:",
+        "2026-12-26T10:00:00Z WARNING",
+        "2026-12-26 10:00:00,123 - flashinfer.jit - INFO -",
+        "lab:12:12 [0] NCCL INFO",
+    ],
+)
+def test_an_error_that_an_aside_quotes_is_no_cause(start):
+    assert causal_line([f"{start} ignoring OSError: no plugin", "loading failed"]) == "loading failed"
