@@ -34,6 +34,8 @@ def run(job_folder: str) -> int:
         except OSError as error:
             print(f"error: cannot run {step['argv'][0]}: {error.strerror}")
             return 1
+        if status < 0:
+            print(f"\nerror: it died of signal {-status}")  # it may have left a line unfinished
         if status:
             return 1
     if missing := [name for name in job["files"] if not (result / name).exists()]:
