@@ -6,18 +6,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _addresses
-short_description: Internal. A host's IPv4 addresses
+short_description: Internal. The IPv4 addresses that a host may come from
 description: Not for use outside this collection.
 author: The gpulab.llm maintainers
 """
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._survey.network import addresses
+from ..module_utils._survey.network import outward_addresses
 
 
 def main() -> None:
-    AnsibleModule({}, supports_check_mode=True).exit_json(changed=False, addresses=list(addresses()))
+    AnsibleModule({}, supports_check_mode=True).exit_json(changed=False, addresses=outward_addresses())
 
 
 if __name__ == "__main__":

@@ -257,7 +257,9 @@ def test_the_plan_warns_of_each_model_that_the_gateway_cannot_reach(play):
 def test_status_is_one_table_and_then_what_is_wrong(play):
     lines = play(playbook="status").printed.partition("Print the lab]")[2].splitlines()[1:]
     assert [line.split()[1] for line in lines[:6]] == ["MODEL", "a", "b", "c", "(gateway)", "d"]
-    assert lines[6:8] == ["", "Nothing is wrong."] and play(playbook="status", llm_strict="true").status == 0
+    assert lines[6] == "" and lines[7].startswith(f"{FIRST}: Note: The gateway's backends were not checked")
+    assert "Nothing is wrong." in play("--become", playbook="status").printed
+    assert play(playbook="status", llm_strict="true").status == 0
     root("systemctl stop llm-d", SECOND)
     lenient, strict = play(playbook="status"), play(playbook="status", llm_strict="yes")
     assert lenient.status == 0 and strict.status != 0 and strict.output.count("It was stopped by hand") == 1

@@ -2,8 +2,10 @@
 
 import functools
 import json
+import shlex
 import ssl
 import subprocess
+from pathlib import Path
 
 import openai
 import pytest
@@ -13,6 +15,7 @@ from testlab.pair import linked_hosts
 
 FIRST, SECOND = NAMES = ("lab1", "lab2")
 KEY = "sk-test-gateway"
+REPLICA = Path(__file__).parents[2] / "molecule/simulation/replica.py"
 SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "engine": "llama_cpp", "context": 512}
 QUESTION = {
     "messages": [{"role": "user", "content": "What is the capital of France?"}],
@@ -99,6 +102,35 @@ def test_answers_go_on_when_one_host_stops(client, name):
                 answer(client, "org/second")
     finally:
         hosts.check(name, "sudo systemctl start llm-smol; sleep 6")  # longer than the gateway shuns a host
+
+
+@pytest.mark.parametrize(
+    ("fault", "failures"), [("503", {(502, "request_failed")}), ("403", {(403, "request_refused")}), ("loading", set())]
+)
+def test_a_request_goes_to_the_next_replica_only_if_no_engine_has_taken_it(client, fault, failures):
+    replica = shlex.join(["python3", "-c", REPLICA.read_text(), "0.0.0.0", "8000", fault])
+    hosts.check(SECOND, f"sudo systemctl stop llm-smol && sudo systemd-run --collect --unit replica {replica}")
+    seen = set()
+    try:
+        runs.eventually(lambda: hosts.ssh(SECOND, "curl -fsS localhost:8000/v1/models").returncode == 0)
+        for _ in range(4):
+            try:
+                assert "Paris" in answer(client)
+            except openai.APIStatusError as failure:
+                seen.add((failure.status_code, failure.code))
+    finally:
+        hosts.check(SECOND, "sudo systemctl stop replica; sudo systemctl start llm-smol; sleep 6")
+    assert seen == failures
+
+
+def test_doctor_finds_a_stale_key_and_says_when_it_cannot_look(play):
+    stored = "/etc/gpulab/gateway/backends.json"
+    assert hosts.check(FIRST, "gpulab doctor").startswith("Note: The gateway's backends were not checked")
+    assert "The gateway cannot use" not in hosts.check(FIRST, "sudo gpulab doctor")
+    hosts.check(FIRST, f"sudo sed -i s/sk-test-/sk-stale-/ {stored}")
+    said = runs.unwrapped(hosts.ssh(FIRST, "sudo gpulab doctor").stdout)
+    hosts.check(FIRST, f"sudo sed -i s/sk-stale-/sk-test-/ {stored}")
+    assert said.count("refuses the gateway's key") == 2
 
 
 def test_a_run_without_the_other_host_keeps_its_models(play, client):

@@ -19,9 +19,13 @@ def obstacle(backend: Backend) -> str | None:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         connection = http.client.HTTPSConnection(url.netloc, timeout=3, context=context)
     try:
+        connection.request("GET", f"{url.path}/props", headers=headers)  # llama.cpp lists its models without a key
+        with connection.getresponse() as reply:
+            is_refused = reply.status == 401
+        connection.close()
         connection.request("GET", f"{url.path}/v1/models", headers=headers)
         reply = connection.getresponse()
-        if reply.status == 401:
+        if is_refused or reply.status == 401:
             return "refuses the gateway's key. Run site.yml on the gateway"
         if reply.status != 200:
             return f"answers with {reply.status}. Run `gpulab doctor` there"

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from .. import _systemd
 from .._contract.backends import BACKENDS_FILE, Backend, read_backends
 from .._contract.events import PAUSING, WAITING, WEIGHTS_MISSING
-from .._contract.files import read_fields, read_json, read_text
+from .._contract.files import read_fields, read_json
 from .._contract.job import JobSpec
 from .._contract.paths import GATEWAY_FOLDER, GATEWAY_UNIT, JOBS, KEYS, unit_name
 from .._contract.records import finished_work
@@ -83,7 +83,13 @@ def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         cause = f" Its log says, at {complaints[-1].when}: {complaints[-1].text}." if complaints else ""
         yield "error", f"The gateway does not start.{cause} See `gpulab logs gateway`."
     else:
-        backends = read_backends(read_text(Path(GATEWAY_FOLDER, BACKENDS_FILE)))
+        try:
+            backends = read_backends(Path(GATEWAY_FOLDER, BACKENDS_FILE).read_text(encoding="utf-8", errors="replace"))
+        except PermissionError:
+            yield "note", "The gateway's backends were not checked. That needs sudo, or `--become` for the playbook."
+            return
+        except OSError:
+            return
         with ThreadPoolExecutor(16) as pool:
             for backend, fault in zip(backends, pool.map(obstacle, backends)):
                 place = f"{backend.model} on {backend.host}"

@@ -29,6 +29,7 @@ class _Server:
 @dataclass(frozen=True)
 class _Upstream:
     number: int  # of its name in the table that the script reads
+    digest: str  # of its name, since a reload may change the numbers while a request is under way
     labels: list[str]
 
 
@@ -47,7 +48,8 @@ def nginx_conf(backends: Sequence[Backend], settings: Settings) -> str:
         "nginx.conf.j2",
         account=settings.places.gateway_account,
         upstreams=[
-            _Upstream(n, [_label(b) for b in backends if name in b.names]) for n, name in enumerate(_names(backends))
+            _Upstream(n, digest(name), [_label(b) for b in backends if name in b.names])
+            for n, name in enumerate(_names(backends))
         ],
         servers=[_Server(_label(b), f"{b.model} on {b.host}", f"{b.url}/", f"{b.url}/v1/models") for b in backends],
         listen=with_port(settings.gateway_listen, settings.gateway_port),
@@ -66,6 +68,7 @@ def secret_files(backends: Sequence[Backend], key: str) -> dict[str, str]:
     table = {
         "key_sha256": hashlib.sha256(key.encode()).hexdigest(),
         "names": _names(backends),
+        "digests": [digest(name) for name in _names(backends)],
         "backend_keys": {_label(backend): f"Bearer {backend.key}" for backend in backends if backend.key},
     }
     return {

@@ -51,9 +51,11 @@ function route(r) {
 }
 
 // llama.cpp gives one name as `id` and all as `aliases`. Older releases leave the commas in `id`.
+// Some list a model while they load it, with a `meta` of null.
 function lists(text, name) {
     try {
-        return JSON.parse(text).data.some(model => [model.id].concat(model.id.split(','), model.aliases).includes(name));
+        const loaded = JSON.parse(text).data.filter(model => model.meta !== null);
+        return loaded.some(model => [model.id].concat(model.id.split(','), model.aliases).includes(name));
     } catch (error) {
         return false;
     }
@@ -61,7 +63,7 @@ function lists(text, name) {
 
 // Whether the backend says, right now, that it serves the name that was asked for.
 function check(r) {
-    const name = table.names[Number(r.headersIn['X-Gpulab-Model'])];
+    const name = table.names[table.digests.indexOf(r.headersIn['X-Gpulab-Model'])];
     r.subrequest('/listing', {method: 'GET'}, reply => {
         r.return(reply.status === 401 ? 401 : reply.status === 200 && name && lists(reply.responseText, name) ? 204 : 403);
     });
