@@ -31,8 +31,6 @@ def describe(options: list[tuple[list[str], list[str], str]]) -> dict[str, Any]:
 
 
 def llama_cpp(binary: str) -> dict[str, Any]:
-    from gguf import MODEL_ARCH_NAMES
-
     options = []
     for entry in re.split(r"\n(?=-)", subprocess.check_output([binary, "--help"], text=True)):
         if match := re.match(r"((?:--?[a-zA-Z][\w.-]*, +)*--[a-z][\w.-]*)((?: [^\sa-z]\S*){2}| \S+)?", entry):
@@ -47,12 +45,12 @@ def llama_cpp(binary: str) -> dict[str, Any]:
             opposites = [name for name in names if re.match(r"--no-|-no|-n(kvo|r|dio)$", name)]
             takes = next(kind for kind, applies in kinds.items() if applies)
             options.append(([name for name in names if name not in opposites], opposites, takes))
-    return {**describe(options), "variables": [], "architectures": sorted(MODEL_ARCH_NAMES.values())}
+    return {**describe(options), "variables": []}
 
 
 def vllm() -> dict[str, Any]:
     os.environ["VLLM_TARGET_DEVICE"] = "cpu"
-    from vllm import ModelRegistry, envs
+    from vllm import envs
     from vllm.entrypoints.cli.serve import ServeSubcommand
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -67,7 +65,6 @@ def vllm() -> dict[str, Any]:
     return {
         **describe(options),
         "variables": sorted(name for name in envs.environment_variables if name.startswith("VLLM_")),
-        "architectures": sorted(ModelRegistry.get_supported_archs()),
     }
 
 

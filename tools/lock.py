@@ -50,6 +50,8 @@ WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     VLLM / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
     # With the packages of its time: it sets no upper limits, and a later transformers breaks some of its models.
     VLLM / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1", "bitsandbytes"], "--exclude-newer=2026-04-25T00:00:00Z"),
+    # What vLLM's extra `audio` adds in either release. Their own dependencies are in its locks.
+    VLLM / "audio.pip.txt": ("3.12", ["av", "resampy", "scipy<1.17", "soundfile", "soxr"], "--no-deps"),
 }
 QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Controllers run on whatever Python the machine has, so these pin versions and no files.

@@ -1,0 +1,1 @@
+"""Asks the pinned vLLM releases about models, without a card. See docs/contributing.md."""

@@ -1,0 +1,72 @@
+"""`python -m oracle.llama_cpp SOURCE SERVER` records what llama.cpp runs. Its converter needs torch.
+
+SOURCE is the tree that we build and convert with, and SERVER the packaged release for the CPU.
+"""
+
+import importlib
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from .corpus import FOLDER
+
+PLUGINS = FOLDER.parents[1] / "plugins"
+# Any other class of memory has rules of its own.
+_USUAL_MEMORY = {"llama_kv_cache", "llama_kv_cache_iswa", "llama_kv_cache_dsa"}
+
+
+def _converts(source: Path) -> dict[str, str]:
+    sys.path[:0] = [str(source), str(source / "gguf-py")]
+    conversion, gguf = importlib.import_module("conversion"), importlib.import_module("gguf")
+    conversion.load_all_models()
+    classes = conversion.ModelBase._model_classes[conversion.ModelType.TEXT]
+    return {
+        name: gguf.MODEL_ARCH_NAMES[classes[name].model_arch] for name in classes.keys() & conversion.TEXT_MODEL_MAP
+    }
+
+
+def _windows(source: Path, model: str, names: dict[str, str]) -> dict[str, Any]:
+    """The period of full attention among windowed layers, and whether it comes first in the period."""
+    found = {}
+    classes = {name: names[key] for key, name in re.findall(r"case (LLM_ARCH_\w+):\s+return new (\w+)\(", model)}
+    for text in (path.read_text() for path in source.glob("src/models/*.cpp")):
+        owner = re.search(r"(\w+)::load_arch_hparams", text)
+        if owner and (call := re.search(r"^\s*load_swa_pattern\(ml, (\d+)(.*true)?\);", text, re.MULTILINE)):
+            width = re.search(r"hparams\.n_swa +=\s*(\d+);", text)
+            found[classes[owner[1]]] = [int(call[1]), bool(call[2]), int(width[1]) if width else 0]
+    return found
+
+
+def _memories(model: str, names: dict[str, str]) -> dict[str, list[str]]:
+    cases = model.partition("llama_model::create_memory(")[2].partition("default:")[0]
+    found: dict[str, list[str]] = {"cacheless": [], "own_cache": []}
+    for labels, body in re.findall(r"((?:\s*case LLM_ARCH_\w+:)+)(.*?)(?=\s*case LLM_ARCH_|\Z)", cases, re.DOTALL):
+        made = set(re.findall(r"res = new (\w+)", body))
+        kind = "cacheless" if not made else "own_cache" if made - _USUAL_MEMORY or "reuse" in body else None
+        for key in re.findall(r"LLM_ARCH_\w+", labels) if kind else ():
+            found[kind or ""].append(names[key])
+    return {kind: sorted(listed) for kind, listed in found.items()}
+
+
+def main(source: Path, server: str) -> None:
+    sys.path.insert(0, str(PLUGINS.parent))
+    lacks = importlib.import_module("plugins.module_utils._engines.llama_cpp.architectures").complaint_about
+    table = (source / "src/llama-arch.cpp").read_text().partition("LLM_ARCH_NAMES = {")[2].partition("};")[0]
+    names, model = dict(re.findall(r'(LLM_ARCH_\w+), +"([^"]+)"', table)), (source / "src/llama-model.cpp").read_text()
+    built = sorted(set(names.values()) - {"clip", "(unknown)"})
+    assert lacks(server, "no-such-architecture")
+    support = {
+        "built": built,
+        "packaged": [name for name in built if not lacks(server, name)],
+        "converts": _converts(source),
+        "windows": _windows(source, model, names),
+        **_memories(model, names),
+    }
+    path = PLUGINS / "plugin_utils/_engines/llama_cpp/support.json"
+    path.write_text(json.dumps(support, indent=0, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
