@@ -16,13 +16,18 @@ OTHERS = [
     {"model": GGUF, "gpus": "cpu", "kv_cache_dtype": "q8_0", "served_names": ["a", "b"], "args": "--load-mode mlock"},
     {"model": GGUF, "gpus": "cpu", "args": "--embedding"},
     {"model": M + "ranker", "gpus": "cpu"},
+    {"model": M + "Qwen3-8B", "adapters": {"tuned": M + "lora"}, "draft": M + "Qwen3-0.6B"},
+    {"model": M + "Qwen3-0.6B", "task": "embedding"},
+    {"model": M + "Qwen3-0.6B", "task": "rerank"},
+    {"model": GGUF, "gpus": "cpu", "draft": GGUF},
 ]
 
 
 def command_lines(engine, **variables):
     plans = [Lab(LABS[name], R535).plan(example(name), llm_api_key="k", **variables) for name in LABS]
-    ranker = {**models.QWEN3_SMALL, "architectures": ["Qwen3ForSequenceClassification"]}
-    lab = Lab(cards(*[RTX3090] * 3)).add_model("ranker", ranker, 2 * GIB)
+    ranker = {**models.QWEN3_SMALL, "architectures": ["XLMRobertaForSequenceClassification"], "num_labels": 1}
+    lab = Lab(cards(*[RTX3090] * 3)).add_model("ranker", ranker, 2 * GIB).add_adapter("lora", 4096, rank=64)
+    lab.named = {"/a": GIB // 8, "/b": GIB // 8}
     plans += [lab.plan(spec, **variables) for spec in OTHERS]
     plans += [Lab(cards(H100)).plan({"model": M + "Qwen3.6-27B-AWQ", "kv_cache_dtype": "fp8_e5m2"}, **variables)]
     assert all(plan.ok for plan in plans)

@@ -113,6 +113,15 @@ class Lab:
         self.paths[path] = described(models.safetensors_model(config, size, **options), path)
         return self
 
+    def add_files(self, name, files):
+        """A GGUF's name is that of its file."""
+        path = f"/srv/models/{name}"
+        self.paths[path] = described(files, "/srv/models" if name.endswith(".gguf") else path)
+        return self
+
+    def add_adapter(self, name, hidden, **options):
+        return self.add_files(name, models.adapter(hidden, **options))
+
     def _card(self, index, card):
         on_it = [process for process in self.processes if process[0] == card.serial]
         free = card.total - card.unlisted - sum(process[4] for process in on_it)

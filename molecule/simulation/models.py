@@ -142,15 +142,25 @@ def safetensors_model(config: dict, size: int, *, template: bool = True) -> dict
     }
 
 
-def gguf_file(architecture: str, metadata: dict[str, int], size: int) -> File:
-    def text(value: str) -> bytes:
-        return struct.pack("<Q", len(value)) + value.encode()
+def adapter(hidden: int, *, rank: int = 8, layers: int = 2, **config) -> dict[str, File]:
+    names = [f"base_model.model.model.layers.{n}.self_attn.q_proj.lora_A.weight" for n in range(layers)]
+    weights = safetensors_file(dict.fromkeys(names, ("BF16", 2 * hidden)))
+    return {"adapter_config.json": small({"r": rank, **config}), "adapter_model.safetensors": weights}
 
+
+def gguf_file(architecture: str, metadata: dict[str, int], size: int) -> File:
     table = metadata["vocab_size"] * metadata["embedding_length"] * 5 // 8 // 32 * 32
     each = (size - 2 * table) // metadata["block_count"] // 32 * 32
     tensors = {"token_embd.weight": table, "output.weight": table}
     tensors.update({f"blk.{n}.ffn_up.weight": each for n in range(metadata["block_count"])})
-    strings = {"general.architecture": architecture, "tokenizer.chat_template": "{{ messages }}"}
+    return gguf_of(architecture, metadata, tensors, {"tokenizer.chat_template": "{{ messages }}"})
+
+
+def gguf_of(architecture: str, metadata: dict[str, int], tensors: dict[str, int], strings: dict[str, str]) -> File:
+    def text(value: str) -> bytes:
+        return struct.pack("<Q", len(value)) + value.encode()
+
+    strings = {"general.architecture": architecture, **strings}
     data = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata) + len(strings))
     data += b"".join(text(key) + struct.pack("<I", 8) + text(value) for key, value in strings.items())
     data += b"".join(text(f"{architecture}.{key}") + struct.pack("<II", 4, value) for key, value in metadata.items())

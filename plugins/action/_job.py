@@ -38,8 +38,8 @@ class ActionModule(Action):
         """A job that fails holds back the models that need it. `earlier` is this task's result for the jobs before."""
         self._settings = read_settings(self._templar, self.variables, "hf_token", "mirrors", "build_cache", "bundle")
         waiting, errors = (set(earlier["held_back"]), list(earlier["errors"])) if earlier else (set(), [])
-        for job in [] if self._task.check_mode else jobs:
-            if set(job["models"]) <= waiting:
+        for job in jobs:
+            if set(job["models"]) <= waiting or (self._task.check_mode and not job["dry_run"]):
                 continue
             self.say(job["title"])
             try:
@@ -55,6 +55,10 @@ class ActionModule(Action):
         return {"changed": bool(jobs), "held_back": sorted(waiting), "errors": errors}
 
     def _run(self, job: JobSpec) -> None:
+        if self._task.check_mode:
+            if refused := self.module("_job", job=job)["refused"]:
+                raise _JobFailed(job["title"], refused)
+            return
         self._deliver(job)
         job = {**job, "uploads": [], "sharing": None}
         seen: JobStatus = self.patient_module("_job", job=job, start=True, secrets=json.dumps(self._secrets(job)))[

@@ -61,11 +61,26 @@ class JobRunner:
                 secrets.write(environment_line(name, value))
             secrets.flush()
             # With Type=exec this returns only once systemd has read the file.
-            properties = ["Type=exec", *self._properties(), f"EnvironmentFile={secrets.name}"]
+            properties = ["Type=exec", f"StandardOutput=append:{self._log}", *self._properties()]
+            properties.append(f"EnvironmentFile={secrets.name}")
             argv = ["systemd-run", "--quiet", "--collect", f"--unit={self._unit}"]
             argv += [f"--description={printable(spec['title'])}", *(f"--property={setting}" for setting in properties)]
             argv += [PYTHON, "-I", spec["runtime"], "job", str(self._folder)]
             subprocess.run(argv, check=True, capture_output=True, text=True)
+
+    def dry_run(self) -> dict[str, str]:
+        """By model, why the job would refuse it. Nothing is left behind."""
+        step = self._spec["dry_run"]
+        assert step
+        with tempfile.TemporaryDirectory(dir="/run", prefix="gpulab-job-") as folder:
+            os.chmod(folder, 0o755)
+            for name, text in self._spec["inputs"].items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            properties = [*self._properties(), f"User={step['user']}", f"WorkingDirectory={folder}"]
+            argv = ["systemd-run", "--quiet", "--collect", "--pipe", *(f"--property={one}" for one in properties)]
+            argv += [*(f"--setenv={name}={value}" for name, value in self._spec["env"].items()), *step["argv"]]
+            said = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        return _refused(said.stdout.splitlines())
 
     @staticmethod
     def _give_folder(folder: Path, user: str) -> None:
@@ -76,7 +91,6 @@ class JobRunner:
     def _properties(self) -> list[str]:
         spec = self._spec
         properties = [
-            f"StandardOutput=append:{self._log}",
             "Nice=10",  # running models keep serving
             "PrivateTmp=yes",
             "ProtectHome=tmpfs",

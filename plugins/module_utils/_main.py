@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from ._engines import ENGINES_ON_HOST
+from ._runtime.questions import TASKS
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     launch.add_argument("--address", required=True)
     launch.add_argument("--port", required=True, type=int)
     launch.add_argument("--model", required=True)
-    launch.add_argument("--probe", required=True, choices=("chat", "completion", "embedding", "rerank"))
+    launch.add_argument("--probe", required=True, choices=TASKS)
     launch.add_argument("--tls", action="store_true")
     launch.add_argument("--path-prefix", default="")
     launch.add_argument("--prompt")

@@ -44,10 +44,13 @@ def main() -> None:
             "job": {"type": "dict", "required": True},
             "start": {"type": "bool", "default": False},
             "secrets": {"type": "str", "default": "{}", "no_log": True},
-        }
+        },
+        supports_check_mode=True,
     )
     os.umask(0o022)
     job = JobRunner(module.params["job"])
+    if module.check_mode:
+        module.exit_json(changed=False, refused=job.dry_run())
     try:
         with alone_in(Path(JOBS)):
             if module.params["start"] and job.is_due():

@@ -87,6 +87,8 @@ def play(lab):
     """Each test starts from a lab that is well. It is reset only if the tests before have changed it."""
     if fingerprint() != lab.when_well:
         assert lab().changed >= 0
+        for name in NAMES:  # doctor would report the crashes of earlier tests
+            root("systemctl reset-failed 'llm-*'", name)
     return lab
 
 

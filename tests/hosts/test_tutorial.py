@@ -70,7 +70,7 @@ class Terminal:
         return "".join(printed)
 
     def close(self):
-        os.killpg(self.bash.pid, signal.SIGHUP)
+        os.killpg(self.bash.pid, signal.SIGKILL)  # under nohup, it would ignore a hangup
         self.bash.wait()
         os.close(self.commands)
         os.close(self.screen)

@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import gguf
+import gguf_families
 import numpy
 import parsers
 import pytest
@@ -110,3 +111,26 @@ def test_the_cache_is_what_the_server_logs(tmp_path, architecture, cache):
         server.kill()
     logged = sum(map(float, re.findall(r"(?:kv_cache|memory_recurrent): size = +([\d.]+) MiB", log)))
     assert 2 * model["memory"]["kv_cache"] / MIB == pytest.approx(logged, rel=0.002), log[-2000:]
+
+
+@pytest.mark.parametrize("family", gguf_families.FAMILIES)
+def test_weights_and_cache_are_what_its_own_planner_says(tmp_path, family):
+    path, lab = tmp_path / "m.gguf", Lab()
+    gguf_families.write(path, family)
+    lab.paths[str(path)] = {**describe_path(str(path)), "identity": "same"}
+    for context, cache in [(8192, "f16"), (8000, "q8_0")]:
+        model = lab.plan({"model": str(path), "context": context, "kv_cache_dtype": cache})["m"]
+        flags = ["-m", path, "-c", str(context), "-np", "1", "-ctk", cache, "-ctv", cache, "-fa", "on", "--no-repack"]
+        said = subprocess.run(
+            [SERVER.with_name("llama-fit-params"), *flags, "-fitp", "on"], capture_output=True, text=True
+        )
+        assert said.returncode == 0, said.stderr[-1000:]
+        weights, kv_cache = map(int, re.search(r"Host (\d+) (\d+)", said.stdout).groups())
+        ours = model["memory"]["weights"] / MIB, model["memory"]["kv_cache"] / MIB
+        assert ours == pytest.approx((weights, kv_cache), rel=0.02)
+
+
+def test_it_says_which_architectures_it_does_not_know():
+    complaint_about = ENGINES_ON_HOST["llama_cpp"].complaint_about_model
+    assert complaint_about([str(SERVER)], {"architecture": "llama"}) is None
+    assert "unknown model architecture: 'novel'" in complaint_about([str(SERVER)], {"architecture": "novel"})

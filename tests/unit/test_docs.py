@@ -15,6 +15,7 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import C
 from ansible_collections.gpulab.llm.plugins.plugin_utils._engines import BUILT_IN
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning import summaries_of
 from planning import ROOT, Lab
+from published import config_of, files_with
 from simulation.hardware import LABS
 
 REFERENCE = runpy.run_path(str(ROOT / "tools/reference.py"))
@@ -25,6 +26,8 @@ HUB = {
     "sentence-transformers/all-MiniLM-L6-v2": "Qwen3-0.6B",
     "QuantTrio/Qwen3.6-27B-AWQ": "Qwen3.6-27B-AWQ",
     "Qwen/Qwen3-8B": "Qwen3-8B",
+    "Qwen/Qwen3-0.6B": "Qwen3-0.6B",
+    "Qwen/Qwen3-Reranker-0.6B": "Qwen3-0.6B",
     "google/gemma-3-27b-it": "gemma-3-27b-it",
     "ibm-granite/granite-4.1-8b": "granite-4.1-8b",
 }
@@ -50,6 +53,7 @@ def examples(language, pattern):
 
 def mixed_lab(name="lab", address="192.0.2.1"):
     lab = Lab(LABS["mixed"], os="Debian GNU/Linux 12 (bookworm)")
+    lab.add_files("whisper-small", files_with(config_of("openai/whisper-small"), 0.5e9)).add_adapter("sql-lora", 4096)
     lab.name, lab.found["addresses"] = name, {address: "eno1"}
     lab.hub = {(repo, "main"): (f"{number:040}", model) for number, (repo, model) in enumerate(HUB.items())}
     return lab

@@ -63,10 +63,13 @@ def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
         kept = ("gpus", "port", "variant", "context", "unit_name", "argv", "env")
         assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]
     before, after = (json.loads(text)["models"] for text in (recorded["host"]["found"]["state"], lab.found["state"]))
-    assert [(model["wish"], model["seat"]) for model in after.values()] == [
-        (m["wish"], m["seat"]) for m in before.values()
-    ]
-    assert not plan.changes.keys and not [job.title for job in plan.changes.jobs if not job.for_weights]
+    for name, old in before.items():
+        changed = lost(old["seat"], after[name]["seat"], values=True)
+        # The release left out the buffers of llama.cpp's speculative head.
+        corrected = {"budget", "claims"} if "draft-mtp" in " ".join(plan[name]["argv"]) else set()
+        assert after[name]["wish"] == old["wish"] and {place.split("/")[1] for place in changed} == corrected
+    installs = [job.title for job in plan.changes.jobs if not job.for_weights and not job.title.startswith("Verify ")]
+    assert not plan.changes.keys and not installs
     assert not lab.plan(recorded["variables"]).changes.summary
 
 
@@ -85,7 +88,13 @@ def test_a_saved_plan_still_leads_to_the_same_downloads(recorded):
 def test_no_variant_is_installed_or_bundled_anew(recorded):
     lab = Lab(hardware.cards(getattr(hardware, recorded["card"])), glibc=recorded["glibc"])
     plan = lab.plan(recorded["variables"])
-    assert [job.folder for job in plan.changes.jobs] == recorded["folders"], "on purpose? Then the changelog says so"
+    planned = [job.folder for job in plan.changes.jobs]
+    # A verification installs nothing. It runs again whenever it has more to ask, so only its install's hash counts.
+    ours, theirs = (
+        [re.sub(r"(/verified-\w+)-\w+$", r"\1", folder) for folder in folders]
+        for folders in (planned, recorded["folders"])
+    )
+    assert ours == theirs, "on purpose? Then the changelog says so"
     assert [download.key for download in plan.plan.downloads] == recorded["bundle_keys"]
 
 

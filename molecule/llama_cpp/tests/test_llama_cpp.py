@@ -99,18 +99,21 @@ def test_models_in_a_home_and_the_estimate_against_the_servers_own_log(host, nam
 
 def test_a_flag_that_the_engine_refuses_stops_no_running_model(play, models, invocations):
     before = invocations()
-    run = play("site", llm_models=[{**models[0], "args": "--no-such-flag"}, models[1]])
-    assert run.status != 0 and "refuses the flags of model smol" in run.output and invocations() == before
+    for options in (["--check"], []):
+        run = play("site", *options, llm_models=[{**models[0], "args": "--no-such-flag"}, models[1]])
+        assert run.status != 0 and "refuses the flags of model smol" in run.output and invocations() == before
 
 
 def test_a_failed_conversion_and_a_refused_flag_hold_back_no_other_model(host, name, play, models, doctor):
     source = host.check_output("echo /var/lib/gpulab/weights/hub/HuggingFaceTB*/*/")
-    host.check_output(f"sudo cp -r {source} /srv/broken && sudo sed -i s/LlamaFor/UnknownFor/ /srv/broken/config.json")
+    host.check_output(
+        f"sudo cp -r {source} /srv/broken && cd /srv/broken && sudo sed -i 1s/model.norm/model.nrom/ model.safetensors"
+    )
     more = [{**models[0], "name": "good", "port": 8002}, {"name": "broken", "model": "/srv/broken", "context": 512}]
     more.append({**models[0], "name": "typo", "port": 8003, "args": "--no-such-flag"})
     run = play("site", llm_models=[*models, *more])
     assert run.status != 0 and "Paris" in answer(name, 8002, "none") and "Paris" in answer(name)
-    assert re.search(r"Error: .*Convert /srv/broken to GGUF failed.* not supported.* holds back broken\.", run.output)
+    assert re.search(r"Error: .*Convert /srv/broken to GGUF failed.*model\.nrom.* holds back broken\.", run.output)
     assert "refuses the flags of model typo" in run.output and "Convert /srv/broken to GGUF failed" in doctor()
     assert not any(host.file(f"/etc/systemd/system/llm-{model}.service").exists for model in ("broken", "typo"))
 

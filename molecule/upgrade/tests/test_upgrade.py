@@ -25,7 +25,8 @@ def test_keys_have_stayed(host):
 def test_nothing_was_installed_downloaded_or_converted_again(host):
     find = "sudo find /opt/gpulab/installs /var/lib/gpulab/weights -name gpulab.json"
     assert all(name in host.check_output(find) for name in ("llama-cpu-", "/hub/", "/converted/"))
-    assert host.check_output(f"{find} -newer /root/released") == ""
+    # The record of a verification installs nothing.
+    assert host.check_output(f"{find} -newer /root/released ! -path '*/installs/verified-*'") == ""
 
 
 @pytest.mark.parametrize("model", ["chat", "org/chat", "coder", "smol"])

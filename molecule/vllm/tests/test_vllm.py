@@ -48,3 +48,14 @@ def test_it_has_its_own_python_and_compiler(host):
 
 def test_its_parser_accepts_our_command_lines(host, name):
     parsers.check_vllm(name, host.check_output("echo /opt/gpulab/installs/vllm-*"))
+
+
+@pytest.mark.parametrize("options", [["--check"], []])
+def test_it_reads_a_config_before_weights_are_fetched_or_a_unit_changes(host, play, models, invocations, options):
+    """This release is the user's own, so the plan does not know what it runs."""
+    before = invocations()
+    edited = {**models[0], "state": "started", "model": "distilbert/distilbert-base-uncased"}
+    edited["args"] = {"hf-overrides": {"architectures": ["NovelForCausalLM"]}}
+    run = play("site", *options, llm_models=[edited])
+    assert run.status != 0 and re.search("refuses model smol.*NovelForCausalLM", run.output), run.output
+    assert invocations() == before and "distilbert" not in host.check_output("ls /var/lib/gpulab/weights/hub")

@@ -42,6 +42,7 @@ class JobSpec(TypedDict):
     uploads: list[UploadSpec]
     upload_folder: str
     sharing: SharingSpec | None
+    dry_run: StepSpec | None  # for check mode
     runtime: str
     user: str | None
     reads: list[str]

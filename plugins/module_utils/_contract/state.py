@@ -55,6 +55,7 @@ class SavedModel:
     engine: str = ""
     installs: list[str] = field(default_factory=list)  # the engine's folder, and then all else that it takes
     info: ServiceInfo | None = None
+    companion_commits: dict[str, str] = field(default_factory=dict)  # of its adapters and draft, by hub id
 
     @property
     def is_rebuilt(self) -> bool:

@@ -90,6 +90,7 @@ def _model_json(model: SavedModel) -> Json:
         "engine": model.engine,
         "installs": model.installs,
         "about": _info_json(model.info) if model.info else {},
+        **({"companions": model.companion_commits} if model.companion_commits else {}),
     }
 
 
@@ -109,6 +110,7 @@ def _model(stored: Json) -> SavedModel:
         engine=stored["engine"],
         installs=stored["installs"],
         info=_info(info) if info else None,
+        companion_commits=stored["companions"] if fits(stored, {"companions": {str: str}}) else {},
     )
 
 
@@ -206,7 +208,7 @@ def note_of(name: str, model: SavedModel) -> Json:
     return {
         "name": name,
         "seat": stored["seat"] and {key: stored["seat"][key] for key in _PLACEMENT},
-        **{key: stored[key] for key in _NOTED},
+        **{key: stored[key] for key in (*_NOTED, "companions") if key in stored},
         **{key: stored["about"][key] for key in (*_NOTED_INFO, *_LATER_NOTED_INFO)},
     }
 

@@ -112,6 +112,7 @@ class _Whereabouts(TypedDict, total=False):
     folder: str
     binds: list[str]  # what a unit must have bound to see the files
     identity: str  # changes when the files do
+    idle_projector: str | None  # beside a GGUF that is named by its file
 
 
 @final
@@ -125,6 +126,10 @@ class ModelFacts(_Whereabouts):
     chat_template: bool
     pooling: bool
     sequence_limit: int | None
+    modules: list[str]  # of sentence-transformers, by the names of their classes
+    attention_layers: list[int]  # by the tensors' names, where those tell
+    tensors: dict[str, int]  # the sizes of a GGUF's, whose names flags can match
+    adapter_width: int | None  # None unless it is a LoRA adapter
     warnings: list[str]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Mapping, Protocol, Sequence
+from typing import Any, Mapping, Protocol, Sequence
 
 
 class Client(Protocol):
@@ -39,4 +39,8 @@ class EngineOnHost:
 
     def complaint_about(self, argv: list[str]) -> str | None:
         """What its own parser says against a command line. No model is loaded."""
+        return None
+
+    def complaint_about_model(self, argv: list[str], model: Mapping[str, Any]) -> str | None:
+        """What it says against the model with these flags. `model` is from `model_to_check`; no weights are there."""
         return None

@@ -8,13 +8,14 @@ import re
 from .._contract.survey import ModelFacts
 from . import gguf, safetensors
 from .source import ModelError, Source
-from .tensors import add_up
+from .tensors import adapter_width, add_up, layers_with_attention
 
+_CONFIGS = ("config.json", "params.json", "adapter_config.json")  # of transformers, of Mistral and of PEFT
 _INDEX = "model.safetensors.index.json"
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.(gguf|safetensors)$", re.IGNORECASE)
 # Tokenizers, templates and processors; `.py` is for models that need trust-remote-code.
 _SMALL_FILE = re.compile(
-    r"[^/]+\.(json|jinja|model|tiktoken|py)|(merges|vocab)\.txt|\d+_\w+/(config\.json|model\.safetensors)"
+    r"[^/]+\.(json|jinja|model|model\.v\d+|tiktoken|py)|(merges|vocab)\.txt|\d+_\w+/(config\.json|model\.safetensors)"
 )
 _TRAINING_FILE = re.compile(r".*(results|trainer_state|\.bin\.index)\.json")
 
@@ -33,6 +34,12 @@ def describe(source: Source, *, file: str | None = None, quantization: str | Non
         raise ModelError(f"{source.location} has no GGUF file. Take `:{quantization}` off, or name a GGUF repository.")
     pickles = " PyTorch .bin files are not served: convert them." if any(".bin" in n for n in source.sizes) else ""
     raise ModelError(f"{source.location} holds no safetensors or GGUF file.{pickles} Name the model's own folder.")
+
+
+def _config_file(source: Source) -> str | None:
+    names = [name for name in _CONFIGS if name in source.sizes]
+    only_adapter = not any(name.endswith(".safetensors") and "adapter" not in name for name in source.sizes)
+    return _CONFIGS[-1] if only_adapter and _CONFIGS[-1] in names else next(iter(names), None)
 
 
 def _is_gguf(name: str) -> bool:
@@ -94,11 +101,13 @@ def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFac
             f"{source.where(name)} is one of {declared} shards. Name them as in NAME-00001-of-{declared:05}.gguf."
         )
     tensors = [tensor for header in headers for tensor in header.tensors]
+    own = {tensor.name: tensor.size for tensor in tensors}
     if projector:
         tensors += [tensor._replace(name="v.") for tensor in gguf.read_header(source, projector).tensors]
     prefix = f"{metadata.get('general.architecture')}."
     config = {key[len(prefix) :]: value for key, value in metadata.items() if key.startswith(prefix)}
     config.setdefault("vocab_size", metadata.get("tokenizer.ggml.tokens"))
+    config["tokenizer"] = metadata.get("tokenizer.ggml.model")
     return {
         "format": "gguf",
         "entry": shards[0],
@@ -109,6 +118,10 @@ def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFac
         "chat_template": "tokenizer.chat_template" in metadata,
         "pooling": bool(config.get("pooling_type")) or config.get("attention.causal") is False,
         "sequence_limit": None,
+        "modules": [],
+        "attention_layers": [],
+        "tensors": own,
+        "adapter_width": adapter_width(tensors) if metadata.get("general.type") == "adapter" else None,
         "warnings": [],
     }
 
@@ -136,11 +149,15 @@ def _sequence_limit(source: Source) -> int | None:
     return limit if type(limit) is int and limit > 0 else None
 
 
+def _modules(source: Source) -> list[str]:
+    """sentence-transformers names each module's folder after its class."""
+    return sorted({match[1] for name in source.sizes if (match := re.fullmatch(r"\d+_(\w+)/config\.json", name))})
+
+
 def _describe_safetensors(source: Source) -> ModelFacts:
-    if "config.json" not in source.sizes:
-        adapter = " It is a LoRA adapter: name its base model." if "adapter_config.json" in source.sizes else ""
-        raise ModelError(f"{source.location} has no config.json.{adapter or ' Download the whole model.'}")
-    config = source.read_json("config.json")
+    if not (config_file := _config_file(source)):
+        raise ModelError(f"{source.location} has no config.json. Download the whole model.")
+    config = source.read_json(config_file)
     shards, promised = _weight_files(source)
     tensors = [tensor for shard in shards for tensor in safetensors.read_tensors(source, shard)]
     missing = sorted(promised - {tensor.name for tensor in tensors})
@@ -155,12 +172,17 @@ def _describe_safetensors(source: Source) -> ModelFacts:
         "config": config,
         "parts": add_up(tensors),
         "chat_template": bool(source.sizes.keys() & {"chat_template.jinja", "chat_template.json", "tekken.json"})
+        or config_file == "params.json"  # Mistral's tokenizers bring their own
         or (
             "tokenizer_config.json" in source.sizes
             and bool(source.read_json("tokenizer_config.json").get("chat_template"))
         ),
         "pooling": "modules.json" in source.sizes,
         "sequence_limit": _sequence_limit(source),
+        "modules": _modules(source),
+        "attention_layers": layers_with_attention(tensors),
+        "tensors": {},
+        "adapter_width": adapter_width(tensors) if config_file == _CONFIGS[-1] else None,
         "warnings": [f"{source.where(_INDEX)} lists tensors that no shard holds: {_listed(missing)}."]
         if missing
         else [],

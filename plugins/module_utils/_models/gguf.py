@@ -112,9 +112,9 @@ def read_header(source: Source, name: str) -> Header:
     entries.sort(key=lambda entry: entry[0])
     ends = [entry[0] for entry in entries[1:]] + [source.sizes[name] - start]
     tensors = []
-    for (offset, tensor, size), end in zip(entries, ends):
+    for (offset, tensor, size, inputs), end in zip(entries, ends):
         # A type newer than our table takes up the room until the next tensor.
-        tensors.append(Tensor(tensor, max(end - offset, 0) if size is None else size, 0))
+        tensors.append(Tensor(tensor, max(end - offset, 0) if size is None else size, 0, inputs))
     if entries:
         source.check_complete(name, start + max(entry[0] + tensor.size for entry, tensor in zip(entries, tensors)))
     if sum(tensor.size for tensor in tensors) > source.sizes[name]:
@@ -122,10 +122,10 @@ def read_header(source: Source, name: str) -> Header:
     return Header(metadata, tensors)
 
 
-def _tensor_entry(reader: _Reader) -> tuple[int, str, int | None]:
+def _tensor_entry(reader: _Reader) -> tuple[int, str, int | None, int]:
     name, (dimensions,) = reader.text(), reader.numbers("I")
     if dimensions > 4:
         raise reader.source.damaged(reader.name, f"tensor {name!r} claims {dimensions} dimensions")
-    elements = math.prod(reader.numbers("Q", dimensions))
+    shape = reader.numbers("Q", dimensions) or (1,)
     block, (offset,) = BLOCKS.get(reader.numbers("I")[0]), reader.numbers("Q")
-    return offset, name, elements // block[0] * block[1] if block else None
+    return offset, name, math.prod(shape) // block[0] * block[1] if block else None, shape[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import stat
 from pathlib import Path
 from typing import Iterable
@@ -48,7 +49,15 @@ def describe_path(text: str) -> ModelFacts:
     # The file itself may be a link into a hub cache. Its name counts, as it leads to the other shards.
     folder = path.parent.resolve()
     beside = [name for name in os.listdir(folder) if name.startswith(path.name[:-20])] if "-of-" in path.name else []
-    return {**describe(folder_source(folder, [path.name, *beside]), file=path.name), "folder": str(folder)}
+    model = describe(folder_source(folder, [path.name, *beside]), file=path.name)
+    return {**model, "folder": str(folder), "idle_projector": _projector_beside(folder, path.name)}
+
+
+def _projector_beside(folder: Path, model: str) -> str | None:
+    """One whose name says nothing that the model's does not."""
+    known = {*re.split(r"[-_.]", model.lower()), "mmproj", "model", "f16", "bf16", "f32", "q8", "0"}
+    names = sorted(path.name for path in folder.glob("*mmproj*.gguf") if path.name != model)
+    return next((name for name in names if known.issuperset(re.split(r"[-_.]", name.lower()))), None)
 
 
 def _names(folder: Path) -> list[str]:

@@ -32,7 +32,9 @@ def read_tensors(source: Source, name: str) -> list[Tensor]:
                 raise ValueError
         except (KeyError, TypeError, ValueError):
             raise source.damaged(name, f"the entry of tensor {tensor[:80]!r} makes no sense") from None
-        tensors.append(Tensor(tensor, end - begin, (end - begin) // width if width else 0))
+        shape = entry.get("shape")
+        inputs = shape[-1] if isinstance(shape, list) and shape and type(shape[-1]) is int else 0
+        tensors.append(Tensor(tensor, end - begin, (end - begin) // width if width else 0, inputs))
         last = max(last, end)
     source.check_complete(name, start + last)
     if sum(tensor.size for tensor in tensors) > last:

@@ -18,8 +18,9 @@ from .._engines import ENGINES_ON_HOST
 from . import cards, record
 from .backoff import Backoff
 from .peer_link import PeerLink
-from .probe import BadAnswer, Probe
+from .probe import Probe
 from .process import EngineProcess
+from .questions import BadAnswer
 from .status import StartFailed, allow, notify, report
 
 _STABLE_SECONDS = 600  # of serving, after which earlier failures no longer count

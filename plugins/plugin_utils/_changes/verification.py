@@ -1,14 +1,15 @@
-"""Before a unit uses one of our installs, the install is asked whether it can run these flags on these cards."""
+"""Before a unit uses one of our installs, the install is asked about its models, their flags and their cards."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from .._core.cards import dotted
 from .._core.jobs import Install, Job, Step
 from .._core.layout import Placement
+from .._core.model import Model
 from .._core.problems import listed
 from .._core.spec import ModelSpec
 from .._core.toolchain import Toolchain
@@ -23,15 +24,16 @@ class Trial:
     install: Install
     placement: Placement
     argv: Sequence[str]
+    model: Model | None  # as its files are, before any flag changes it
 
 
-def verifications(trials: Sequence[Trial], toolchain: Toolchain) -> Iterator[Job]:
+def verifications(trials: Sequence[Trial], toolchain: Toolchain, finished: Collection[str]) -> Iterator[Job]:
     """One for each install, since an engine may take a while to load. Its folder only records that it passed."""
     for program in dict.fromkeys(trial.install.program for trial in trials if trial.install.job):
-        yield _verification([trial for trial in trials if trial.install.program == program], toolchain)
+        yield _verification([trial for trial in trials if trial.install.program == program], toolchain, finished)
 
 
-def _verification(trials: Sequence[Trial], toolchain: Toolchain) -> Job:
+def _verification(trials: Sequence[Trial], toolchain: Toolchain, finished: Collection[str]) -> Job:
     install, variant = trials[0].install.job, trials[0].placement.options.variant
     assert install
     commands = {t.spec.name: t.argv for t in trials if t.spec.state == "started"}
@@ -40,18 +42,20 @@ def _verification(trials: Sequence[Trial], toolchain: Toolchain) -> Job:
     )
     engine = ENGINES[variant.engine]
     check = engine.check(variant, install.folder, capabilities, toolchain)
-    flags = Step(
-        "flags", toolchain.run(check.python, "check_flags", engine.name, "commands.json"), toolchain.places.user
-    )
+    read = [(t.spec.name, t.placement.options, t.model) for t in trials if t.model and t.spec.name in commands]
+    models = {name: engine.model_to_check(options, model) for name, options, model in read}
+    inputs = {"commands.json": json.dumps(commands), "models.json": json.dumps(models)}
+    flags = Step("flags", toolchain.run(check.python, "check_flags", engine.name, *inputs), toolchain.places.user)
     return Job(
         title=f"Verify {engine.title} {variant.version} for {listed(trial.spec.name for trial in trials[:5])}",
-        folder=toolchain.folder(f"{RECORD}{install.folder[-12:]}", capabilities, commands),
+        folder=toolchain.folder(f"{RECORD}{install.folder[-12:]}", capabilities, commands, models),
         steps=[*check.steps, flags],
         files=[],
         disk=0,
         needs=[toolchain.tools, *check.needs],
-        inputs={"commands.json": json.dumps(commands)},
+        inputs=inputs,
         env={**check.env, "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
-        reads=sorted({path for trial in trials for path in trial.placement.layout.model.companions}),
+        reads=sorted({path for trial in trials for path in trial.placement.layout.model.named_paths}),
         verifies=[trial.spec.name for trial in trials],
+        dry_run=flags if install.folder in finished and check.python in finished else None,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...module_utils._contract.paths import PYTHON
 from .._core.downloads import Download
@@ -12,18 +13,31 @@ from .._core.model import Model
 from .._core.options import EngineOptions
 from .._core.problems import MIB
 from .._core.setup import Setup
-from .._core.spec import HubId
+from .._core.spec import HubId, hub_id
 from .._core.toolchain import Toolchain, pins
 from .._engines import ENGINES
 
 
-def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> tuple[str, list[Job]]:
-    """The path that the engine loads, and the jobs that put it there."""
-    model, spec = setup.model, setup.options.spec
-    jobs = [_download(spec.model, spec.revision, model, toolchain)] if isinstance(spec.model, HubId) else []
-    if not (conversion := ENGINES[setup.options.variant.engine].conversion(setup, toolchain)):
-        return model.path, jobs
-    return f"{conversion.folder}/{conversion.files[0]}", [*jobs, conversion]
+class Weights(NamedTuple):
+    path: str  # that the engine loads
+    companions: dict[str, str]  # the same for each adapter and the draft, by the user's text
+    jobs: list[Job]  # that put them there
+
+
+def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> Weights:
+    spec, engine, jobs = setup.options.spec, ENGINES[setup.options.variant.engine], []
+
+    def path_of(source: str | HubId, revision: str, model: Model) -> str:
+        if isinstance(source, HubId):
+            jobs.append(_download(source, revision, model, toolchain))
+        if not (conversion := engine.conversion(setup, str(source), model, toolchain)):
+            return model.path
+        jobs.append(conversion)
+        return f"{conversion.folder}/{conversion.files[0]}"
+
+    path = path_of(spec.model, spec.revision, setup.model)
+    others = {text: path_of(hub_id(text) or text, "main", model) for text, model in setup.companions.by_source.items()}
+    return Weights(path, others, jobs)
 
 
 def _download(source: HubId, revision: str, model: Model, toolchain: Toolchain) -> Job:

@@ -63,6 +63,7 @@ def job_spec(job: Job, models: list[str], places: Places) -> JobSpec:
         "uploads": list(map(upload_spec, job.uploads)),
         "upload_folder": places.upload_folder(job.folder, for_weights=job.for_weights),
         "sharing": {"glibc": job.sharing.glibc, "steps": _step_specs(job.sharing.steps)} if job.sharing else None,
+        "dry_run": _step_specs([job.dry_run])[0] if job.dry_run else None,
         "runtime": places.runtime,
         "user": places.user if job.for_weights else None,
         "reads": [places.prefix, *job.reads] if job.for_weights else list(job.reads),

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import partial
+from typing import get_args
 
 from .._core import parsers
 from .._core.problems import CHECKS, BadInput
-from .._core.spec import CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Verify
+from .._core.spec import CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Task, Verify, hub_id
 from .._engines import ENGINES
 from .args import parse_args
 from .declaration import Declared
@@ -15,8 +17,12 @@ from .environment import parse_environment
 from .gpus import parse_choice
 from .service_settings import parse_service_settings
 
-_HUB_ID = re.compile(r"(?:https://huggingface\.co/|hf\.co/)?(\w[\w.-]*(?:/\w[\w.-]*)?)/?(?::([\w.-]+))?", re.ASCII)
-
+_ADAPTER_LIMIT = 64
+_TASK_SPELLINGS = {
+    **dict.fromkeys(("embed", "embeddings"), "embedding"),
+    **dict.fromkeys(("reranking", "reranker", "score"), "rerank"),
+    "completions": "completion", "classification": "classify", "transcribe": "transcription",
+}  # fmt: skip
 _STATES = ("started", "stopped", "absent")
 REQUIRED_KEYS = ("name", "model")
 
@@ -38,12 +44,22 @@ def _name(key: str, value: object) -> str:
 
 def _model(key: str, value: object) -> str | HubId:
     written = parsers.text(key, value)
-    match = _HUB_ID.fullmatch(written)
-    if written.startswith(("/", "~", ".", "$")) or (match and match[1].lower().endswith(".gguf")):
+    if found := hub_id(written):
+        return found
+    if written.startswith(("/", "~", ".", "$")) or written.lower().endswith(".gguf"):
         return parsers.path(key, written)
-    if not match or "--" in match[1] or ".." in match[1]:
-        raise BadInput(f"`model` cannot be `{written}`. Use a whole path on the host, org/repo, or org/repo:Q4_K_M.")
-    return HubId(match[1], match[2] and match[2].upper())
+    raise BadInput(f"`{key}` cannot be `{written}`. Use a whole path on the host, org/repo, or org/repo:Q4_K_M.")
+
+
+def _adapters(key: str, value: object) -> tuple[tuple[str, str], ...]:
+    if not isinstance(value, Mapping | None):
+        raise BadInput(f"`{key}` must be a mapping, as in {{pirate: org/repo}}, but is {parsers.kind_of(value)}.")
+    if len(value or ()) > _ADAPTER_LIMIT:
+        raise BadInput(f"`{key}` has more than the limit of {_ADAPTER_LIMIT}.")
+    names = {parsers.text(key, str(name)): source for name, source in (value or {}).items()}
+    if odd := [name for name in names if not re.fullmatch(r"\w[\w.:/@+-]{0,99}", name, re.ASCII)]:
+        raise BadInput(f"An adapter cannot be named {odd[0][:110]!r}. Use up to 100 letters, digits and `._-/:@+`.")
+    return tuple((name, str(_model(f"{key}.{name}", source))) for name, source in sorted(names.items()))
 
 
 def _verify(key: str, value: object) -> Verify:
@@ -72,6 +88,18 @@ KEYS_OF_A_MODEL = {
         _model, "A file or folder on the host (a hub cache's too), `org/repo`, or `org/repo:Q4_K_M` for one GGUF."
     ),
     "revision": Declared(parsers.text, "A branch, tag or commit on the hub.", default=ModelSpec.revision),
+    "task": Declared(
+        parsers.or_auto(partial(parsers.choice, options=get_args(Task), spellings=_TASK_SPELLINGS)),
+        "What the model is for. The plan adds the flags that this takes. By default the model and its flags decide.",
+        choices=get_args(Task),
+    ),
+    "adapters": Declared(
+        _adapters, "LoRA adapters. It maps each name that clients ask for to a path or a hub id.", "dict"
+    ),
+    "draft": Declared(
+        lambda key, value: None if value is None else str(_model(key, value)),
+        "The path or hub id of a draft model, for speculative decoding.",
+    ),
     "engine": Declared(
         parsers.or_auto(engine_name),
         "By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors are converted"

@@ -10,6 +10,7 @@ from ...module_utils._contract.paths import NO_P2P_VARIABLE
 from ...module_utils._escaping import DashedValue
 from .adopter import Adopter
 from .cards import Card
+from .companions import Companions
 from .downloads import Collector, Download
 from .flags import Flag, FlagTable
 from .host import Host
@@ -50,7 +51,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     smaller_weights = "use a smaller quantization"
     file_flags: Collection[str] = ()  # their value is a file on the host
     chat_flags: Collection[str] = ()  # they need a chat template
-    stretching_flags: Collection[str] = ()  # they can raise the model's longest context
+    stretching_flags: Collection[str] = ()  # they can raise the longest context beyond that of the model's shape
     unfollowed_flags: Collection[str] = ()  # they change the memory in a way that the estimate misses
     repeatable_flags: Collection[str] = ()  # the user's adds to ours, where any other replaces it
 
@@ -68,14 +69,23 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     ) -> None:
         """For a driver that has the variant's CUDA version."""
 
+    def companions_in(self, flags: Sequence[Flag]) -> list[str]:
+        """The paths and hub ids of the adapters and drafts that these flags name."""
+        return []
+
     def check_spanning(self, options: OptionsOf) -> None:
         """For a model that names several hosts."""
 
     @abstractmethod
     def set_up(
-        self, options: OptionsOf, model: Model, capabilities: Sequence[Capability], findings: Findings
+        self,
+        options: OptionsOf,
+        model: Model,
+        companions: Companions,
+        capabilities: Sequence[Capability],
+        findings: Findings,
     ) -> Setup[OptionsOf]:
-        """The types and the task on cards of these kinds. On the CPU there are none."""
+        """The model as its flags make it, its types and its task, on cards of these kinds. The CPU has no kind."""
 
     # Placing
 
@@ -94,7 +104,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     def review(self, setup: Setup[OptionsOf], findings: Findings) -> None:
         """What is wrong among the flags of a model that has its place."""
 
-    def review_long_context(self, options: OptionsOf, facts: str, findings: Findings) -> None:
+    def review_long_context(self, setup: Setup[OptionsOf], facts: str, findings: Findings) -> None:
         """For a `context` beyond what the model was trained for."""
         findings.warn("engine", facts)
 
@@ -118,9 +128,13 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
         """Those that stay installed though no model needs them now."""
         return ()
 
-    def conversion(self, setup: Setup[OptionsOf], toolchain: Toolchain) -> Job | None:
-        """A job whose first file is the weights in a form that the engine reads."""
+    def conversion(self, setup: Setup[OptionsOf], source: str, model: Model, toolchain: Toolchain) -> Job | None:
+        """A job whose first file is these weights, the model's or a companion's, in a form that the engine reads."""
         return None
+
+    def model_to_check(self, options: OptionsOf, model: Model) -> dict[str, Any]:
+        """What its side on the host needs to judge a model whose weights may not be there yet."""
+        return {}
 
     def collect(self, wanted: Download, collector: Collector) -> list[str] | None:
         """For a bundle. None for a kind of download that is not this engine's."""
@@ -131,6 +145,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     @abstractmethod
     def own_flags(self, layout: LayoutOf, fit: Fit, launch: Launch) -> Iterable[Flag]:
         """All that the plan sets. The user's flags follow them."""
+
+    def with_paths(self, flag: Flag, paths: Mapping[str, str]) -> Flag:
+        """With the companions that it names at the paths where they will be."""
+        return flag
 
     def program_words(self, launch: Launch) -> list[str]:
         return [launch.program]

@@ -29,7 +29,6 @@ class FlagTable:
     negations: dict[str, str]
     takes: dict[str, str]  # nothing, on_off, value, values or commas
     variables: list[str]
-    architectures: list[str]
     abbreviates: bool
 
     @classmethod

@@ -53,6 +53,7 @@ class Job:
     uploads: Sequence[Upload] = ()
     sharing: Sharing | None = None
     verifies: Sequence[str] = ()  # the models that a verification is for
+    dry_run: Step | None = None  # it changes nothing and can run already, so check mode runs it
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 _FIRST_PORT = 29500  # with a thousand threes, these end below the ports that Linux hands out
 
@@ -45,6 +46,7 @@ class Launch:
     runtime: str
     timeout: int  # seconds to load and answer
     node: Node | None = None
+    companions: Mapping[str, str] = field(default_factory=dict)  # the path that the engine loads, by the user's text
 
     @property
     def loopback(self) -> str:

@@ -64,7 +64,12 @@ class Layout(ABC):
         self.options, self.model, self.shape = setup.options, setup.model, setup.model.shape
         self.on_cpu = not setup.options.variant.architectures
         self.outside = 0 if self.on_cpu else PROCESS_CONTEXT
-        self.pools = setup.task in ("embedding", "rerank")
+        self.pools = setup.task in ("embedding", "rerank", "classify")
+
+    @property
+    def fits_context_itself(self) -> bool:
+        """Whether the engine, and not the plan, says how long the context is."""
+        return False
 
     @property
     def longest(self) -> int:

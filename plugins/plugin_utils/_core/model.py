@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ...module_utils._contract.survey import ModelFacts
-from .problems import GIB
+from .config_shape import from_config
+from .gguf_shape import from_gguf
+from .problems import GIB, Refusal
 from .quantization import Quantization, read_quantization
-from .shape import Shape, from_config, from_gguf, section
+from .shape import Shape, section
 
 
 class Part(NamedTuple):
@@ -35,13 +37,40 @@ class Model:
     quantization: Quantization | None
     dtype: str | None
     chat_template: bool
-    task: str  # generate, embed or rerank
     identity: str  # changes when the files do
     warnings: Sequence[str] = ()
     binds: Sequence[str] = ()
+    idle_projector: str | None = None  # it lies beside the file that the user names
     commit: str | None = None
     to_fetch: int | None = None  # None where the files are on the host
-    companions: Mapping[str, int] = field(default_factory=dict)  # bytes of the other weights that `args` names
+    config: Mapping[str, Any] = field(default_factory=dict)
+    pooling: bool = False  # whether its files say how to pool
+    modules: Sequence[str] = ()  # of sentence-transformers
+    sequence_limit: int | None = None  # theirs
+    attention_layers: Sequence[int] = ()
+    tensors: Mapping[str, int] = field(default_factory=dict)  # a GGUF's sizes
+    adapter_width: int | None = None  # None unless it is a LoRA adapter, and 0 if its tensors do not tell
+    named_paths: Mapping[str, int] = field(
+        default_factory=dict
+    )  # those in `args` that exist, with their weights' bytes
+    # Its adapters and its draft, by the text that names them.
+    companions: Mapping[str, Model | Refusal] = field(default_factory=dict)
+
+    @property
+    def architectures(self) -> list[str]:
+        """The names of its classes, or of its GGUF architecture."""
+        names = [self.config.get("architecture")] if self.format == "gguf" else self.config.get("architectures")
+        return [name[:100] for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+    @property
+    def labels(self) -> int:
+        """How many a classifier has. As in transformers, two unless the config says otherwise."""
+        count = self.config.get("num_labels")
+        return count if type(count) is int else len(section(self.config, "id2label")) or 2
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts.values())
 
     @property
     def path(self) -> str:
@@ -66,14 +95,16 @@ class Model:
         return [self.part("other"), *(part for number, part in numbered if number and int(number) >= count)]
 
 
-def read_model(found: ModelFacts, known: Collection[str], **whereabouts: Any) -> Model:
-    """From what `describe` found, with its `folder`. `known` are the architectures that some engine knows."""
+def config_shape(config: Mapping[str, Any], attention_layers: Sequence[int], sequence_limit: int | None) -> Shape:
+    shape = from_config(config, frozenset(attention_layers))
+    return replace(shape, longest=min(filter(None, (shape.longest, sequence_limit)), default=None))
+
+
+def read_model(found: ModelFacts, **whereabouts: Any) -> Model:
+    """From what `describe` found, with its `folder`."""
     config, is_gguf = found["config"], found["format"] == "gguf"
-    shape = from_gguf(config, known) if is_gguf else from_config(config, known, found["sequence_limit"])
     places = (config, section(config, "text_config"))
     dtype = next((place[key] for place in places for key in ("dtype", "torch_dtype") if place.get(key)), None)
-    classes = str(config.get("architectures"))
-    ranks = config.get("pooling_type") == 4 or "SequenceClassification" in classes
     return Model(
         format=found["format"],
         folder=found["folder"],
@@ -81,35 +112,42 @@ def read_model(found: ModelFacts, known: Collection[str], **whereabouts: Any) ->
         projector=found["projector"],
         files=found["files"],
         parts={name: Part(*sizes) for name, sizes in found["parts"].items()},
-        shape=shape,
+        shape=from_gguf(config)
+        if is_gguf
+        else config_shape(config, found["attention_layers"], found["sequence_limit"]),
         quantization=Quantization("gguf") if is_gguf else read_quantization(config),
         dtype=str(dtype) if dtype else None,
         chat_template=found["chat_template"],
-        task="rerank" if ranks else "embed" if found["pooling"] or "BertModel" in classes else "generate",
         identity=found.get("identity") or whereabouts["commit"],
-        warnings=[*found["warnings"], *filter(None, [shape.warning])],
+        warnings=found["warnings"],
         binds=found.get("binds", ()),
+        idle_projector=found.get("idle_projector"),
+        config=config,
+        pooling=found["pooling"],
+        modules=found["modules"],
+        sequence_limit=found["sequence_limit"],
+        attention_layers=found["attention_layers"],
+        tensors=found["tensors"],
+        adapter_width=found["adapter_width"],
         **whereabouts,
     )
 
 
-def unread_model(path: str) -> Model:
-    """For `ignore: [weights]`: the engine gets the path as it is, and the estimate is a token one."""
+def unread_model(path: str, size: int = GIB) -> Model:
+    """The engine gets the path as it is, and the estimate is a token one."""
     is_gguf = path.lower().endswith(".gguf")
     folder, entry = posixpath.split(path) if is_gguf else (path, None)
-    shape = from_config({"n_layer": 1, "n_head": 64, "n_embd": 8192, "max_position_embeddings": None}, ())
     return Model(
         format="gguf" if is_gguf else "safetensors",
         folder=folder,
         entry=entry,
         projector=None,
         files={},
-        parts={"other": Part(GIB)},
-        shape=shape,
+        parts={"other": Part(size)},
+        shape=from_config({"n_layer": 1, "n_head": 64, "n_embd": 8192}),
         quantization=None,
         dtype=None,
         chat_template=True,
-        task="generate",
         identity="unread",
         binds=[path],
     )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from . import parsers
 from .flags import Flag
 from .parsers import Parser
 from .problems import BadInput
+from .shape import section
 from .spec import ModelSpec
 from .variant import Variant
 
@@ -24,6 +25,7 @@ class EngineOptions:
     draft_tokens: int = 0
     uses_draft_head: bool = False
     draft_model: str | None = None
+    adapters: tuple[str, ...] = ()  # paths or hub ids, as is the draft
 
     def completed(self) -> Self:
         """With what follows from the flags that pass through."""
@@ -54,7 +56,19 @@ class EngineOptions:
             "kv_cache_dtype": spec.kv_cache_dtype,
             "hosts": spec.hosts if spec.spans else None,
             "share": self.share,
+            "task": spec.task,
+            "adapters": spec.adapters or None,
+            "draft": spec.draft,
         }
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that clients can ask for."""
+        return self.spec.names
+
+    def with_flags(self, *flags: Flag) -> Self:
+        """And those of them that the user has not given."""
+        return replace(self, flags=(*self.flags, *(flag for flag in flags if not self.has(flag.name))))
 
     @property
     def uses_tls(self) -> bool:
@@ -79,7 +93,16 @@ class EngineOptions:
         if not isinstance(whole, dict):
             raise BadInput(f"`{name}` in `args` needs a JSON object. In a string, put single quotes around it.")
         dotted = [flag for flag in self.flags if flag.name.startswith(f"{name}.") and flag.values]
-        return {**whole, **{flag.name.partition(".")[2]: flag.values[0] for flag in dotted}}
+        for flag in dotted:
+            *parents, last = flag.name.split(".")[1:]
+            place = whole
+            for parent in parents:
+                place[parent] = place = section(place, parent)
+            try:
+                place[last] = json.loads(flag.values[0])
+            except ValueError:
+                place[last] = flag.values[0]
+        return whole
 
 
 class OwnedFlag(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .shape import section
@@ -14,6 +14,8 @@ class Quantization:
     method: str  # as the variants name it, where they do
     bits: int = 8
     group: int = 0  # inputs that share a scale; a shard must hold whole groups
+    cache: str | None = None  # the type that the checkpoint asks for
+    scales_cache: bool = False  # whether it does so in the format of compressed-tensors
 
 
 def _count(value: object, default: int = 0) -> int:
@@ -25,6 +27,18 @@ def read_quantization(config: Mapping[str, Any]) -> Quantization | None:
     found = section(config, *keys) or section(section(config, "text_config"), *keys)
     if not found:
         return None
+    return replace(
+        _weights(found), cache=_cache_type(found), scales_cache="compressed" in str(found.get("quant_method"))
+    )
+
+
+def _cache_type(found: Mapping[str, Any]) -> str | None:
+    both = {**found, **section(found, "quantization")}
+    scheme, algorithm = section(both, "kv_cache_scheme"), str(both.get("kv_cache_quant_algo")).upper()
+    return "fp8" if scheme.get("num_bits") == 8 or algorithm == "FP8" else None
+
+
+def _weights(found: Mapping[str, Any]) -> Quantization:
     method = str(found.get("quant_method", "bitsandbytes" if "load_in_4bit" in found else "unnamed")).lower()[:40]
     if method in ("compressed-tensors", "compressed_tensors"):
         return _compressed_tensors(found)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
+from .companions import Companions
 from .model import Model
 from .options import EngineOptions
-from .problems import Problem
+from .problems import Problem, Refusal
+from .spec import Task
 
 WIDTHS = {"float16": 2, "bfloat16": 2, "float32": 4}
 
 Options = TypeVar("Options", bound=EngineOptions, covariant=True)
-Task = Literal["chat", "completion", "embedding", "rerank"]
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,21 @@ class Setup(Generic[Options]):
     task: Task  # what the readiness probe asks for
     warnings: tuple[Problem, ...] = ()
     reasons: tuple[str, ...] = ()
+    companions: Companions = Companions()
+    unsure: bool = False  # whether the variant runs it
+    judges_relevance: bool = True  # whether it is trained to tell related texts from others, as the probe sends them
+
+    @property
+    def generates(self) -> bool:
+        return self.task in ("chat", "completion")
 
 
-def task_of(model: Model, *, ranks: bool = False, embeds: bool | None = None, has_template: bool = False) -> Task:
-    """By the model's files, unless its flags say otherwise."""
-    if ranks or model.task == "rerank":
-        return "rerank"
-    if model.task == "embed" if embeds is None else embeds:
-        return "embedding"
-    return "chat" if model.chat_template or has_template else "completion"
+def text_task(options: EngineOptions, *, has_template: bool) -> Task:
+    """For a model that writes text."""
+    if options.spec.task == "chat" and not has_template:
+        raise Refusal(
+            "weights",
+            "`task` is chat, and the model has no chat template. "
+            "Name its instruct version, put its own `chat-template` in `args`, or set `task: completion`.",
+        )
+    return "chat" if has_template and options.spec.task != "completion" else "completion"

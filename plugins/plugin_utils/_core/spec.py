@@ -11,6 +11,9 @@ from .flags import TypedFlag
 
 CARD_LIMIT = 64
 DEFAULT_ADDRESS = "127.0.0.1"
+_HUB_ID = re.compile(r"(?:https://huggingface\.co/|hf\.co/)?(\w[\w.-]*(?:/\w[\w.-]*)?)/?(?::([\w.-]+))?", re.ASCII)
+
+Task = Literal["chat", "completion", "embedding", "rerank", "classify", "transcription"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ class HubId:
         return f"{self.repo}:{self.quantization}" if self.quantization else self.repo
 
 
+def hub_id(text: str) -> HubId | None:
+    match = _HUB_ID.fullmatch(text)
+    if not match or "--" in match[1] or ".." in match[1] or match[1].lower().endswith(".gguf"):
+        return None
+    return HubId(match[1], match[2] and match[2].upper())
+
+
 @dataclass(frozen=True)
 class Verify:
     prompt: str | None = None
@@ -83,6 +93,9 @@ class ModelSpec:
     state: str = "started"
     ignore: frozenset[str] = frozenset()
     systemd: tuple[tuple[str, str], ...] = ()
+    task: Task | None = None
+    adapters: tuple[tuple[str, str], ...] = ()  # names, each with a path or a hub id
+    draft: str | None = None
 
     @property
     def spans(self) -> bool:

@@ -42,6 +42,9 @@ def _keys(spec: ModelSpec) -> dict[str, object]:
         "hang_timeout": spec.hang_timeout,
         "hosts": spec.hosts,
         "systemd": spec.systemd,
+        "task": spec.task,
+        "adapters": spec.adapters,
+        "draft": spec.draft,
     }
 
 

@@ -12,4 +12,3 @@ _ALL: list[AnyEngine] = [
 ]
 ENGINES = {engine.name: engine for engine in _ALL}
 BUILT_IN = tuple(variant for engine in _ALL for variant in engine.variants)
-ARCHITECTURES = frozenset(name for engine in _ALL for name in engine.flags.architectures)

@@ -11,28 +11,28 @@ from .._core.problems import Findings, did_you_mean
 from .._core.setup import Setup
 from .._engines import ENGINES
 
+_GUESS = "So the memory estimate is a cautious guess, and the engine has the last word on the context."
+
 
 def review(setup: Setup[EngineOptions], findings: Findings) -> None:
     options, model, variant = setup.options, setup.model, setup.options.variant
     engine = ENGINES[variant.engine]
     for message in model.warnings:
         findings.warn("weights", message)
+    if model.shape.unknown:
+        findings.warn("weights", f"The layout of its cache is not known, as {model.shape.unknown}. {_GUESS}")
     if not variant.tried:
         findings.warn("engine", f"Variant {variant.name} has only been read about: this project has never run it.")
     _review_idle_settings(options, findings)
     _review_files(setup, engine.file_flags, findings)
     engine.review(setup, findings)
-    if options.spec.verify.expect and setup.task in ("embedding", "rerank"):
-        findings.warn("input", "`expect` in `verify` does nothing, as this model answers with numbers. Take it out.")
-    if options.draft_model and options.draft_model not in model.companions:
-        findings.refuse(
-            "weights", f"The draft model {options.draft_model} is not on the host. Give its whole path there."
-        )
+    if options.spec.verify.expect and setup.task in ("embedding", "rerank", "transcription"):
+        findings.warn("input", f"`expect` in `verify` does nothing, for the task {setup.task}. Take it out.")
     if options.uses_draft_head and model.files and not model.shape.draft_layers:
         findings.refuse(
             "weights", "`args` asks for MTP, and the model has no such head. Take the speculative flags out."
         )
-    if setup.task == "completion":
+    if setup.task == "completion" and not options.spec.task:
         fix = "Name its instruct version, or put its own `chat-template` in `args`."
         if options.has(*engine.chat_flags):
             findings.refuse("weights", f"`args` asks for chat or tools, and the model has no chat template. {fix}")
@@ -64,7 +64,7 @@ def _review_files(setup: Setup[EngineOptions], file_flags: Collection[str], find
             if value.startswith(("~/", "$HOME/")):
                 findings.warn("input", f"No shell expands the path after `{flag.name}`. Write it whole.")
             elif (
-                flag.name in file_flags and value.startswith("/") and value.split(",")[0] not in setup.model.companions
+                flag.name in file_flags and value.startswith("/") and value.split(",")[0] not in setup.model.named_paths
             ):
                 findings.warn("weights", f"{value}, after `{flag.name}`, is not on the host. Correct it.")
 
@@ -76,4 +76,4 @@ def _review_context(setup: Setup[EngineOptions], findings: Findings) -> None:
     if not (context and longest and context > longest) or stretched:
         return
     facts = f"`context` is {context}, and the model was trained for {longest}."
-    engine.review_long_context(options, facts, findings)
+    engine.review_long_context(setup, facts, findings)

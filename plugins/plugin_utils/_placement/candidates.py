@@ -96,7 +96,7 @@ class Candidates:
             fit, cost = layout.least(goals[goal], free_bytes(capacity, cards)), cost + SHRINKING
             if not fit.within(free_bytes(capacity, cards, fit.margin)):
                 return None
-        cost += LATER_VARIANT * [options.variant for options in request.choices].index(layout.options.variant)
+        cost += LATER_VARIANT * [options.variant.name for options in request.choices].index(layout.options.variant.name)
         cost += UNSURE_TYPES * bool(layout.setup.warnings)
         if len(cards) > 1:
             cost += SLOWER_LINK * self._groups.worst_link(cards) + UNLIKE_CARDS * (len(set(map(_kind, cards))) > 1)

@@ -186,10 +186,16 @@ class Placer:
             try:
                 placement = closest_placement(request, tight)
                 shortage = explain(request, placement, tight, smallest)
-                self._findings[request.spec.name].refuse(shortage.check, shortage.message)
+                findings, left = self._findings[request.spec.name], free_bytes(tight, placement.cards)
+                # A guess at the cache refuses nothing.
+                is_guess = placement.layout.shape.unknown and placement.layout.least(1, left).within(left)
+                (findings.warn if is_guess else findings.refuse)(shortage.check, shortage.message)
             except Refusal as refusal:
                 self._refuse(request.spec, refusal)
             else:
+                if is_guess:  # its room was judged with its neighbours at their smallest
+                    placements |= {other: one for other, one in smallest.items() if {*one.cards} & {*placement.cards}}
+                    capacity = book_all(empty, placements)
                 fit = placement.layout.forced(
                     placement.fit, free_bytes(capacity, placement.cards, placement.fit.margin)
                 )

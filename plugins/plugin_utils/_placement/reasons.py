@@ -45,6 +45,7 @@ def reasons(request: PlacementRequest, placement: Placement, sharers: list[str])
         yield layout.describe_split(fit)
     yield from layout.setup.reasons
     why = "as asked" if spec.context else "the model's limit" if fit.context == layout.shape.longest else "what fits"
+    why = "or whatever the engine finds room for" if layout.fits_context_itself else why
     yield f"a context of {fit.context}, {why}, for {layout.concurrency} request{'s' * (layout.concurrency > 1)} at once"
     if sharers:
         yield f"it shares memory with {listed(sharers)}, and they load one at a time"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._core.cards import Card, dotted
+from .._core.companions import companions_of
 from .._core.host import Host
 from .._core.model import Model
 from .._core.options import EngineOptions
@@ -55,9 +56,13 @@ def choose_setup(
             except Refusal as refusal:
                 refusals.append(refusal)
         if setups:
-            return min(setups, key=lambda setup: any(problem.check == "quantization" for problem in setup.warnings))
+            return min(setups, key=_doubts)
     # A variant that the driver cannot load says least about the model.
     raise min(refusals, key=lambda refusal: refusal.check in ("driver", "host"))
+
+
+def _doubts(setup: Setup[EngineOptions]) -> tuple[bool, bool]:
+    return setup.unsure, any(problem.check == "quantization" for problem in setup.warnings)
 
 
 def _has_code(variant: Variant, card: Card) -> bool:
@@ -97,9 +102,15 @@ def _setup(
             f"Variant {variant.name} needs glibc {dotted(variant.least_glibc)}; the host has {dotted(glibc)}. "
             "Upgrade its system.",
         )
-    setup = engine.set_up(options, model, capabilities, findings)
+    spec = options.spec
+    if (spec.adapters and not options.adapters) or (spec.draft and not options.draft_model):
+        raise Refusal("engine", f"{engine.title} takes no `adapters` and no `draft`. Take the key out.")
+    companions = companions_of(options, model, findings)
+    setup = engine.set_up(options, model, companions, capabilities, findings)
+    if spec.task not in (None, setup.task):
+        raise Refusal("engine", f"`task` is {spec.task}, and {engine.title} runs it for {setup.task}. Take `task` out.")
     reasons = (_why_variant(options, model, cards, host), *filter(None, [setup.types.reason]), *setup.reasons)
-    return replace(setup, warnings=tuple(findings.warnings), reasons=reasons)
+    return replace(setup, warnings=tuple(findings.warnings), reasons=reasons, companions=companions)
 
 
 def _no_code(spec: ModelSpec, variants: Sequence[Variant], cards: Sequence[Card]) -> tuple[str, str]:

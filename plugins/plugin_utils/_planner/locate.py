@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
 from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.survey import ModelFacts, Survey
 from ...module_utils._models.source import ModelError
 from .._config.settings import Settings
-from .._core.model import Model, read_model
-from .._core.problems import Refusal
-from .._core.spec import HubId, ModelSpec, folder_name
-from .._engines import ARCHITECTURES
+from .._core.model import Model, read_model, unread_model
+from .._core.problems import BadInput, Refusal
+from .._core.spec import HubId, ModelSpec, folder_name, hub_id
+from .._engines import ENGINES
 
 AskHub = Callable[[HubId, str], tuple[str, ModelFacts]]
 
@@ -40,31 +41,69 @@ def paths_in_args(spec: ModelSpec) -> list[str]:
     return sorted({path for path in found if path.startswith("/") and path.isprintable() and len(path) < 1024})
 
 
+def companions_named(spec: ModelSpec) -> list[str]:
+    """By its keys, and by its flags as any engine would read them: the engine is chosen later."""
+    found = [*dict(spec.adapters).values(), *filter(None, [spec.draft])]
+    for engine in [engine for engine in ENGINES.values() if spec.args and spec.engine in (None, engine.name)]:
+        with contextlib.suppress(BadInput):
+            found += engine.companions_in(engine.flags.read(spec.args))
+    return sorted({text for text in found if text.isprintable() and len(text) < 1024})
+
+
+def sources_of(spec: ModelSpec) -> list[str | HubId]:
+    """All weights that the survey has to look for."""
+    named = (text if text.startswith("/") else hub_id(text) for text in companions_named(spec))
+    return [spec.model, *filter(None, named)]
+
+
 def locate_models(settings: Settings, survey: Survey, state: State, ask_hub: AskHub) -> dict[str, Model | Refusal]:
-    ask_once = cache(ask_hub)
+    locator = _Locator(settings, survey, cache(ask_hub))
     located: dict[str, Model | Refusal] = {}
     for spec in settings.present_models:
         saved = SavedModel() if spec.name in settings.refresh else state.models.get(spec.name, SavedModel())
-        try:
-            if isinstance(spec.model, HubId):
-                commit = saved.commit if saved.revision == revision_label(spec) else None
-                model = _from_hub(settings, survey, spec.model, commit or spec.revision, ask_once)
-            elif "error" in (found := survey["paths"][spec.model]):
-                raise ModelError(found["error"])
-            else:
-                model = read_model(found, ARCHITECTURES)
+        commit = saved.commit if saved.revision == revision_label(spec) else None
+        model = locator.find(spec.model, commit or spec.revision)
+        if isinstance(model, Model) and model.adapter_width is not None:
+            fix = "Name its base model there, and put the adapter under `adapters`."
+            model = Refusal("weights", f"{spec.model}, in `model`, is a LoRA adapter. {fix}")
+        if isinstance(model, Model):
             named = {path: survey["named"][path] for path in paths_in_args(spec) if path in survey["named"]}
-            located[spec.name] = replace(model, companions=named)
-        except ModelError as failure:
-            located[spec.name] = Refusal("weights", str(failure))
+            others = {text: locator.companion(text, saved, named) for text in companions_named(spec)}
+            model = replace(model, named_paths=named, companions=others)
+        located[spec.name] = model
     return located
 
 
-def _from_hub(settings: Settings, survey: Survey, model: HubId, revision: str, ask: AskHub) -> Model:
-    folder = store_folder(settings, model)
-    stored = survey["stored"][folder]
-    commit, found = (revision, stored[revision]) if revision in stored else ask(model, revision)
-    if commit in stored:
-        return read_model(stored[commit], ARCHITECTURES, commit=commit)
-    missing = max(sum(found["files"].values()) - survey["partial"][folder].get(commit, 0), 0)
-    return read_model({**found, "folder": f"{folder}/{commit}"}, ARCHITECTURES, commit=commit, to_fetch=missing)
+@dataclass(frozen=True)
+class _Locator:
+    settings: Settings
+    survey: Survey
+    ask_hub: AskHub
+
+    def find(self, source: str | HubId, revision: str) -> Model | Refusal:
+        try:
+            if isinstance(source, HubId):
+                return self._from_hub(source, revision)
+        except ModelError as failure:
+            return Refusal("weights", str(failure))
+        found = self.survey["paths"][source]
+        return Refusal("weights", found["error"]) if "error" in found else read_model(found)
+
+    def companion(self, text: str, saved: SavedModel, named: Mapping[str, int]) -> Model | Refusal:
+        if not (source := text if text.startswith("/") else hub_id(text)):
+            return Refusal("weights", "Give its whole path on the host, or org/repo.")
+        found = self.find(source, saved.companion_commits.get(text, "main"))
+        if isinstance(found, Model):
+            return found
+        if text in named:  # the engine may read a format that we do not
+            return replace(unread_model(text, named[text]), warnings=[f"{text} is not checked. {found.message}"])
+        return Refusal(found.check, found.message.replace("Correct `model`", "Correct it"))
+
+    def _from_hub(self, model: HubId, revision: str) -> Model:
+        folder = store_folder(self.settings, model)
+        stored = self.survey["stored"][folder]
+        commit, found = (revision, stored[revision]) if revision in stored else self.ask_hub(model, revision)
+        if commit in stored:
+            return read_model(stored[commit], commit=commit)
+        missing = max(sum(found["files"].values()) - self.survey["partial"][folder].get(commit, 0), 0)
+        return read_model({**found, "folder": f"{folder}/{commit}"}, commit=commit, to_fetch=missing)

@@ -66,13 +66,13 @@ class ModelPlanner:
     ) -> PlannedModel:
         placement, settings = placed.placement, self.settings
         install = self._install(placement)
-        weights, weights_jobs = weights_of(placement.layout.setup, self.toolchain)
-        for path in [path for job in weights_jobs for path in job.reads]:
+        weights = weights_of(placement.layout.setup, self.toolchain)
+        for path in [path for job in weights.jobs for path in job.reads]:
             unit_word(path, "property")  # refused now, rather than on the host
         launch = Launch(
             program=install.program,
             toolkit=install.toolkit,
-            weights=weights,
+            weights=weights.path,
             address=placement.options.spec.listen or DEFAULT_ADDRESS,
             port=port,
             has_key=bool(settings.key_of(spec.name)) and not (node and node.rank),
@@ -80,10 +80,11 @@ class ModelPlanner:
             runtime=settings.places.runtime,
             timeout=start_timeout(placement),
             node=node,
+            companions=weights.companions,
         )
         argv, env = command_line(placement, launch), environment(placement, launch)
         unit = model_unit(placement, launch, argv, env, placed.after, settings, self.host)
-        jobs = [*filter(None, [install.job]), *weights_jobs]
+        jobs = [*filter(None, [install.job]), *weights.jobs]
         installs = [job.folder for job in [*jobs, *with_all_needs(jobs)] if not job.for_weights]
         saved = SavedModel(
             spec=spec_digest(spec),
@@ -96,6 +97,11 @@ class ModelPlanner:
             engine=placement.options.variant.engine,
             installs=list(dict.fromkeys(installs)) if install.job else [],
             info=self._info(placed, launch, argv, env, unit, before),
+            companion_commits={
+                text: model.commit
+                for text, model in placement.layout.setup.companions.by_source.items()
+                if model.commit
+            },
         )
         saved = replace(saved, unit=with_note(unit, note_of(spec.name, saved)))
         found, uuids = self.host.our_unit(spec.name), [card.uuid for card in placement.cards]
@@ -135,7 +141,7 @@ class ModelPlanner:
             variant=variant.name,
             version=variant.version,
             least_driver=variant.least_driver if variant.cuda else 0,
-            names=list(spec.names),
+            names=list(placement.options.names),
             listen=launch.address,
             url=_url(placement, launch, self.host.name),
             keyed=launch.has_key,
@@ -146,7 +152,7 @@ class ModelPlanner:
             cards=[card.uuid for card in cards],
             index_by_uuid={card.uuid: indices[card.uuid] for card in cards},
             user=self.settings.user,
-            weights=[launch.weights, *[projector] * (projector in argv)],
+            weights=[launch.weights, *[projector] * (projector in argv), *launch.companions.values()],
             weights_checked=bool(model.files),
             allow_from=allowed_clients(launch, self.settings),
             process=process_digest(unit),

@@ -108,12 +108,11 @@ class Planner:
         problems += [*check_cards(host, device_filter=settings.device_filter), *power.problems, *check_state(host)]
         planned = self._plan_models(placing, toolchain, problems)
 
-        trials = [Trial(m.spec, m.install, m.placement, m.argv) for m in planned if "engine" not in m.spec.ignore]
-        checks = [] if self.held_back else list(verifications(trials, toolchain))  # this run has made them
+        checks = [] if self.held_back else self._verifications(planned, toolchain)  # this run has made them
         wanted = [*(job for model in planned for job in model.jobs), *checks]
-        finished = host.finished | {
-            m.placement.layout.model.folder for m in planned if m.placement.layout.model.to_fetch is None
-        }
+        setups = [model.placement.layout.setup for model in planned]
+        weights = [model for setup in setups for model in (setup.model, *setup.companions.by_source.values())]
+        finished = host.finished | {model.folder for model in weights if model.to_fetch is None}
         jobs = self._jobs(wanted, finished, planned, problems)
 
         left = [spec for spec in placing.down if host.our_unit(spec.name)]
@@ -148,6 +147,15 @@ class Planner:
             self.held_back,
             frozenset(service.name for service in services if service.renewed),
         )
+
+    def _verifications(self, planned: Sequence[PlannedModel], toolchain: Toolchain) -> list[Job]:
+        trials = [
+            Trial(one.spec, one.install, one.placement, one.argv, model if isinstance(model, Model) else None)
+            for one in planned
+            for model in [self.models[one.spec.name]]
+            if "engine" not in one.spec.ignore
+        ]
+        return list(verifications(trials, toolchain, self.host.finished))
 
     def _plan_models(self, placing: HostPlacement, toolchain: Toolchain, problems: list[Problem]) -> list[PlannedModel]:
         asked = {name: placed.placement.options.spec for name, placed in placing.placed.items()}

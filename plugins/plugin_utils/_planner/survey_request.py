@@ -11,12 +11,13 @@ from .._changes.difference import needed_folders
 from .._config.settings import Settings
 from .._core.spec import HubId
 from .._core.variant import OwnBinary
-from .locate import paths_in_args, store_folder
+from .locate import paths_in_args, sources_of, store_folder
 
 
 def survey_request(settings: Settings) -> SurveyRequest:
     specs = settings.present_models
-    hub_ids = [spec.model for spec in specs if isinstance(spec.model, HubId)]
+    sources = [source for spec in specs for source in sources_of(spec)]
+    hub_ids = [source for source in sources if isinstance(source, HubId)]
     return {
         "prefix": settings.prefix,
         "weights_dir": settings.weights_dir,
@@ -28,7 +29,7 @@ def survey_request(settings: Settings) -> SurveyRequest:
         "power": bool(settings.power_limits),
         "folders": [folder["path"] for folder in needed_folders(settings)],
         "programs": [variant.source.path for variant in settings.engines if isinstance(variant.source, OwnBinary)],
-        "paths": sorted({spec.model for spec in specs if isinstance(spec.model, str)}),
+        "paths": sorted({source for source in sources if isinstance(source, str)}),
         "named": sorted({path for spec in specs for path in paths_in_args(spec)}),
         "stores": {store_folder(settings, model): model.quantization for model in hub_ids},
     }

@@ -19,6 +19,7 @@ from .command import may_fall_back
 from .templates import render_template
 
 _CREDENTIALS_SINCE = 247
+_ANY_TEXT = "Hello"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def model_unit(
         # Only the one before it: several that keep failing in turns would hold it up for good.
         after=[*first, *map(unit_name, sorted(after)[-1:])],
         mounts=mount_units(host, launch.weights, launch.runtime, launch.program, *model.binds),
-        weights_fingerprint=model.identity[:12],
+        weights_fingerprint=_fingerprint(placement),
         user=settings.user,
         launcher=_launcher(placement, launch, host),
         engine_lines=_lines(argv),
@@ -110,9 +111,9 @@ def _launcher(placement: Placement, launch: Launch, host: Host) -> list[str]:
         *((("rank", launch.node.rank), ("tether-port", launch.node.link_port)) if launch.node else ()),
         ("address", "127.0.0.1" if launch.node else launch.loopback),
         ("port", launch.node.engine_port if launch.node else launch.port),
-        ("model", options.spec.names[0]),
+        ("model", options.names[0]),
         ("probe", placement.layout.setup.task),
-        ("prompt", verify.prompt),
+        ("prompt", verify.prompt or (not placement.layout.setup.judges_relevance and _ANY_TEXT)),
         ("expect", verify.expect),
         ("max-tokens", verify.expect and min(512, placement.fit.context // 2)),  # a reasoning model thinks first
         ("timeout", launch.timeout),
@@ -132,8 +133,8 @@ def _launcher(placement: Placement, launch: Launch, host: Host) -> list[str]:
 def _file_of_weights(placement: Placement, launch: Launch) -> str:
     """Not a folder, which is there as a mount point even while its disk is not."""
     model = placement.layout.model
-    is_folder = launch.weights == model.folder and "config.json" in model.files
-    return posixpath.join(launch.weights, "config.json") if is_folder else launch.weights
+    configs = [name for name in ("config.json", "params.json") if name in model.files]
+    return posixpath.join(launch.weights, configs[0]) if launch.weights == model.folder and configs else launch.weights
 
 
 def _needs(placement: Placement) -> list[int]:
@@ -155,19 +156,28 @@ def _lines(argv: list[str]) -> list[list[str]]:
     return [argv[start:end] for start, end in itertools.pairwise([*starts, len(argv)])]
 
 
+def _fingerprint(placement: Placement) -> str:
+    setup = placement.layout.setup
+    return "".join(model.identity[:12] for model in (setup.model, *setup.companions.by_source.values()))
+
+
 def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[list[str], list[str], str | None]:
     """Homes and temporary folders look empty from inside, but for these."""
     model, written = placement.layout.model, placement.options.writes_to
     folder = posixpath.dirname(launch.program)
     needed = {settings.prefix, posixpath.dirname(folder) if folder.endswith("/bin") else folder}
     # The launcher waits for weights that are missing, and says so.
-    weights = {*(model.binds if launch.weights == model.path else [])}
-    if launch.weights.startswith(f"{settings.weights_dir}/"):
-        weights.add(launch.weights if launch.weights == model.folder else posixpath.dirname(launch.weights))
-    others = filter(is_hidden, {*weights, *model.companions} - needed - {written})
+    weights: set[str] = set()
+    others = placement.layout.setup.companions.by_source
+    companions = [(path, others[text]) for text, path in launch.companions.items()]
+    for path, files in [(launch.weights, model), *companions]:
+        weights.update(files.binds if path == files.path else [])
+        if path.startswith(f"{settings.weights_dir}/"):
+            weights.add(path if path == files.folder else posixpath.dirname(path))
+    hidden = filter(is_hidden, {*weights, *model.named_paths} - needed - {written})
     # It has temporary folders of its own, and needs to write there.
-    optional = sorted(path for path in others if posixpath.normpath(path) not in ("/tmp", "/var/tmp"))
-    return sorted(filter(is_hidden, needed)), optional, written if written in model.companions else None
+    optional = sorted(path for path in hidden if posixpath.normpath(path) not in ("/tmp", "/var/tmp"))
+    return sorted(filter(is_hidden, needed)), optional, written if written in model.named_paths else None
 
 
 def _devices(placement: Placement, host: Host) -> list[str]:

@@ -28,6 +28,23 @@ argument_specs:
             type: str
             description: A branch, tag or commit on the hub.
             default: main
+          task:
+            type: str
+            description: What the model is for. The plan adds the flags that this takes. By default the model and
+              its flags decide.
+            choices:
+              - chat
+              - completion
+              - embedding
+              - rerank
+              - classify
+              - transcription
+          adapters:
+            type: dict
+            description: LoRA adapters. It maps each name that clients ask for to a path or a hub id.
+          draft:
+            type: str
+            description: The path or hub id of a draft model, for speculative decoding.
           engine:
             type: str
             description: By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors

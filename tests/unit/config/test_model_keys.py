@@ -28,4 +28,6 @@ def test_each_default_and_choice_that_the_reference_offers_is_taken():
         (key, value) for key, o in options.items() for value in [*o.get("choices", ()), o.get("default")] if value
     ]
     plans = {pair: Lab(cards(RTX3090)).plan({"model": M + "Qwen3-8B", pair[0]: pair[1]}) for pair in offered}
-    assert len(plans) > 5 and [pair for pair, plan in plans.items() if not plan.ok] == []
+    unable = [("task", "classify"), ("task", "transcription")]  # it is a model for chat
+    assert len(plans) > 5 and [pair for pair, plan in plans.items() if not plan.ok] == unable
+    assert all("`task` is" in plans[pair].refusal("engine") for pair in unable)

@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line
 from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.probe import BadAnswer, judge
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import BadAnswer, judge
 from testlab.hosts import free_port
 
 ENGINE = """
@@ -26,9 +26,19 @@ def chat(**message):
     return "chat", {"choices": [{"message": message}]}
 
 
+def ranking(*rows):
+    """Engines list the best first."""
+    results = [[{"index": index, "relevance_score": score} for index, score in enumerate(row)] for row in rows]
+    return "rerank", [{"results": sorted(row, key=lambda one: -one["relevance_score"])} for row in results]
+
+
+def embeddings(*vectors):
+    return "embedding", {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]}
+
+
 def verdict(kind, reply, expect=None):
     try:
-        judge(kind, json.dumps(reply).encode(), expect)
+        judge(kind, [json.dumps(one).encode() for one in (reply if isinstance(reply, list) else [reply])], expect)
     except BadAnswer as failure:
         return str(failure)
     return "ready"
@@ -48,6 +58,15 @@ def verdict(kind, reply, expect=None):
         (("embedding", {"data": [{"embedding": [0, 0]}]}), "all zeros"),
         (("embedding", {"data": [{"embedding": [1, float("nan")]}]}), "not finite"),
         (("rerank", {"results": [{"relevance_score": None}]}), "not finite"),
+        (("classify", {"data": [{"label": "good", "probs": [0.1, 0.9]}]}), "ready"),
+        (("classify", {"data": [{"label": "good", "probs": [float("nan")]}]}), "not finite"),
+        (("transcription", {"text": ""}), "ready"),
+        (("transcription", {"error": "x"}), "not an OpenAI answer"),
+        (ranking([8.8, -4.3, -11], [-9, 7, -10], [-11, -11, 3]), "ready"),
+        (ranking([-0.082, -0.077, -0.11], [-0.09, -0.08, -0.1], [-0.1, -0.1, -0.08]), "does not tell a related text"),
+        (ranking([1, 1, 1], [1, 1, 1], [1, 1, 1]), "does not tell a related text"),
+        (embeddings([1, 0, 0], [0, 1, 0], [0, 0, 1], [3, 1, 0], [1, 3, 0], [0, 1, 3]), "ready"),
+        (embeddings(*[[0.5, 0.5]] * 6), "does not tell a related text"),
         (("chat", {"error": "x"}), "not an OpenAI answer"),
     ],
 )

@@ -107,7 +107,7 @@ def test_argparse_takes_no_value_for_a_flag(values):
     "spec",
     [
         {"model": SMALL, "served_names": ["a", "--trust-remote-code"]},
-        {"model": SMALL, "args": {"lora-modules": ["a=/b", "--trust-remote-code"]}},
+        {"model": SMALL, "args": {"allowed-media-domains": ["a", "--trust-remote-code"]}},
         {"model": GGUF, "args": {"flag-of-a-fork": "--trust-remote-code"}},
     ],
 )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import subprocess
+from typing import Any, Mapping
 
 from ..protocol import Client, EngineOnHost, Watchdog
+from . import architectures
 
 _NAME_DEVICES = {"--device", "--override-tensor", "--spec-draft-device", "--spec-draft-override-tensor"}
 _FIXES = {
@@ -41,3 +43,6 @@ class LlamaCppOnHost(EngineOnHost):
         done = subprocess.run([*kept, "--version"], capture_output=True, text=True, errors="replace")
         complaints = [line for line in done.stderr.splitlines() if line.startswith("error")]
         return (complaints or [f"exit status {done.returncode}"])[0] if done.returncode else None
+
+    def complaint_about_model(self, argv: list[str], model: Mapping[str, Any]) -> str | None:
+        return architectures.complaint_about(argv[0], model["architecture"])

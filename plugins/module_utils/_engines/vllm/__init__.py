@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import threading
-from typing import Sequence
+from typing import Any, Mapping, Sequence
 
 from ..protocol import Client, EngineOnHost, Watchdog
-from . import parser
+from . import model_config, parser
 
 # Deployed units have this folder of the runtime on their PYTHONPATH, so it holds nothing else.
 GUARD_FOLDER = "_runtime/vllm_path"
@@ -68,3 +68,6 @@ class VllmOnHost(EngineOnHost):
 
     def complaint_about(self, argv: list[str]) -> str | None:
         return parser.complaint_about(argv)
+
+    def complaint_about_model(self, argv: list[str], model: Mapping[str, Any]) -> str | None:
+        return model_config.complaint_about(argv, model["file"], model["config"], model["env"])

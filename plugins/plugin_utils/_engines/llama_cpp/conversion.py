@@ -10,6 +10,7 @@ from dataclasses import replace
 from ....module_utils._contract.digest import digest
 from ..._core.downloads import Download
 from ..._core.jobs import Job, Step
+from ..._core.model import Model
 from ..._core.problems import GIB
 from ..._core.setup import Setup
 from ..._core.toolchain import Toolchain, described, pins
@@ -32,12 +33,17 @@ def _converter(toolchain: Toolchain) -> Job:
     )
 
 
-def conversion_job(setup: Setup[LlamaCppOptions], toolchain: Toolchain) -> Job:
-    model, source, dtype = setup.model, setup.options.spec.model, setup.types.dtype or "float16"
+def conversion_job(setup: Setup[LlamaCppOptions], source: str, model: Model, toolchain: Toolchain) -> Job:
+    """For the model, its draft or an adapter."""
+    dtype, base = setup.types.dtype or "float16", setup.model
     converter, outtype = _converter(toolchain), LLAMA_CPP_NAMES.get(dtype, dtype)
-    name = re.sub(r"[^\w.-]", "_", posixpath.basename(str(source)), flags=re.ASCII)[:60]
-    folder = f"{toolchain.places.weights_dir}/converted/{name}-{outtype}-{digest(model.folder, model.identity)}"
+    name = re.sub(r"[^\w.-]", "_", posixpath.basename(source), flags=re.ASCII)[:60]
+    identity, reads = [model.folder, model.identity], [*model.binds]
     program = [f"{converter.folder}/{file}" for file in converter.files]
+    if model.adapter_width is not None:
+        program[1:] = [f"{converter.folder}/llama.cpp/convert_lora_to_gguf.py", f"--base={base.folder}"]
+        identity, reads = [*identity, base.identity], [*reads, *base.binds]
+    folder = f"{toolchain.places.weights_dir}/converted/{name}-{outtype}-{digest(*identity)}"
     unpacked = 8 / model.quantization.bits if model.quantization else 0
     elements = sum(part.floats + (part.size - part.float_bytes) * unpacked for part in model.parts.values())
     return Job(
@@ -49,5 +55,5 @@ def conversion_job(setup: Setup[LlamaCppOptions], toolchain: Toolchain) -> Job:
         needs=[converter],
         env={"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"},
         for_weights=True,
-        reads=model.binds,
+        reads=reads,
     )

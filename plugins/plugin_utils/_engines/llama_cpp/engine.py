@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ....module_utils._escaping import DashedValue
 from ..._core.cards import Card
+from ..._core.companions import Companions
 from ..._core.engine import Engine
 from ..._core.flags import Flag, FlagTable
 from ..._core.host import Host
@@ -14,16 +16,19 @@ from ..._core.jobs import Install, Job
 from ..._core.launch import Launch
 from ..._core.layout import Fit
 from ..._core.model import Model
-from ..._core.problems import GIB, BadInput, Findings
-from ..._core.setup import Setup, task_of
+from ..._core.problems import GIB, BadInput, Findings, Refusal
+from ..._core.setup import Setup
 from ..._core.toolchain import Toolchain
 from ..._core.variant import Capability, Locked, Variant
 from .adopt import LlamaCppAdopter
 from .command import llama_cpp_flags
+from .companions import adapters_in, check_companions, draft_in, with_paths
 from .conversion import conversion_job
 from .install import build_job
 from .layout import LlamaCppLayout
 from .options import OWNED_FLAGS, LlamaCppOptions
+from .support import architecture_of, as_loaded, check_support
+from .tasks import judges_relevance, task_of, with_pooling
 from .types import llama_cpp_types
 from .variants import VARIANTS
 
@@ -37,10 +42,10 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     splits_freely = True
     adopter = LlamaCppAdopter()
 
-    file_flags = ("--chat-template", "--chat-template-file", "--mmproj", "--lora")
+    file_flags = ("--chat-template", "--chat-template-file", "--mmproj")
     chat_flags = ("--chat-template-kwargs",)
     stretching_flags = ("--rope-scaling", "--rope-scale", "--override-kv")
-    unfollowed_flags = ("--override-tensor", "--models-preset")
+    unfollowed_flags = ("--models-preset",)
 
     def preference(self, model: Model, cards: Sequence[Card]) -> int:
         return 1  # it runs anything anywhere, if need be after a conversion
@@ -50,13 +55,27 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         capabilities = [card.capability for card in host.cards if card.capability]
         return sorted(variants, key=lambda variant: not all(map(variant.runs_on, capabilities)))
 
+    def companions_in(self, flags: Sequence[Flag]) -> list[str]:
+        return [*adapters_in(flags), *filter(None, [draft_in(flags)])]
+
     def set_up(
-        self, options: LlamaCppOptions, model: Model, capabilities: Sequence[Capability], findings: Findings
+        self,
+        options: LlamaCppOptions,
+        model: Model,
+        companions: Companions,
+        capabilities: Sequence[Capability],
+        findings: Findings,
     ) -> Setup[LlamaCppOptions]:
+        check_support(options.variant, model, "The model", findings)
+        if companions.draft:
+            check_support(options.variant, companions.draft, "The draft", findings)
+        model = as_loaded(model)
+        task = task_of(options, model, findings)
+        check_companions(options.spec, model, companions, findings)
         types = llama_cpp_types(options, model, min(capabilities, default=None), findings)
-        has_template, embeds = options.has("--chat-template", "--chat-template-file"), options.has("--embeddings")
-        task = task_of(model, ranks=options.has("--reranking"), embeds=embeds or None, has_template=has_template)
-        return Setup(options, model, types, task)
+        return Setup(
+            with_pooling(options, model, task), model, types, task, judges_relevance=judges_relevance(model, task)
+        )
 
     def card_counts(self, options: LlamaCppOptions, most: int) -> list[int]:
         if options.value("--split-mode") == "none":
@@ -70,9 +89,33 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             raise BadInput(f"`tensor-split` has {len(split)} parts for {len(cards)} cards. Make them agree.")
         if len(cards) > 1 and setup.options.value("--split-mode") == "none":
             raise BadInput(f"`split-mode none` uses one card, and it has {len(cards)}. Take one of them out.")
+        if beyond := [one.card for one in setup.options.overrides if (one.card or 0) >= len(cards)]:
+            raise Refusal(
+                "cards", f"`override-tensor` names CUDA{beyond[0]}, and it has {len(cards)} cards. Make them agree."
+            )
         return LlamaCppLayout(setup, tuple(card.total for card in cards), host.cpu.total)
 
-    def review_long_context(self, options: LlamaCppOptions, facts: str, findings: Findings) -> None:
+    def review(self, setup: Setup[LlamaCppOptions], findings: Findings) -> None:
+        options, model = setup.options, setup.model
+        if options.has("--mmproj-url"):
+            findings.refuse(
+                "weights", "The engine runs offline. Download the file of `mmproj-url`, and name it as `mmproj`."
+            )
+        elif model.idle_projector and not options.has("--mmproj", "--no-mmproj"):
+            path = f"{model.folder}/{model.idle_projector}"
+            findings.warn(
+                "weights",
+                f"A projector lies unused beside it. To read images, put `mmproj: {path}` in `args`. "
+                "To do without, put `no-mmproj: true` there.",
+            )
+        if options.fits_itself and options.variant.cuda:
+            findings.warn(
+                "memory",
+                "With `fit: on`, llama.cpp fills what is free on its cards when it starts, and leaves the rest of the "
+                "model in RAM. Give it cards that no other model uses.",
+            )
+
+    def review_long_context(self, setup: Setup[LlamaCppOptions], facts: str, findings: Findings) -> None:
         findings.warn("memory", f"{facts} llama.cpp takes the memory for all of it and uses only that much.")
 
     def review_variable(self, name: str, variant: Variant, release: str, findings: Findings) -> None:
@@ -88,8 +131,15 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             job = build_job(variant, capabilities, toolchain)
         return Install(f"{job.folder}/bin/llama-server", job)
 
-    def conversion(self, setup: Setup[LlamaCppOptions], toolchain: Toolchain) -> Job | None:
-        return None if setup.model.format == "gguf" else conversion_job(setup, toolchain)
+    def conversion(self, setup: Setup[LlamaCppOptions], source: str, model: Model, toolchain: Toolchain) -> Job | None:
+        as_it_is = model.format == "gguf" or (model is not setup.model and not model.files)
+        return None if as_it_is else conversion_job(setup, source, model, toolchain)
+
+    def model_to_check(self, options: LlamaCppOptions, model: Model) -> dict[str, Any]:
+        return {"architecture": name} if (name := architecture_of(model)) else {}
+
+    def with_paths(self, flag: Flag, paths: Mapping[str, str]) -> Flag:
+        return with_paths(flag, paths)
 
     def own_flags(self, layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterable[Flag]:
         return llama_cpp_flags(layout, fit, launch)

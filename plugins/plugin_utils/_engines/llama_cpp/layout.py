@@ -11,16 +11,18 @@ from functools import cache, cached_property
 
 from ....module_utils._contract.state import SavedPlacement
 from ..._core.layout import Fit, Layout, Memory, ceil_div
-from ..._core.model import Part
 from ..._core.problems import MIB
-from ..._core.setup import WIDTHS, Setup
+from ..._core.setup import WIDTHS, Setup, Types
 from ..._core.shape import Layer
 from .options import ALL_LAYERS, LlamaCppOptions
+from .support import as_loaded, is_encoder
 from .types import LLAMA_CPP_WIDTHS
+from .weights import Weights
 
 MICRO_BATCH = 512
 _CELL_STEP = 256
 _LIBRARIES = 256 * MIB  # cuBLAS and the scratch pool
+_FIT_MARGIN = 1024 * MIB  # that `--fit on` leaves free
 _MODEST_CONTEXT = 8192  # where RAM is short, and for embeddings, whose input is one batch with huge buffers
 
 
@@ -30,6 +32,7 @@ def _padded(cells: int) -> int:
 
 class LlamaCppLayout(Layout):
     options: LlamaCppOptions
+    setup: Setup[LlamaCppOptions]
 
     def __init__(self, setup: Setup[LlamaCppOptions], totals: tuple[int, ...], ram: int) -> None:
         super().__init__(setup, totals)
@@ -42,10 +45,12 @@ class LlamaCppLayout(Layout):
         wanted = ALL_LAYERS if self.on_cpu or options.gpu_layers is None else options.gpu_layers
         self.offloaded = min(wanted, self.layer_count)
         self._first = self.layer_count - self.offloaded
-        self._weights = [0, *itertools.accumulate(self._layer_weights()[self._first :])]
+        self._placed = Weights(setup, on_cpu=self.on_cpu)
+        self._weights = [0, *itertools.accumulate(self._placed.by_layer[self._first :])]
         # The search asks the same again and again.
         self._caches, self._buffers = cache(self._cache_sums), cache(self._compute_buffers)
         self._fit, self._totals_up_to = cache(self._fit_of), cache(self._layer_sums)
+        self._beside = cache(self._beside_layers)
 
     @cached_property
     def longest(self) -> int:
@@ -59,66 +64,70 @@ class LlamaCppLayout(Layout):
         return longest
 
     def in_ram(self, context: int) -> int:
-        if self.on_cpu or not (self._first or self.options.cpu_expert_layers or self.options.has("--no-kv-offload")):
+        if self.options.fits_itself and not self.on_cpu:
+            return max(self._placed.whole - sum(self.totals), 0)
+        if self.on_cpu or not (self._first or self.options.overrides or self.options.has("--no-kv-offload")):
             return 0
         whole_cache = sum(self.layer_cache(layer, context) for layer in self.shape.layers)
         cache_left = max(whole_cache - self._caches(context)[-1], 0) * self.concurrency
-        return max(self._size(*self.model.parts.values()) - self._weights[-1], 0) + cache_left
+        return max(self._placed.whole - self._weights[-1] - self._placed.by_card.total(), 0) + cache_left
 
     def micro_batch(self, context: int) -> int:
         return self.options.micro_batch or (context if self.pools else MICRO_BATCH)
 
-    def _size(self, *parts: Part) -> int:
-        dtype, quantization = self.setup.types.dtype, self.model.quantization
-        if dtype is None:
-            return sum(part.size for part in parts)
-        # The converter unpacks quantized weights.
-        packed = sum(part.size - part.float_bytes for part in parts) * 8 / (quantization.bits if quantization else 8)
-        return int((sum(part.floats for part in parts) + packed) * LLAMA_CPP_WIDTHS[dtype])
-
-    def _layer_weights(self) -> list[int]:
-        model, options = self.model, self.options
-        sizes = []
-        for number in range(len(self.shape.layers)):
-            dense, experts = model.layer_parts(number)
-            sizes.append(self._size(dense, experts if self.on_cpu or number >= options.cpu_expert_layers else Part()))
-        sizes += [0] * self.shape.draft_layers
-        output = [model.part("output") if model.part("output").size else model.part("embedding")]
-        if self.on_cpu:  # the only place where the input embedding counts
-            output = [model.part("output"), model.part("embedding")]
-        return [*sizes, self._size(*output, *model.loose_parts(), *model.draft_parts())]
-
     @cached_property
-    def _extras(self) -> int:
-        """Weights outside the layers. They go to the first card."""
-        options, model = self.options, self.model
-        named = model.companions
-        projector = named.get(options.value("--mmproj") or "", model.part("vision").size if model.projector else 0)
-        return named.get(options.draft_model or "", 0) + (0 if options.has("--no-mmproj") else projector)
+    def _draft(self) -> LlamaCppLayout | None:
+        if not (model := self.setup.companions.draft):
+            return None
+        options, types = self.options.for_draft(), self.setup.types
+        types = replace(types, key=options.key_type or "", value=options.value_type or "")
+        return LlamaCppLayout(Setup(options, as_loaded(model), types, "completion"), self.totals[:1], self.ram)
 
-    def layer_cache(self, layer: Layer, context: int) -> int:
+    def _beside_layers(self, card: int, context: int) -> Memory:
+        """What a card holds whichever layers it gets."""
+        weights, buffers = self._placed.by_card[card], self._buffers(context)
+        if card:
+            return Memory(weights, 0, buffers)
+        draft = self._draft
+        own = draft._fit(context, (draft.offloaded,)).memory if draft and draft.offloaded else Memory(0, 0, 0)
+        return Memory(weights + own.weights, own.kv_cache, buffers + own.overhead + self._placed.projector_buffers)
+
+    def layer_cache(self, layer: Layer, context: int, types: Types | None = None) -> int:
         """For one slot."""
-        types, options, state = self.setup.types, self.options, self.shape.state
-        if layer.kind == "linear":  # speculation keeps a copy for each token, to roll back to
-            return 4 * (state.channels * (state.kernel - 1) + state.elements) * (1 + options.draft_tokens)
+        types, options, state = types or self.setup.types, self.options, self.shape.state
+        # Speculation keeps a copy of a state for each token, to roll back to.
+        fixed = 4 * (state.channels * (state.kernel - 1) + state.elements) * (1 + options.draft_tokens)
         cells = _padded(context)
-        if layer.kind == "sliding" and not options.has("--swa-full"):
-            cells = min(cells, _padded(self.shape.window + self.micro_batch(context)))
+        if layer.window and not options.has("--swa-full"):
+            cells = min(cells, _padded(layer.window + self.micro_batch(context)))
         key, value = (LLAMA_CPP_WIDTHS.get(name, 2) for name in (types.key, types.value))
-        return int(layer.kv_heads * (layer.key_width * key + layer.value_width * value) * cells)
+        each = layer.kv_heads * (layer.key_width * key + layer.value_width * value) + layer.index_width * key
+        return int(each * cells) * layer.attends + fixed * layer.has_state
+
+    def _head_cache(self, context: int) -> int:
+        """A speculative head has a context of its own, whose types are the draft's."""
+        if not self.options.uses_draft_head:
+            return 0
+        draft = self.options.for_draft()
+        types = Types(None, draft.key_type or "", draft.value_type or "")
+        growing = [layer._replace(also_state=False) for layer in self.shape.layers if layer.kind == "full"]
+        return sum(self.layer_cache(layer, context, types) for layer in growing[:1]) * max(self.shape.draft_layers, 1)
 
     def _cache_sums(self, context: int) -> list[int]:
         layers = self.shape.layers
         on_cards = self.on_cpu or not self.options.has("--no-kv-offload")
         sizes = {layer: self.layer_cache(layer, context) * on_cards for layer in set(layers)}
-        head = max(sizes.values()) if self.options.uses_draft_head or self.options.draft_model else 0
-        each = [*(sizes[layer] for layer in layers), *[0] * self.shape.draft_layers, head]
+        each = [
+            *(sizes[layer] for layer in layers),
+            *[0] * self.shape.draft_layers,
+            self._head_cache(context) * on_cards,
+        ]
         return [0, *itertools.accumulate(each[self._first :])]
 
     def _compute_buffers(self, context: int) -> int:
         shape, types, batch = self.shape, self.setup.types, self.micro_batch(context)
         cells = _padded(context) * self.concurrency
-        logits = batch * (shape.vocabulary + shape.hidden) * 4
+        logits = batch * (shape.vocabulary * (not is_encoder(self.model)) + shape.hidden) * 4
         if types.flash_attention == "off":
             attention = batch * cells * (shape.heads + 1) * 4
             # The scratch pool grows with the context, outside the buffer that llama.cpp reserves and logs. cuBLAS gets
@@ -129,7 +138,8 @@ class LlamaCppLayout(Layout):
             widest = max(layer.kv_heads * (layer.key_width + layer.value_width) for layer in shape.layers)
             attention = batch * cells * 6 + (0 if types.key in WIDTHS else widest * cells * 2)
             copies = 0
-        return _LIBRARIES + copies + max(logits, attention + batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4)
+        graph = max(logits, attention + batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4)
+        return _LIBRARIES + copies + graph * (1 + self.options.uses_draft_head)  # a head has a graph of its own
 
     def _layer_sums(self, context: int) -> list[int]:
         return [w + c * self.concurrency for w, c in zip(self._weights, self._caches(context), strict=True)]
@@ -142,9 +152,9 @@ class LlamaCppLayout(Layout):
             marks = [self.offloaded * mark / sum(given) for mark in itertools.accumulate(given)]
             ends = [min(math.ceil(round(mark, 6)), self.offloaded) for mark in marks]
             return tuple(end - start for start, end in itertools.pairwise([0, *ends]))
-        sums, fixed, pinned = self._totals_up_to(context), self._buffers(context), self.options.spec.memory
-        spaces = [max((pinned or free - self.outside) - fixed, 1) for free in free_bytes]
-        spaces[0] = max(spaces[0] - self._extras, 1)
+        sums, pinned = self._totals_up_to(context), self.options.spec.memory
+        beside = [self._beside(card, context).need for card in range(len(free_bytes))]
+        spaces = [max((pinned or free - self.outside) - own, 1) for free, own in zip(free_bytes, beside, strict=True)]
         ends = [0]
         for card in range(len(free_bytes) - 1):
             start, later = ends[-1], sum(spaces[card + 1 :])
@@ -156,13 +166,13 @@ class LlamaCppLayout(Layout):
         return tuple(end - start for start, end in itertools.pairwise([*ends, self.offloaded]))
 
     def _fit_of(self, context: int, split: tuple[int, ...]) -> Fit:
-        caches, fixed, pinned = self._caches(context), self._buffers(context), self.options.spec.memory
+        caches, pinned = self._caches(context), self.options.spec.memory
         slots = 1 if self.options.total_context and self.options.has("--kv-unified") else self.concurrency
         cards: list[Memory] = []
         for start, end in itertools.pairwise([0, *itertools.accumulate(split)]):
-            weights = self._weights[end] - self._weights[start] + (0 if cards else self._extras)
-            one_slot = caches[end] - caches[start]
-            cards.append(Memory(weights, one_slot, fixed + one_slot * (slots - 1)))
+            beside, one_slot = self._beside(len(cards), context), caches[end] - caches[start]
+            weights = self._weights[end] - self._weights[start] + beside.weights
+            cards.append(Memory(weights, one_slot + beside.kv_cache, beside.overhead + one_slot * (slots - 1)))
         fullest = max(cards, key=lambda memory: memory.need)
         return Fit(
             context=context,
@@ -174,22 +184,35 @@ class LlamaCppLayout(Layout):
         )
 
     def least(self, context: int, free_bytes: Sequence[int]) -> Fit:
-        return self._fit(context, self._split(context, free_bytes))
+        return self._spilled(self._fit(context, self._split(context, free_bytes)), free_bytes)
+
+    def _spilled(self, fit: Fit, free_bytes: Sequence[int]) -> Fit:
+        """With `--fit on`, the weights that find no room stay in RAM. They make no room for a long context."""
+        if not self.options.fits_itself or self.on_cpu or fit.within(free_bytes):
+            return fit
+        claims = tuple(map(min, fit.claims, free_bytes))
+        budget = max(claims) - self.outside
+        weights = budget - fit.memory.kv_cache - fit.memory.overhead
+        if weights < _FIT_MARGIN or fit.context > (self.options.spec.context or _MODEST_CONTEXT):
+            return fit
+        return replace(fit, memory=fit.memory._replace(weights=weights), budget=budget, claims=claims)
+
+    def least_free(self, fit: Fit) -> list[int]:
+        return [0] * len(fit.claims) if self.options.fits_itself else super().least_free(fit)
 
     def shrunk(self, fit: Fit, context: int) -> Fit:
-        return self._fit(context, fit.split)
+        return self._spilled(self._fit(context, fit.split), fit.claims)
 
     def again(self, placement: SavedPlacement) -> Fit:
         valid = sum(placement.split) == self.offloaded and len(placement.split) == len(self.totals)
-        return self._fit(
-            placement.context,
-            tuple(placement.split) if valid else self._split(placement.context, list(placement.claims.values())),
-        )
+        claims = list(placement.claims.values())
+        split = tuple(placement.split) if valid else self._split(placement.context, claims)
+        return self._spilled(self._fit(placement.context, split), claims)
 
     def ways_out(self, fit: Fit, free_bytes: list[int]) -> Iterator[str]:
         yield from super().ways_out(fit, free_bytes)
         for layers in range(0 if self.on_cpu else self.offloaded - 1, 0, -max(self.offloaded // 100, 1)):
-            setup = Setup(replace(self.options, gpu_layers=layers), self.model, self.setup.types, self.setup.task)
+            setup = replace(self.setup, options=replace(self.options, gpu_layers=layers))
             if LlamaCppLayout(setup, self.totals, self.ram).least(fit.context, free_bytes).within(free_bytes):
                 yield f"put `n-gpu-layers: {layers}` in `args` to leave the rest on the CPU"
                 return

@@ -7,10 +7,18 @@ from functools import partial
 from typing import Any, Self
 
 from ..._core import parsers
+from ..._core.flags import Flag
 from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
 from ..._core.problems import BadInput
+from .companions import adapters_in, draft_in, with_keys
+from .overrides import Override, overrides_in
 
 ALL_LAYERS = 10**6
+_DRAFT_FLAGS = {
+    "--spec-draft-override-tensor": "--override-tensor",
+    "--spec-draft-cpu-moe": "--cpu-moe",
+    "--spec-draft-n-cpu-moe": "--n-cpu-moe",
+}
 
 
 def _layers(key: str, value: str) -> int:
@@ -53,7 +61,7 @@ class LlamaCppOptions(EngineOptions):
     flash_attention: str | None = None
     tensor_split: tuple[float, ...] | None = None
     micro_batch: int | None = None
-    cpu_expert_layers: int = 0
+    overrides: tuple[Override, ...] = ()
 
     def completed(self) -> Self:
         spec = self.spec
@@ -68,17 +76,48 @@ class LlamaCppOptions(EngineOptions):
             raise BadInput("A name in `served_names` has a comma, where llama.cpp would split it. Take it out.")
         count = partial(parsers.whole_number, least=0)
         head = "draft-mtp" in (self.value("--spec-type") or "")
-        draft = self.value("--model-draft")
+        flags = with_keys(spec, self.flags)
+        draft = draft_in(flags)
         return replace(
             self,
             spec=spec,
             key_type=self.key_type or spec.kv_cache_dtype,
             value_type=self.value_type or spec.kv_cache_dtype,
-            cpu_expert_layers=ALL_LAYERS if self.has("--cpu-moe") else self.parsed("--n-cpu-moe", count),
+            flags=flags,
+            overrides=overrides_in(flags),
+            adapters=tuple(adapters_in(flags)),
             draft_tokens=self.parsed("--spec-draft-n-max", count, 3) if head or draft else 0,
             uses_draft_head=head and not draft,
             draft_model=draft,
         )
+
+    def for_draft(self) -> Self:
+        """The draft is a second model on the first card, with flags of its own."""
+        shared = [flag for flag in self.flags if flag.name in ("--swa-full", "--kv-unified", "--no-kv-offload")]
+        own = [Flag(_DRAFT_FLAGS[flag.name], flag.values) for flag in self.flags if flag.name in _DRAFT_FLAGS]
+        layers = self.parsed("--spec-draft-ngl", unless(("auto",), _layers), None)
+        return type(self)(
+            replace(self.spec, memory=None),
+            self.variant,
+            tuple(shared),
+            total_context=self.total_context,
+            gpu_layers=0 if self.value("--spec-draft-device") == "none" else layers,
+            key_type=self.parsed("--spec-draft-type-k", parsers.type_name, "float16"),
+            value_type=self.parsed("--spec-draft-type-v", parsers.type_name, "float16"),
+            micro_batch=self.micro_batch,
+            overrides=tuple(override._replace(card=override.card and 0) for override in overrides_in(own)),
+        )
+
+    @property
+    def fits_itself(self) -> bool:
+        """llama.cpp gives that up once a flag says where any layer goes."""
+        is_free = self.gpu_layers is None and not self.tensor_split and not self.overrides
+        return is_free and (self.value("--fit") or "off").lower() in ("on", "1", "true", "enabled")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """An adapter changes every answer, so the model no longer answers to its own name."""
+        return (*(self.spec.served_names or ()), *dict(self.spec.adapters)) or self.spec.names
 
     def sizing(self) -> dict[str, Any]:
         return {

@@ -32,7 +32,8 @@ def vllm_flags(layout: VllmLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
         _node_flags(launch.node) if launch.node else (long_flag("host", launch.address), long_flag("port", launch.port))
     )
     yield long_flag("dtype", types.dtype)
-    yield from (long_flag("max-model-len", fit.context), long_flag("max-num-seqs", layout.concurrency))
+    yield long_flag("max-model-len", "auto" if layout.fits_context_itself else fit.context)
+    yield long_flag("max-num-seqs", layout.concurrency)
     yield long_flag("max-num-batched-tokens", layout.batched_tokens(fit.context))
     if not layout.on_cpu or layout.options.share:
         yield long_flag("gpu-memory-utilization", f"{fit.share:g}")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ....module_utils._engines.vllm import GUARD_FOLDER
 from ....module_utils._escaping import DashedValue
 from ..._core.cards import Card
+from ..._core.companions import Companions
 from ..._core.downloads import Collector, Download
 from ..._core.engine import Engine
 from ..._core.flags import Flag, FlagTable
@@ -17,19 +19,24 @@ from ..._core.launch import Launch
 from ..._core.layout import PROCESS_CONTEXT, Fit
 from ..._core.model import Model
 from ..._core.problems import BadInput, Findings, did_you_mean
-from ..._core.setup import Setup, task_of
+from ..._core.setup import Setup
 from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
 from ..._core.variant import VOLTA, Capability, Variant
 from .adopt import IDLE_VARIABLES, VllmAdopter
 from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
+from .companion_checks import check_draft, with_adapter_flags
+from .companions import adapters_in, draft_in, with_paths
 from .install import cuda_toolkit, inspector, vllm_job
-from .kernels import check_driver, with_own_attention, without_nvcc
+from .kernels import check_driver, with_checkpoints_cache, with_own_attention, without_nvcc
 from .layout import LEAST_OVERHEAD, VllmLayout
+from .model import as_loaded, stretching_overrides
 from .options import OWNED_FLAGS, VllmOptions
 from .parallel import card_counts, obstacle, parallel_sizes, tensor_size_of_a_stage
-from .types import GGUF_INSTEAD, vllm_types
+from .support import check_support, support_of
+from .tasks import judges_relevance, task_of, with_task_flags
+from .types import GGUF_INSTEAD, vllm_dtype, vllm_types
 from .variants import VARIANTS, VllmVariant
 
 _NODE_FLAGS = ("--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless", "--data-parallel-size")
@@ -49,7 +56,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     smaller_weights = "serve a quantized GGUF of it in llama.cpp"
     file_flags = ("--chat-template", "--tokenizer", "--config")
     chat_flags = ("--tool-call-parser", "--enable-auto-tool-choice", "--reasoning-parser", "--chat-template-kwargs")
-    stretching_flags = ("--hf-overrides", "--rope-scaling")
+    stretching_flags = ("--rope-scaling",)
     unfollowed_flags = ("--config",)
     repeatable_flags = ("--middleware",)
 
@@ -65,16 +72,37 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         if options.pipeline_parallel or options.has(*_NODE_FLAGS):
             raise BadInput("With `hosts`, the plan sets the pipeline and the nodes' flags. Take those out of `args`.")
 
+    def companions_in(self, flags: Sequence[Flag]) -> list[str]:
+        return [*adapters_in(flags).values(), *filter(None, [draft_in(flags)])]
+
     def set_up(
-        self, options: VllmOptions, model: Model, capabilities: Sequence[Capability], findings: Findings
+        self,
+        options: VllmOptions,
+        model: Model,
+        companions: Companions,
+        capabilities: Sequence[Capability],
+        findings: Findings,
     ) -> Setup[VllmOptions]:
-        types = vllm_types(options, model, min(capabilities, default=None), findings)
+        options, oldest = with_task_flags(options, model), min(capabilities, default=None)
+        model = as_loaded(options, model, findings)
+        is_sure = check_support(options, model, capabilities, findings)
+        task = task_of(options, model, findings)
+        check_draft(options, model, companions.draft, findings)
+        dtype, why = vllm_dtype(options, model, oldest, findings)
+        options = with_checkpoints_cache(
+            with_adapter_flags(options, model, companions, findings), model, capabilities, dtype
+        )
+        types = vllm_types(options, model, dtype, why, oldest, findings)
         adjusted = without_nvcc(options, model, capabilities, findings)
-        runner, convert = options.value("--runner"), options.value("--convert")
-        embeds = True if runner == "pooling" or convert == "embed" else False if runner == "generate" else None
-        task = task_of(model, ranks=convert == "classify", embeds=embeds, has_template=options.has("--chat-template"))
-        reasons = ("Triton's kernels, as FlashInfer's need nvcc",) * (adjusted is not options)
-        return Setup(with_own_attention(adjusted, model), model, types, task, reasons=reasons)
+        return Setup(
+            with_own_attention(adjusted, model),
+            model,
+            types,
+            task,
+            reasons=("Triton's kernels, as FlashInfer's need nvcc",) * (adjusted is not options),
+            unsure=not is_sure,
+            judges_relevance=judges_relevance(options, model, task, findings),
+        )
 
     def card_counts(self, options: VllmOptions, most: int) -> list[int]:
         return card_counts(options, most)
@@ -83,21 +111,26 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         return bool(obstacle(options, model, max(count // options.data_parallel, 1)))
 
     def lay_out(self, setup: Setup[VllmOptions], cards: Sequence[Card], host: Host, findings: Findings) -> VllmLayout:
-        options, totals = setup.options, tuple(card.total for card in cards)
+        options = setup.options
         if options.spec.spans:
             hosts, tensor = options.spec.hosts, tensor_size_of_a_stage(options, setup.model, len(cards), findings)
-            return VllmLayout(setup, totals, tensor, len(hosts), hosts.index(host.name))
+            return VllmLayout(setup, cards, tensor, len(hosts), hosts.index(host.name))
         if cards[0].is_cpu:
-            return VllmLayout(setup, totals, options.tensor_parallel or 1, options.pipeline_parallel or 1)
-        return VllmLayout(setup, totals, *parallel_sizes(options, setup.model, len(cards), findings))
+            return VllmLayout(setup, cards, options.tensor_parallel or 1, options.pipeline_parallel or 1)
+        return VllmLayout(setup, cards, *parallel_sizes(options, setup.model, len(cards), findings))
 
     def review(self, setup: Setup[VllmOptions], findings: Findings) -> None:
         if not (setup.options.value("--tokenizer") or "/").startswith(("/", "~/", "$HOME/")):
             findings.warn("weights", "The engine runs offline, so `--tokenizer` needs a path on the host.")
 
-    def review_long_context(self, options: VllmOptions, facts: str, findings: Findings) -> None:
-        if dict(options.spec.env).get("VLLM_ALLOW_LONG_MAX_MODEL_LEN") != "1":
-            findings.refuse("engine", f"{facts} Lower it, or scale the model's RoPE with `hf-overrides` in `args`.")
+    def review_long_context(self, setup: Setup[VllmOptions], facts: str, findings: Findings) -> None:
+        options = setup.options
+        is_unasked = options.has("--hf-overrides") and not support_of(options.variant)  # it may read them otherwise
+        if dict(options.spec.env).get("VLLM_ALLOW_LONG_MAX_MODEL_LEN") == "1" or is_unasked:
+            return
+        overrides = stretching_overrides(setup.model, options.spec.context or 0)
+        stretch = f", or stretch the model by YaRN with `hf-overrides: {overrides}` in `args`" if overrides else ""
+        findings.refuse("engine", f"{facts} Lower it{stretch}.")
 
     def review_variable(self, name: str, variant: Variant, release: str, findings: Findings) -> None:
         known = self.flags.variables if variant.engine == self.name else []
@@ -122,6 +155,15 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         binaries = Step("binaries", toolchain.run(folder, "check_vllm", *cards), toolchain.places.user)
         return Check(folder, [binaries], needs, {"VLLM_NO_USAGE_STATS": "1"})
 
+    def model_to_check(self, options: VllmOptions, model: Model) -> dict[str, Any]:
+        name = next((name for name in ("config.json", "params.json") if name in model.files), None)
+        # These read files that are not there yet.
+        needs_more = options.has("--config", "--config-format", "--hf-config-path") or (
+            options.has("--trust-remote-code") and "auto_map" in model.config
+        )
+        env = {key: value for key, value in (*options.variant.env, *options.spec.env) if key.startswith("VLLM_ALLOW_")}
+        return {"file": name, "config": model.config, "env": env} if name and not needs_more else {}
+
     def kept_tools(self, toolchain: Toolchain) -> Sequence[Job]:
         return [inspector(toolchain)]
 
@@ -130,6 +172,9 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
 
     def own_flags(self, layout: VllmLayout, fit: Fit, launch: Launch) -> Iterable[Flag]:
         return vllm_flags(layout, fit, launch)
+
+    def with_paths(self, flag: Flag, paths: Mapping[str, str]) -> Flag:
+        return with_paths(flag, paths)
 
     def program_words(self, launch: Launch) -> list[str]:
         return [launch.program, "serve", launch.weights]

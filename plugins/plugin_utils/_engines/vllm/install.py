@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ....module_utils._fetching import file_name
 from ..._core.cards import dotted
-from ..._core.downloads import Download
+from ..._core.downloads import Download, lock, locked
 from ..._core.jobs import Job, Step
 from ..._core.problems import GIB, MIB, listed
 from ..._core.toolchain import Toolchain, described, local_paths, pins
@@ -19,6 +19,7 @@ from .variants import VllmVariant
 
 _GIB_FOR_A_COMPILER = 6
 _DISK = 14 * GIB
+_AUDIO = "audio.pip.txt"
 
 
 def cuda_toolkit(variant: VllmVariant, toolchain: Toolchain) -> Job:
@@ -41,13 +42,25 @@ def vllm_job(variant: VllmVariant, capabilities: Sequence[Capability], toolchain
     else:
         assert isinstance(source, Git | Url)
         job = _from_source(variant, source, capabilities, toolchain)
+    job = _with_audio(job, toolchain) if variant.audio else job
     return replace(job, runs_from=[cuda_toolkit(variant, toolchain)] if variant.compiles_kernels else [])
 
 
 def _environment(variant: VllmVariant, toolchain: Toolchain, wheel_locks: list[str], *identity: object) -> Job:
-    locks = ["vllm.conda.txt", *wheel_locks]
-    folder = toolchain.folder(f"vllm-{variant.version}", pins(*locks), *identity)
+    locks, audio = ["vllm.conda.txt", *wheel_locks], [lock(_AUDIO)] * variant.audio
+    folder = toolchain.folder(f"vllm-{variant.version}", pins(*locks), *identity, *audio)
     return toolchain.environment(f"Install vLLM {variant.version}", folder, locks, files=["bin/vllm"], disk=_DISK)
+
+
+def _with_audio(job: Job, toolchain: Toolchain) -> Job:
+    """An install of its own, so that those of other models stay as they are. uv links the files that they share."""
+    return replace(
+        job,
+        title=f"{job.title} with its audio packages",
+        steps=[*job.steps, toolchain.pip_step(job.folder, "audio.txt")],
+        inputs={**job.inputs, "audio.txt": lock(_AUDIO)},
+        downloads=[*job.downloads, locked(_AUDIO)],
+    )
 
 
 def _download(variant: VllmVariant, toolchain: Toolchain, kind: str, **what: object) -> Download:

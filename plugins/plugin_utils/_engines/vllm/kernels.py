@@ -23,7 +23,7 @@ def with_own_attention(options: VllmOptions, model: Model) -> VllmOptions:
     if not options.variant.own_attention or options.has(*_NAME_A_BACKEND):
         return options
     backend, widths = options.variant.own_attention
-    layers = [layer for layer in model.shape.layers if layer.kind in ("full", "sliding")]
+    layers = [layer for layer in model.shape.layers if layer.attends]
     fits = all(layer.key_width in widths and layer.value_width for layer in layers)
     return replace(options, flags=(*options.flags, Flag("--attention-backend", (backend,)))) if fits else options
 
@@ -46,10 +46,20 @@ def without_nvcc(options: VllmOptions, model: Model, cards: Collection[Capabilit
             findings.warn("dtype", f"On Ampere an fp8 cache needs {need}, or take `kv_cache_dtype` out.")
         else:
             flags.append(Flag("--attention-backend", ("TRITON_ATTN",)))
-    is_hybrid = any(layer.kind == "linear" for layer in layers)
+    is_hybrid = model.shape.has_state
     if is_hybrid and max(cards) >= _HOPPER and not options.has("--gdn-prefill-backend"):
         flags.append(Flag("--gdn-prefill-backend", ("triton",)))
     return replace(options, flags=(*options.flags, *flags)) if flags else options
+
+
+def with_checkpoints_cache(
+    options: VllmOptions, model: Model, cards: Collection[Capability], dtype: str
+) -> VllmOptions:
+    """A checkpoint may ask for an fp8 cache. It gets one where that needs no compiler, and a 16-bit one elsewhere."""
+    if options.spec.kv_cache_dtype or not (model.quantization and model.quantization.cache):
+        return options
+    runs = bool(cards) and min(cards) >= _TRITON_HAS_FP8
+    return replace(options, spec=replace(options.spec, kv_cache_dtype="fp8" if runs else dtype))
 
 
 def _has_fp8_cache(options: VllmOptions) -> bool:

@@ -7,16 +7,22 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ....module_utils._contract.state import SavedPlacement
+from ..._core.cards import Card
 from ..._core.layout import PROCESS_CONTEXT, Fit, Layout, Memory
+from ..._core.parsers import whole_number
 from ..._core.problems import GIB, gib
 from ..._core.setup import WIDTHS, Setup
 from .cache import Cache, CacheSettings
+from .companion_checks import adapter_bytes
+from .model import draft_layers
 from .options import VllmOptions
+from .support import support_of, traits_of
 
 CONCURRENCY = 16
 BATCHED_TOKENS = 4096
 USUAL_SHARE = 0.92  # a derived share goes higher only where the model needs it
 
+_HOPPER = (9, 0)
 _LIBRARIES = int(0.4 * GIB)
 _COLLECTIVES = int(0.4 * GIB)
 _GRAPHS = GIB // 2
@@ -33,13 +39,15 @@ class VllmLayout(Layout):
     def __init__(
         self,
         setup: Setup[VllmOptions],
-        totals: tuple[int, ...],
+        cards: Sequence[Card],
         tensor_parallel: int,
         pipeline_parallel: int,
         stage: int | None = None,
     ) -> None:
         """`stage` is the one that these cards hold, where the others are on other hosts."""
+        totals = tuple(card.total for card in cards)
         super().__init__(setup, totals)
+        self._newest = max(card.capability or (0, 0) for card in cards)
         self.tensor_parallel, self.pipeline_parallel = tensor_parallel, pipeline_parallel
         options = self.options
         self.concurrency = options.spec.concurrency or CONCURRENCY
@@ -47,7 +55,7 @@ class VllmLayout(Layout):
         limits = options.json("--limit-mm-per-prompt").values()
         blind = options.has("--language-model-only") or (len(limits) > 1 and all(str(n) == "0" for n in limits))
         self._sees = bool(self.model.part("vision").size) and not blind
-        self._smallest = min(totals)
+        self._has_state, self._smallest = self.shape.has_state, min(totals)
         self._pinned = options.share
         if options.spec.memory:
             self._pinned = math.floor(options.spec.memory / self._smallest * 10_000) / 10_000
@@ -55,10 +63,15 @@ class VllmLayout(Layout):
         self._stages = [(self._weights(layers), self._cache(layers)) for layers in here]
         self._least = cache(self._least_at)
 
+    @property
+    def fits_context_itself(self) -> bool:
+        spec = self.options.spec
+        return bool(self.shape.unknown and support_of(self.options.variant)) and not (spec.context or spec.spans)
+
     def batched_tokens(self, context: int) -> int:
         whole = self.pools or self.options.has("--no-enable-chunked-prefill")
-        # vLLM warns about more than all requests could fill. A state's block or an image must fit one batch, though.
-        plain = not self._sees and not self.shape.state.elements
+        # vLLM warns about more than all requests could fill. A state's block, an image or a sound must fit one batch.
+        plain = not (self._sees or self._has_state or self.setup.task == "transcription")
         usual = min(BATCHED_TOKENS, context * self.concurrency) if plain else BATCHED_TOKENS
         return self.options.batched_tokens or max(usual, self.concurrency, context if whole else 0)
 
@@ -76,29 +89,44 @@ class VllmLayout(Layout):
         parts += [model.part("vision")] if self._sees else []
         if last:
             tied = self.shape.tied or not model.part("output").size
-            parts += [] if tied and first else [model.part("embedding" if tied else "output")]
+            parts += [] if (tied and first) or self.pools else [model.part("embedding" if tied else "output")]
             parts += model.draft_parts() if options.uses_draft_head else []
-        size = sum(part.loaded(self._width) for part in parts) + last * model.companions.get(
-            options.draft_model or "", 0
-        )
-        return max(size // self.tensor_parallel - options.offloaded, 0)
+            parts += draft.parts.values() if (draft := self.setup.companions.draft) else []
+        size = sum(part.loaded(self._width) for part in parts)
+        adapters = adapter_bytes(options, model, self.setup.companions, self._width) * len(layers)
+        return max(size // self.tensor_parallel - options.offloaded, 0) + adapters // len(self.shape.layers)
 
     def _cache(self, numbers: range) -> Cache:
-        options, shape = self.options, self.shape
+        options, shape, variant = self.options, self.shape, self.options.variant
         layers = [shape.layers[number] for number in numbers]
-        if numbers.stop == len(shape.layers) and (options.uses_draft_head or options.draft_model):
-            layers += [layer for layer in shape.layers if layer.kind == "full"][:1] * max(shape.draft_layers, 1)
+        if numbers.stop == len(shape.layers):
+            draft = self.setup.companions.draft
+            layers += draft.shape.layers if draft and not draft.shape.unknown else draft_layers(options, shape)
+        overlap = variant.batches_overlap and not (self.pools or options.has("--no-async-scheduling"))
+        state_type = options.value("--mamba-ssm-cache-dtype") or options.value("--mamba-cache-dtype")
         settings = CacheSettings(
             cache_type=self.setup.types.key,
             width=self._width,
             tensor_parallel=self.tensor_parallel,
-            block_tokens=options.variant.block_tokens,
-            in_flight=(options.batched_tokens or BATCHED_TOKENS)
-            * (self.pipeline_parallel + options.variant.batches_overlap),
+            block_tokens=options.parsed("--block-size", whole_number, variant.block_tokens),
+            batches_in_flight=self.pipeline_parallel + overlap,
+            state_copies=self._state_copies(),
+            state_width=WIDTHS.get(state_type or "", 4 if shape.state.float32 else self._width),
             draft_tokens=options.draft_tokens,
-            prefix_caching=not options.has("--no-enable-prefix-caching"),
+            frees_windows=not options.has("--disable-hybrid-kv-cache-manager"),
         )
-        return Cache(shape, layers, settings)
+        return Cache(shape.state, layers, settings)
+
+    def _state_copies(self) -> int:
+        options, variant, state = self.options, self.options.variant, self.shape.state
+        is_hybrid = "attention_free" not in traits_of(variant, self.model)
+        by_default = (
+            variant.caches_states and is_hybrid and not (self.pools or options.has("--no-enable-prefix-caching"))
+        )
+        caches = by_default or options.has("--enable-prefix-caching")
+        # Mamba 2 can save its state in the middle of a prompt on any card, and the delta rule from Hopper on.
+        checkpoint = variant.checkpoints_states and bool(state.groups or (state.delta_rule and self._newest >= _HOPPER))
+        return 1 + caches * (1 + checkpoint) + options.draft_tokens
 
     def _working_memory(self, context: int) -> int:
         shape = self.shape
@@ -112,7 +140,7 @@ class VllmLayout(Layout):
     def memory(self, context: int) -> Memory:
         working, found = self._working_memory(context), []
         for weights, cache_ in self._stages:
-            options = cache_.request_bytes(context)
+            options = cache_.request_bytes(context, self.batched_tokens(context))
             pool = max(options, cache_.least_per_sequence * self.concurrency, self.options.cache_bytes)
             repacking = int(weights * self.options.variant.repacking) if self.model.quantization else 0
             found.append(Memory(weights, options, working + repacking + pool - options))
@@ -157,6 +185,9 @@ class VllmLayout(Layout):
             return super().most(least, free_bytes)
         share = max(min(self.largest_share(free_bytes), USUAL_SHARE), least.share or 0)
         grown = super().most(least, self._fit(least.context, share).claims)
+        if not self.setup.generates:  # its requests are short, so more than a cache for each would lie idle
+            enough = grown.memory.need + grown.memory.kv_cache * (self.concurrency - 1)
+            share = min(share, max((enough * 1000 // self._smallest + 1) / 1000, grown.share or 0))
         return self._fit(grown.context, share)
 
     def least_free(self, fit: Fit) -> list[int]:
@@ -164,7 +195,7 @@ class VllmLayout(Layout):
 
     def cache_tokens(self, fit: Fit) -> int | None:
         requests = (fit.budget - fit.memory.weights - fit.memory.overhead) / max(fit.memory.kv_cache, 1)
-        return None if self.on_cpu else int(fit.context * max(requests, 0))
+        return None if self.on_cpu or not fit.memory.kv_cache else int(fit.context * max(requests, 0))
 
     def describe_split(self, fit: Fit) -> str:
         stages = f", in a pipeline of {self.pipeline_parallel} stages" if self.pipeline_parallel > 1 else ""

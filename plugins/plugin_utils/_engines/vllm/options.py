@@ -10,6 +10,7 @@ from ..._core import parsers
 from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
 from ..._core.problems import GIB, BadInput
 from ..._core.spec import CARD_LIMIT
+from .companions import adapters_in, draft_in, with_keys
 from .variants import VllmVariant
 
 _cards = partial(parsers.whole_number, most=CARD_LIMIT)
@@ -47,7 +48,6 @@ class VllmOptions(EngineOptions):
     offloaded: int = 0
 
     def completed(self) -> Self:
-        speculation = self.json("--speculative-config")
         for flag in self.flags:
             braced = (
                 flag.values
@@ -56,16 +56,22 @@ class VllmOptions(EngineOptions):
             )
             if braced or flag.name == "--limit-mm-per-prompt":
                 self.json(flag.name)
-        tokens = speculation.get("num_speculative_tokens", 1) if speculation else 0
-        method, draft = str(speculation.get("method", "")), speculation.get("model")
+        flags = with_keys(self.spec, self.flags)
+        speculation, draft = replace(self, flags=flags).json("--speculative-config"), draft_in(flags)
+        method = str(speculation.get("method") or self.value("--spec-method") or "")
+        tokens = speculation.get(
+            "num_speculative_tokens", self.value("--spec-tokens") or int(bool(speculation or method))
+        )
         return replace(
             self,
+            flags=flags,
+            adapters=tuple(dict.fromkeys(adapters_in(flags).values())),
             data_parallel=self.parsed("--data-parallel-size", _cards, 1),
             cache_bytes=self.parsed("--kv-cache-memory-bytes", partial(parsers.scaled, most=2**50)),
             offloaded=int(self.parsed("--cpu-offload-gb", parsers.number) * GIB),
             draft_tokens=parsers.whole_number("num_speculative_tokens", tokens, least=0, most=1024),
             uses_draft_head=method.endswith("mtp") and not draft,
-            draft_model=draft if isinstance(draft, str) and "ngram" not in draft else None,
+            draft_model=draft,
         )
 
     def sizing(self) -> dict[str, Any]:
@@ -74,6 +80,10 @@ class VllmOptions(EngineOptions):
             "tensor_parallel": self.tensor_parallel,
             "pipeline_parallel": self.pipeline_parallel,
         }
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.spec.names, *adapters_in(self.flags))
 
     @property
     def uses_tls(self) -> bool:

@@ -14,7 +14,8 @@ from .variants import KNOWN_METHODS
 
 GGUF_INSTEAD = "serve a GGUF of it, or set `engine: llama_cpp`"
 
-_AMPERE = (8, 0)
+_TURING, _AMPERE, _ADA = (7, 5), (8, 0), (8, 9)
+_WIDEST_ON_TURING = 256  # https://github.com/vllm-project/vllm/issues/57712
 _OVERFLOW_IN_FLOAT16 = frozenset({"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2", "plamo2"})
 _LARGE_SHARED_MEMORY = ((8, 0), (9, 0), (10, 0))
 
@@ -63,15 +64,37 @@ def vllm_dtype(
     return safe[0], f"{safe[0]}, the model's own type" if safe[0] == model.dtype else f"{safe[0]}, which the cards run"
 
 
-def vllm_types(options: VllmOptions, model: Model, capability: Capability | None, findings: Findings) -> Types:
-    dtype, reason = vllm_dtype(options, model, capability, findings)
+def vllm_types(
+    options: VllmOptions, model: Model, dtype: str, reason: str, capability: Capability | None, findings: Findings
+) -> Types:
+    widest = max((layer.key_width for layer in model.shape.layers if layer.value_width), default=0)
+    if capability == _TURING and widest > _WIDEST_ON_TURING:
+        findings.refuse(
+            "engine",
+            f"Its {widest}-wide heads do not fit the shared memory of cards with compute capability 7.5. "
+            f"Use cards of 8.0 or later, or {GGUF_INSTEAD}.",
+        )
     if dtype == "float32" and not options.variant.float32:
         findings.refuse(
             "dtype", f"Variant {options.variant.name} does not run float32. Take `variant` out, or {GGUF_INSTEAD}."
         )
     if model.quantization and capability:
         _check_method(options, model, capability, dtype, findings)
+    asked = model.quantization and model.quantization.cache and model.quantization.scales_cache
+    if asked and not options.variant.overrides_cache and not (options.spec.kv_cache_dtype or "").startswith("fp8"):
+        findings.refuse(
+            "dtype",
+            f"Its checkpoint asks for an fp8 cache, and variant {options.variant.name} heeds that whatever "
+            "`kv_cache_dtype` says. Set `kv_cache_dtype: fp8`, or use another build of the model.",
+        )
     cache = _vllm_cache(options, capability, findings) or dtype
+    is_latent = any(layer.attends and not layer.value_width for layer in model.shape.layers)
+    if is_latent and cache.startswith("fp8") and capability and _AMPERE <= capability < _ADA:
+        findings.refuse(
+            "dtype",
+            f"With latent attention, an fp8 cache needs compute capability 8.9; the cards have {dotted(capability)}. "
+            "Take `kv_cache_dtype` out.",
+        )
     return Types(dtype, cache, cache, reason=reason)
 
 
@@ -111,7 +134,7 @@ def _vllm_cache(options: VllmOptions, capability: Capability | None, findings: F
         findings.warn("dtype", f"The cache type {wanted} is unknown here, so it is counted as 16 bits and not checked.")
     elif wanted and wanted.startswith("fp8") and capability:
         backend = (options.value("--attention-backend") or "").upper()
-        by_backend = {"TRITON_ATTN": (8, 9), "FLASH_ATTN": (99, 0) if wanted == "fp8_e5m2" else (9, 0)}
+        by_backend = {"TRITON_ATTN": _ADA, "FLASH_ATTN": (99, 0) if wanted == "fp8_e5m2" else (9, 0)}
         if capability < variant.least_for_fp8_cache:
             findings.refuse(
                 "dtype",

@@ -29,6 +29,12 @@ class VllmVariant(Variant):
     plain_fp8_cache: str = "fp8"
     block_tokens: int = 16
     batches_overlap: bool = False
+    multiplies_yarn: bool = True  # whether YaRN's factor raises the longest context
+    caches_states: bool = False  # whether a hybrid model's prefix cache is on by default
+    checkpoints_states: bool = False  # whether it keeps one more, from the middle of a prompt
+    drafts_in_pipelines: bool = True
+    overrides_cache: bool = True  # whether a flag wins over the cache that compressed-tensors weights ask for
+    audio: bool = False  # with the packages that decode sound
     margin: int = GIB  # kept free on a card beyond the budgets: graphs, growth under load, the engine's own reserve
     repacking: float = 0  # what loading takes on top of quantized weights, as a share of them
     compiles_kernels: bool = False  # with nvcc, while it runs
@@ -61,6 +67,9 @@ _STOCK = VllmVariant(
     methods=_STOCK_METHODS,
     block_tokens=64,
     batches_overlap=True,
+    multiplies_yarn=False,
+    caches_states=True,
+    checkpoints_states=True,
 )
 _STOCK_CU12 = VllmVariant(
     name="stock-cu12",
@@ -72,6 +81,8 @@ _STOCK_CU12 = VllmVariant(
     tried=True,
     prefers_flashinfer=((7, 5), *_STOCK.prefers_flashinfer),
     driver_for_ptx=575,
+    overrides_cache=False,
+    drafts_in_pipelines=False,  # it splits the draft into stages too, and loads only the last
     methods={**_STOCK_METHODS, "modelopt fp8": Method((8, 9)), "bitsandbytes": Method((7, 0)), "gguf": Method((6, 0))},
 )
 _FORK = VllmVariant(
@@ -106,6 +117,7 @@ _FORK = VllmVariant(
     plain_fp8_cache="fp8_e4m3",  # `fp8` has meant either format, by release
     margin=int(1.4 * GIB),
     repacking=0.35,
+    caches_states=True,
     compiles_kernels=True,
     start_timeout=1800,
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ....module_utils._contract.state import SavedPlacement
 from ..._core.cards import Card
+from ..._core.companions import Companions
 from ..._core.engine import Engine
 from ..._core.flags import Flag, FlagTable, long_flag
 from ..._core.host import Host
@@ -13,7 +14,7 @@ from ..._core.layout import Fit, Layout, Memory
 from ..._core.model import Model
 from ..._core.options import EngineOptions
 from ..._core.problems import MIB, Findings
-from ..._core.setup import Setup, Types, task_of
+from ..._core.setup import Setup, Types, text_task
 from ..._core.toolchain import Toolchain
 from ..._core.variant import Capability, Locked, Variant
 
@@ -32,13 +33,20 @@ class EchoLayout(Layout):
 class Echo(Engine[EngineOptions, EchoLayout]):
     name, title = "echo", "Echo"
     variants = (Variant("echo", "echo", "1.0", Locked("echo"), "12.8", ((7, 0), (8, 0)), tried=True),)
-    flags = FlagTable({}, {}, {"--say": "value"}, [], [], abbreviates=False)
+    flags = FlagTable({}, {}, {"--say": "value"}, [], abbreviates=False)
     options_type = EngineOptions
 
     def set_up(
-        self, options: EngineOptions, model: Model, capabilities: Sequence[Capability], findings: Findings
+        self,
+        options: EngineOptions,
+        model: Model,
+        companions: Companions,
+        capabilities: Sequence[Capability],
+        findings: Findings,
     ) -> Setup[EngineOptions]:
-        return Setup(options, model, Types("float16", "float16", "float16"), task_of(model))
+        return Setup(
+            options, model, Types("float16", "float16", "float16"), text_task(options, has_template=model.chat_template)
+        )
 
     def lay_out(self, setup: Setup[EngineOptions], cards: Sequence[Card], host: Host, findings: Findings) -> EchoLayout:
         return EchoLayout(setup, (cards[0].total,))

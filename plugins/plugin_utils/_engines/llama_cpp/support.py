@@ -1,0 +1,92 @@
+"""What llama.cpp runs and converts, and what it knows of each architecture. `make oracle` records that."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from ..._core.gguf_shape import from_gguf
+from ..._core.model import Model
+from ..._core.problems import Findings
+from ..._core.shape import Layer, Numbers, section
+from ..._core.variant import Variant
+from .variants import VARIANTS
+
+_PATTERN, _WINDOW = "attention.sliding_window_pattern", "attention.sliding_window"
+
+
+@dataclass(frozen=True)
+class Support:
+    built: list[str]  # the architectures of the commit that we build
+    packaged: list[str]  # and of the release for the CPU
+    converts: dict[str, str]  # by a class of transformers, its architecture
+    windows: dict[str, tuple[int, bool, int]]  # the period of full attention, whether that comes first, and a width
+    cacheless: list[str]
+    own_cache: list[str]
+
+
+@cache
+def _support() -> Support:
+    return Support(**json.loads(Path(__file__).with_name("support.json").read_bytes()))
+
+
+def architecture_of(model: Model) -> str | None:
+    """As a GGUF names it."""
+    if model.format == "gguf":
+        return next(iter(model.architectures), None)
+    inner = Numbers(section(model.config, "text_config")).items("architectures")
+    return next(
+        filter(None, (_support().converts.get(str(name)) for name in [*inner[:1], *model.architectures[:1]])), None
+    )
+
+
+def is_encoder(model: Model) -> bool:
+    return architecture_of(model) in _support().cacheless or model.config.get("attention.causal") is False
+
+
+def as_loaded(model: Model) -> Model:
+    name, shape, support = architecture_of(model) or "", model.shape, _support()
+    if model.format == "gguf" and name in support.windows and not isinstance(model.config.get(_PATTERN), list):
+        period, full_first, width = support.windows[name]
+        period = Numbers(model.config)(_PATTERN) or period
+        pattern = [bool((number + (not full_first)) % period) for number in range(len(shape.layers))]
+        shape = from_gguf({_WINDOW: width, **model.config, _PATTERN: pattern})
+    if is_encoder(model):
+        shape = replace(shape, layers=(Layer("none"),) * len(shape.layers))
+    if name in support.own_cache:
+        shape = replace(shape, unknown=f"llama.cpp has a kind of its own for {name}")
+    elif model.files and name not in support.built:
+        shape = replace(shape, unknown=shape.unknown or f"the architecture {name or '(unnamed)'} is unknown here")
+    return replace(model, shape=shape)
+
+
+def check_support(variant: Variant, model: Model, subject: str, findings: Findings) -> None:
+    name, support = architecture_of(model), _support()
+    if model.format != "gguf" and "params.json" in model.files and "config.json" not in model.files:
+        findings.refuse(
+            "engine",
+            f"{subject} has no config.json, without which we cannot convert it for llama.cpp. "
+            "Serve it in vLLM, which needs a card, or name a GGUF of it.",
+        )
+    if not model.architectures:
+        return
+    if not name:
+        findings.refuse(
+            "engine",
+            f"{subject} is {model.architectures[0]}, which llama.cpp's converter cannot read. "
+            "Serve it in vLLM, which needs a card, or name a GGUF of it.",
+        )
+    elif variant.source == VARIANTS[0].source and name not in support.packaged and name in support.built:
+        findings.refuse(
+            "engine",
+            f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. The variants "
+            "for cards do. For the CPU, add a later release to `llm_engines`.",
+        )
+    elif name not in support.built and any(variant.source == ours.source for ours in VARIANTS):
+        findings.refuse(
+            "engine",
+            f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. "
+            "Add a release or a fork that does to `llm_engines`.",
+        )

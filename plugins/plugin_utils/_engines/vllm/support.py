@@ -1,0 +1,139 @@
+"""Which architectures a variant runs, and on which cards. `make oracle` records that from each release's own code."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..._core.cards import dotted
+from ..._core.model import Model
+from ..._core.problems import Findings
+from ..._core.shape import section
+from ..._core.variant import Capability, Locked
+from .options import VllmOptions
+from .variants import VARIANTS, VllmVariant
+
+# vLLM runs one class for the other tasks of the same model too.
+_TASK_SUFFIX = re.compile(r"For(?:CausalLM|ConditionalGeneration|\w+Classification|TextEncoding)$|(?:LMHead)?Model$")
+_RECORDED = [variant for variant in VARIANTS if isinstance(variant.source, Locked)][:2]
+
+
+@dataclass(frozen=True)
+class Support:
+    traits: dict[str, list[str]]  # by architecture
+    refused: dict[str, str]  # by architecture, the reason
+    lacks_cards: dict[str, list[str]]  # by architecture, the compute capabilities at which it cannot be built
+    inexact: list[str]  # architectures whose cache our estimate misses
+    families: list[str]  # each `model_type` that it reads without the model's own code
+
+    def class_for(self, model: Model) -> str | None:
+        for name in model.architectures:
+            stem = _TASK_SUFFIX.sub("", name)
+            relatives = [stem + end for end in ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel", "Model")]
+            for candidate in [name, *(relatives if stem != name and name not in self.refused else ())]:
+                if candidate in self.traits:
+                    return candidate
+        return None
+
+    def reads(self, model: Model) -> bool:
+        return "model_type" not in model.config or model.config["model_type"] in self.families
+
+    def runs(self, model: Model, capabilities: Collection[Capability]) -> bool:
+        name = self.class_for(model)
+        return bool(name and self.reads(model) and not self.first_lacking(name, capabilities))
+
+    def first_lacking(self, name: str, capabilities: Collection[Capability]) -> Capability | None:
+        return min((card for card in capabilities if _as_asked(card) in self.lacks_cards.get(name, ())), default=None)
+
+
+def _as_asked(card: Capability) -> str:
+    """The oracle asks about one card of each generation from Hopper on."""
+    return dotted((card[0], 0) if card[0] >= 9 else card)
+
+
+@cache
+def _load(lock: str) -> Support:
+    return Support(**json.loads((Path(__file__).with_name(f"{lock}.json")).read_bytes()))
+
+
+def support_of(variant: VllmVariant) -> Support | None:
+    """None for a release that has not been asked."""
+    return _load(variant.source.name) if isinstance(variant.source, Locked) else None
+
+
+def _sources(variant: VllmVariant) -> list[Support]:
+    return [support for asked in (variant, *_RECORDED) if (support := support_of(asked))]
+
+
+def traits_of(variant: VllmVariant, model: Model) -> frozenset[str]:
+    """By this release, or else by any that knows the architecture. `relative` marks another class of the same model."""
+    for support in _sources(variant):
+        if name := support.class_for(model):
+            return frozenset([*support.traits[name], "listed" if name in model.architectures else "relative"])
+    return frozenset()
+
+
+def unknown_layout(variant: VllmVariant, model: Model) -> str | None:
+    """Why our estimate of the cache is only a guess."""
+    if not model.files:
+        return None
+    for support in _sources(variant):
+        if name := support.class_for(model):
+            lacks_state = {"hybrid", "attention_free"} & {*support.traits[name]} and not model.shape.state.kernel > 1
+            is_inexact = name in support.inexact or (lacks_state and not model.shape.has_state)
+            return f"the plan does not reproduce that of {name}" if is_inexact else None
+    return f"the architecture {_name(model)} is unknown here"
+
+
+def _name(model: Model) -> str:
+    return next(iter(model.architectures), None) or next(iter(model.shape.families), "(unnamed)")[:60]
+
+
+def check_support(options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings) -> bool:
+    """Whether the variant is sure to run it."""
+    variant, support = options.variant, support_of(options.variant)
+    if not support or not model.architectures:
+        return True
+    start, name = f"Variant {variant.name}, which is vLLM {variant.version},", support.class_for(model)
+    has_own_code = bool(section(model.config, "auto_map"))
+    trusted = options.has("--trust-remote-code", "--config")  # we do not read that file of flags
+    if name and not support.reads(model) and has_own_code and not trusted:
+        findings.refuse(
+            "engine",
+            f"{start} reads its config only with the model's own Python code. "
+            "If you trust that code, put `trust-remote-code: true` in `args`.",
+        )
+    if name and (lacking := support.first_lacking(name, cards)):
+        ways = _ways_out(options, model, cards) or _cards_that_do(support, name)
+        findings.refuse("engine", f"{start} cannot run {name} at compute capability {dotted(lacking)}. {ways}")
+        return False
+    if name and (support.reads(model) or has_own_code):
+        return True
+    reason = support.refused.get(model.architectures[0])
+    ways = _ways_out(options, model, cards)
+    if (reason or (ways and not support.reads(model))) and not (has_own_code and trusted and not ways):
+        findings.refuse("engine", f"{start} {reason or 'does not know'} {_name(model)}. {ways or _TRY_GGUF}")
+    elif ways:
+        findings.warn("engine", f"{start} has no code of its own for {_name(model)}, so it may not start. {ways}")
+    return False
+
+
+_TRY_GGUF = "Serve a GGUF of it in llama.cpp, or add a release that runs it to `llm_engines`."
+
+
+def _ways_out(options: VllmOptions, model: Model, cards: Collection[Capability]) -> str:
+    for other in _RECORDED:
+        if other.source != options.variant.source and (support := support_of(other)) and support.runs(model, cards):
+            needs = f"driver {other.least_driver} and compute capability {dotted(min(other.architectures))}"
+            unpin = " Take `variant` out to get it." * bool(options.spec.variant)
+            return f"Variant {other.name} runs it, and needs {needs} or later.{unpin}"
+    return ""
+
+
+def _cards_that_do(support: Support, name: str) -> str:
+    able = [dotted(card) for card in _RECORDED[0].architectures if not support.first_lacking(name, [card])]
+    return f"It runs at compute capability {', '.join(able)}. {_TRY_GGUF}" if able else _TRY_GGUF
