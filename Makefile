@@ -10,7 +10,7 @@ export PYTHONWARNINGS := ignore:::ansible,ignore:DSA
 in_env = PATH="$(1):$$PATH" </dev/null
 scenario = $(call in_env,$(1)) molecule --base-config .config/molecule/config.yml test --scenario-name $(2)
 
-.PHONY: help demo demo-ask demo-down check lint test-quick test integration test-slow test-gpu bench reference record lock clean host-tools
+.PHONY: help demo demo-ask demo-down check lint test-quick test test-hosts integration test-slow test-gpu bench oracle reference record lock clean host-tools
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -41,13 +41,16 @@ test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target scenario-mixed lint
 
 # The longest come first, so that no core idles at the end.
-SUITES := hosts-test_faults scenario-day_two scenario-vllm hosts-test_gateway scenario-llama_cpp scenario-offline hosts-test_builds \
-	hosts-test_tutorial scenario-mixed scenario-upgrade hosts-test_two_hosts scenario-busy scenario-volta hosts-test_installed \
-	hosts-test_third_engine integration lint
+SUITES := scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed \
+	scenario-upgrade integration scenario-busy scenario-volta hosts-test_third_engine lint
+HOST_SUITES := hosts-test_faults hosts-test_gateway hosts-test_builds hosts-test_tutorial hosts-test_two_hosts
 JOBS ?= 3
 
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
 	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(SUITES)
+
+test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
+	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(HOST_SUITES)
 
 integration: build/importer/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
@@ -68,6 +71,18 @@ test-gpu: ## on real cards, with no network, systemd or root: make test-gpu LLAM
 bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes build/bench.json
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py
 	$(call in_env,$(DEV)) python tests/bench/lab_speed.py
+
+VLLM := plugins/plugin_utils/_engines/vllm/locks
+ORACLE := PYTHONPATH=tools build
+
+oracle: build/vllm-stock/ready build/vllm-cu12/ready build/llama.cpp/ready build/llama.cpp-source ## ask the pinned engines about the corpus anew
+	$(ORACLE)/vllm-stock/bin/python -m oracle.corpus
+	$(ORACLE)/vllm-stock/bin/python -m oracle.llama_cpp build/llama.cpp-source build/llama.cpp/bin/llama-server
+	@$(MAKE) --no-print-directory --jobs=2 ask-vllm-stock ask-vllm-cu12
+	$(ORACLE)/dev/bin/python -m oracle.digest
+
+ask-%:
+	$(ORACLE)/$*/bin/python -m oracle.ask $* tests/oracle
 
 reference: build/dev/ready ## write the reference, and the roles' defaults and argument specs, anew
 	PYTHONPATH=collections $(DEV)/python tools/reference.py
@@ -90,11 +105,11 @@ build/uv/ready: requirements/dev.txt
 	@echo "Installing uv into build/uv"
 	@$(PYTHON) -m venv --clear build/uv && build/uv/bin/pip install -q --constraint $< uv && touch $@
 
-# $(1): the Python to build on
+# $(1): the Python to build on; $(2): further options
 define environment
 @echo "Installing $< into $(@D)"
 @build/uv/bin/uv venv -q --clear --python $(1) $(@D)
-@build/uv/bin/uv pip install -q --system-certs --compile-bytecode --python $(@D) -r $< && touch $@
+@build/uv/bin/uv pip install -q --system-certs --compile-bytecode --python $(@D) $(2) -r $< && touch $@
 endef
 
 define from_conda
@@ -119,6 +134,16 @@ build/importer/ready: requirements/importer.txt | build/uv/ready
 .PRECIOUS: build/python%/ready
 build/python%/ready: requirements/python%.conda.txt | build/dev/ready
 	$(from_conda)
+
+build/vllm-python/ready: plugins/plugin_utils/_core/locks/python.conda.txt | build/dev/ready
+	$(from_conda)
+
+build/vllm-stock/ready build/vllm-cu12/ready: build/%/ready: $(VLLM)/%.pip.txt build/vllm-python/ready
+	$(call environment,build/vllm-python/bin/python,--no-deps)
+
+build/llama.cpp-source: plugins/plugin_utils/_engines/llama_cpp/variants.py | build/dev/ready
+	@rm -rf $@
+	@PYTHONPATH=collections $(DEV)/python tools/llama_cpp_source.py $(CURDIR)/build/uv/bin/uv $@
 
 build/prometheus/ready: tools/promtool.sh
 	@$< $(@D) && touch $@
