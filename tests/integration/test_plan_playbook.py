@@ -44,6 +44,7 @@ def play(tmp_path, simulated):
 def test_a_host_without_systemd_is_refused_and_its_plan_is_still_written(play):
     status, output, plan = play("llm_models: [{name: chat, model: MODEL, gpus: [04:00.0]}]", "site.yml")
     assert status != 0 and "lab: This host cannot serve chat: systemd is not its init." in output
+    assert " failed=1 " in output, "through the link site.yml, what follows a failure must run too"
     assert list(plan) == ["format", "host", "ok", "models", "problems", "downloads"]
     assert (plan["format"], plan["host"], plan["ok"]) == (1, "lab", False)
     (model,) = plan["models"]
