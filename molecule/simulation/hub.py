@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .models import File
@@ -25,6 +26,9 @@ class FakeHub(ThreadingHTTPServer):
         self.reads: list[tuple[str, int]] = []  # each a file and an offset
         self.sent = 0
         self.honours_ranges = True
+        self.named_commit = COMMIT  # by the route that describes a repository
+        self.refusals = 0  # how often each request gets a 429 before its answer
+        self.asked: Counter[tuple[str, str, str]] = Counter()
         self.stall_after: int | None = None  # the next longer reply stops at this byte, until `cut`
         self.stalled, self._cut = threading.Event(), threading.Event()
         self.cut = self._cut.set
@@ -60,6 +64,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hub = self.server
+        hub.asked[request := (self.command, self.path, self.headers["Range"])] += 1
+        if hub.asked[request] <= hub.refusals:
+            return self.reply(429, Retry_After=0)
         match = re.match(r"/(?:api/models/)?([^/]+/[^/]+)/(revision|tree|resolve)/([^/?]+)/?([^?]*)", self.path)
         if not match or match[1] not in hub.repos:
             return self.reply(404, X_Error_Code="RepoNotFound")
@@ -68,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         if revision not in ("main", COMMIT):
             return self.reply(404, X_Error_Code="RevisionNotFound")
         if route == "revision":
-            return self.reply(200, json.dumps({"id": repo, "sha": COMMIT}).encode())
+            return self.reply(200, json.dumps({"id": repo, "sha": hub.named_commit}).encode())
         if route == "tree":
             listing = [{"type": "file", "path": path, "size": file.size, "oid": "0"} for path, file in files.items()]
             return self.reply(200, json.dumps(listing).encode())

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from ..module_utils._contract.survey import ModelFacts
 from ..module_utils._models.describe import describe
@@ -19,6 +20,8 @@ from ._core.parsers import is_safe_name
 from ._core.spec import HubId
 
 _TIMEOUT = 30
+# A busy hub is asked again. Without a network, each model of a plan would wait through all the tries.
+_PATIENCE = {"timeout": _TIMEOUT, "retry_on_exceptions": ()}
 
 
 class Hub:
@@ -29,11 +32,8 @@ class Hub:
     def describe(self, model: HubId, revision: str) -> tuple[str, ModelFacts]:
         """The commit, and what its files hold."""
         library = require("huggingface_hub", "huggingface-hub")
-        api = library.HfApi(endpoint=self._endpoint, token=self._token)
         try:
-            commit = api.model_info(model.repo, revision=revision, timeout=_TIMEOUT).sha
-            entries = api.list_repo_tree(model.repo, revision=commit, recursive=True)
-            sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size") and is_safe_name(entry.path)}
+            commit, sizes = self._listing(library, model.repo, revision)
             if not is_safe_name(commit) or "/" in commit:
                 raise ModelError(f"The hub gave no commit for {model}. Check `llm_mirrors`.")
             read = cache(self._reader(library, model.repo, commit))
@@ -45,6 +45,31 @@ class Hub:
             raise
         except Exception as failure:  # the library's own errors, and those of whichever HTTP client it uses
             raise ModelError(self._explain(model, revision, failure)) from None
+
+    def _listing(self, library: Any, repo: str, revision: str) -> tuple[str, dict[str, int]]:
+        api = library.HfApi(endpoint=self._endpoint, token=self._token)
+
+        def sizes_at(commit: str) -> dict[str, int]:
+            entries = api.list_repo_tree(repo, revision=commit, recursive=True)
+            return {entry.path: entry.size for entry in entries if hasattr(entry, "size") and is_safe_name(entry.path)}
+
+        # Not `model_info`, which never tries again.
+        url = f"{api.endpoint}/api/models/{repo}/revision/{quote(revision, safe='')}"
+        reply = library.utils.http_backoff("GET", url, headers=self._headers(library), **_PATIENCE)
+        library.utils.hf_raise_for_status(reply)
+        commit = reply.json().get("sha") or ""
+        try:
+            return commit, sizes_at(commit)
+        except library.errors.HfHubHTTPError as failure:
+            if failure.response.status_code != 404 or not (sizes := sizes_at(revision)):
+                raise
+        # A caching mirror may describe one commit, and hold the files of another.
+        url = library.hf_hub_url(repo, min(sizes, key=sizes.__getitem__), revision=revision, endpoint=self._endpoint)
+        found = library.get_hf_file_metadata(url, token=self._token, timeout=_TIMEOUT, retry_on_errors=True)
+        return found.commit_hash, sizes_at(found.commit_hash)
+
+    def _headers(self, library: Any) -> dict[str, str]:
+        return dict(library.utils.build_hf_headers(token=self._token))
 
     def download(self, repo: str, commit: str, name: str, folder: Path) -> None:
         """For a bundle."""
@@ -63,9 +88,9 @@ class Hub:
             if not length:
                 return b""
             url = library.hf_hub_url(repo, name, revision=commit, endpoint=self._endpoint)
-            headers = library.utils.build_hf_headers(token=self._token)
+            headers = self._headers(library)
             headers |= {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
-            with library.get_session().stream("GET", url, headers=headers, timeout=_TIMEOUT) as response:
+            with library.utils.http_stream_backoff("GET", url, headers=headers, **_PATIENCE) as response:
                 if response.status_code == 416:  # past the end
                     return b""
                 library.utils.hf_raise_for_status(response)
@@ -87,6 +112,9 @@ class Hub:
             return f"{model.repo} has no revision `{revision}`. Correct `revision`."
         if kind == "GatedRepoError":
             return f"{model.repo} is gated. Accept its terms on its hub page. {access}."
+        if status == 429:
+            raises = "" if self._token else ", or set `llm_hf_token`, which raises the limit"
+            return f"The hub has had too many requests from here to answer for {model.repo}. Try later{raises}."
         if status in (401, 403, 404):
             return (
                 f"The hub answers {status} for {model.repo}: it does not exist, or is private or gated. "

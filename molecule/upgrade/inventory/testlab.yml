@@ -15,7 +15,12 @@ all:
       llm_models:
         - {name: chat, model: /srv/models/Qwen3-8B, served_names: [chat, org/chat], listen: 0.0.0.0}
         - {name: coder, model: /srv/models/Llama-8B-Q4_K_M.gguf, gpus: [0], port: 9000}
-        - {name: smol, model: HuggingFaceTB/SmolLM2-135M-Instruct, gpus: cpu, context: 512}
+        - name: smol
+          model: HuggingFaceTB/SmolLM2-135M-Instruct
+          # The first release fails on a mirror that describes one commit of `main` and holds another.
+          revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+          gpus: cpu
+          context: 512
         - {name: spare, model: /srv/models/Qwen3-0.6B, gpus: [2], state: stopped}
   children:
     llm_gateway:

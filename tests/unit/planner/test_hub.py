@@ -49,6 +49,32 @@ def test_refusals_are_named(repo, revision, token, words, monkeypatch):
         Hub(hub.url, token).describe(HubId(repo, None), revision)
 
 
+def test_a_mirror_that_names_a_commit_it_lacks_gives_that_of_its_files():
+    with FakeHub({REPO.repo: models.files_of("Qwen3-8B")}) as hub:
+        hub.named_commit = "7" * 40
+        assert Hub(hub.url, None).describe(REPO, "main")[0] == COMMIT
+
+
+def test_a_busy_hub_is_asked_again_and_never_taken_for_a_broken_network(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)
+    with FakeHub({REPO.repo: models.files_of("Qwen3-8B")}) as hub:
+        hub.refusals = 2
+        assert Hub(hub.url, None).describe(REPO, "main")[0] == COMMIT
+        hub.refusals = 100
+        with pytest.raises(ModelError, match=r"too many requests.*`llm_hf_token`"):
+            Hub(hub.url, None).describe(REPO, "main")
+
+
+def test_a_download_from_a_busy_hub_is_tried_again(tmp_path):
+    (tmp_path / "request").write_text(json.dumps({"repo": REPO.repo, "commit": COMMIT, "files": {"w": 3}}))
+    script = ROOT / "plugins/module_utils/_runtime/scripts/hub_download.py"
+    with FakeHub({REPO.repo: {"w": models.File(b"abc", 3)}}) as hub:
+        hub.refusals = 1
+        argv = [sys.executable, "-I", script, tmp_path / "request", tmp_path]
+        subprocess.run(argv, env={"HF_ENDPOINT": hub.url}, check=True)
+    assert (tmp_path / "w").read_bytes() == b"abc"
+
+
 def test_no_network_is_named_without_the_mirrors_password():
     with pytest.raises(ModelError, match="cannot read org/model") as caught:
         Hub(f"http://user:hunter2@127.0.0.1:{free_port()}", None).describe(REPO, "main")

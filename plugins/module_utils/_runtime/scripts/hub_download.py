@@ -31,7 +31,7 @@ def matches(path: Path, etag: str) -> bool:
 def fetch(request: dict[str, Any], name: str, folder: Path) -> None:
     repo, commit, size = request["repo"], request["commit"], request["files"][name]
     url = hf_hub_url(repo, name, revision=commit)
-    etag = get_hf_file_metadata(url).etag or ""
+    etag = get_hf_file_metadata(url, retry_on_errors=True).etag or ""
     path, partial = folder / name, folder / f"{name}.partial"
     if path.exists():
         if path.stat().st_size == size and matches(path, etag):
