@@ -7,3 +7,4 @@ all:
         - name: smol
           model: HuggingFaceTB/SmolLM2-135M-Instruct
           gpus: cpu
+          variant: cpu  # it installs in seconds. Without this line, a faster llama.cpp is built for this CPU

@@ -6,6 +6,7 @@ import itertools
 from pathlib import Path
 
 import yaml
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.bundle_index import BundlePart
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import unit_name
 from ansible_collections.gpulab.llm.plugins.module_utils._models.describe import describe
 from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError, Source
@@ -45,6 +46,12 @@ def known_model(path):
 
 def example(name):
     return yaml.safe_load((ROOT / f"examples/{name}.yml").read_text())["all"]["hosts"].popitem()[1]
+
+
+def bundle_holding(folder, keys):
+    """Its parts have no files, which is enough for a plan."""
+    Bundle(folder, [BundlePart(key, "it", {}) for key in keys]).save()
+    return str(folder)
 
 
 class Result:

@@ -3,6 +3,7 @@
 `python tools/flags.py llama_cpp PATH/llama-server`, or `PYTHON tools/flags.py vllm` with vLLM's own Python.
 """
 
+import argparse
 import json
 import os
 import re
@@ -48,6 +49,19 @@ def llama_cpp(binary: str) -> dict[str, Any]:
     return {**describe(options), "variables": []}
 
 
+def options_of(parser: argparse.ArgumentParser) -> list[tuple[list[str], list[str], str]]:
+    options = []
+    for action in parser._actions:
+        # Only newer releases list the opposites, and older ones know no other form than --no-, so that comes first.
+        negated = {f"--no-{name[2:]}" for name in action.option_strings} & {*action.option_strings}
+        opposites = sorted(
+            {*getattr(action, "negative_option_strings", ()), *negated}, key=lambda n: (n[:5] != "--no-", n)
+        )
+        if names := [name for name in action.option_strings if name not in opposites]:
+            options.append((names, opposites, "nothing" if action.nargs == 0 else "values"))
+    return options
+
+
 def vllm() -> dict[str, Any]:
     os.environ["VLLM_TARGET_DEVICE"] = "cpu"
     from vllm import envs
@@ -55,15 +69,8 @@ def vllm() -> dict[str, Any]:
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
     parser = ServeSubcommand().subparser_init(FlexibleArgumentParser().add_subparsers())
-    options = []
-    for action in parser._actions:
-        # The --no- form first: older releases know no other.
-        opposites = sorted(getattr(action, "negative_option_strings", ()), key=lambda n: (n[:5] != "--no-", n))
-        names = [name for name in action.option_strings if name not in opposites]
-        if names:
-            options.append((names, opposites, "nothing" if action.nargs == 0 else "values"))
     return {
-        **describe(options),
+        **describe(options_of(parser)),
         "variables": sorted(name for name in envs.environment_variables if name.startswith("VLLM_")),
     }
 

@@ -25,6 +25,14 @@ CUDA_TOOLS = ["cuda-nvcc", "cuda-cudart-dev", "libcublas-dev", "cuda-driver-dev"
 # nvcc 13.2 miscompiles llama.cpp's IQ1_S, IQ2_S and IQ3_S: https://github.com/ggml-org/llama.cpp/issues/28581
 CUDA_13 = "cuda-version 13.1.*"
 FOR_VLLM = ["cuda-libraries-dev", "cuda-nvtx-dev", "patch"]
+FOR_KERNELS = [
+    "cuda-nvcc-impl",
+    "cuda-nvrtc-dev",
+    "cuda-cuobjdump",
+    "cuda-driver-dev",
+    "libcublas-dev",
+    "libcurand-dev",
+]
 
 CONDA = {
     LLAMA_CPP / "compilers-cpu.conda.txt": BUILD_TOOLS,
@@ -33,6 +41,9 @@ CONDA = {
     # For building vLLM, and for the fork, which also compiles kernels while it runs.
     VLLM / "toolkit-cuda12.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, "cuda-version 12.8.*"],
     VLLM / "toolkit-cuda13.conda.txt": [*BUILD_TOOLS, *CUDA_TOOLS, *FOR_VLLM, CUDA_13],
+    # For the kernels that stock vLLM compiles while it runs. The C++ compiler is its own.
+    VLLM / "jit-cuda129.conda.txt": [*FOR_KERNELS, "cuda-version 12.9.*"],
+    VLLM / "jit-cuda130.conda.txt": [*FOR_KERNELS, "cuda-version 13.0.*"],
     VLLM / "inspect.conda.txt": ["cuda-cuobjdump", "cuda-driver-dev", "cuda-version 12.9.*"],
     HOSTS / "python.conda.txt": ["python 3.12.*"],
     LLAMA_CPP / "llama-cpu.conda.txt": ["llama.cpp ==9222 cpu*"],
@@ -45,13 +56,23 @@ CONDA = {
 # Lock file: the Python that it is for, what to resolve, and options for uv.
 WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
+    TESTS / "gpu-kit.pip.txt": ("3.12", ["cmake", "ninja", "jinja2", "nvidia-ml-py"]),
     HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
     LLAMA_CPP / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
     VLLM / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
     # With the packages of its time: it sets no upper limits, and a later transformers breaks some of its models.
     VLLM / "vllm-cu12.pip.txt": ("3.12", ["vllm==0.19.1", "bitsandbytes"], "--exclude-newer=2026-04-25T00:00:00Z"),
+    # The fork is in no index, so these are preferences: what it asks for otherwise wins. With the tools of its build.
+    VLLM / "vllm-sm70.pip.txt": (
+        "3.12",
+        ["vllm==0.22.0", "build", "cmake", "patchelf", "setuptools-rust", "setuptools-scm", "wheel"],
+        "--overrides=tools/sm70-overrides.txt",
+        "--no-emit-package=vllm",
+    ),
     # What vLLM's extra `audio` adds in either release. Their own dependencies are in its locks.
     VLLM / "audio.pip.txt": ("3.12", ["av", "resampy", "scipy<1.17", "soundfile", "soxr"], "--no-deps"),
+    # In place of openai-harmony, which downloads gpt-oss's vocabulary at every start.
+    VLLM / "harmony.pip.txt": ("3.12", ["oss-harmony"], "--no-deps"),
 }
 QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Controllers run on whatever Python the machine has, so these pin versions and no files.

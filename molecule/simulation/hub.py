@@ -64,7 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hub = self.server
-        hub.asked[request := (self.command, self.path, self.headers["Range"])] += 1
+        request = (self.command, self.path, self.headers["Range"])
+        hub.asked[request] += 1
         if hub.asked[request] <= hub.refusals:
             return self.reply(429, Retry_After=0)
         match = re.match(r"/(?:api/models/)?([^/]+/[^/]+)/(revision|tree|resolve)/([^/?]+)/?([^?]*)", self.path)

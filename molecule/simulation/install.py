@@ -45,7 +45,8 @@ def main(lab: str) -> None:
     (folder / "holds").symlink_to("/dev/shm/simulated-gpus")  # where a sandboxed unit can write
     Path("/etc/tmpfiles.d/simulated-gpus.conf").write_text("d /dev/shm/simulated-gpus 1777\n")
     subprocess.run(["systemd-tmpfiles", "--create", "simulated-gpus.conf"], check=True)
-    shutil.copy(HERE.parent / "libnvidia-ml.so.1", "/usr/lib/x86_64-linux-gnu")
+    for library in ("libnvidia-ml.so.1", "libcuda.so.1"):
+        shutil.copy(HERE.parent / library, "/usr/lib/x86_64-linux-gnu")
     subprocess.run(["ldconfig"], check=True)
     kernel.set_up(lab, hardware.R535 if lab == "offline" else hardware.R580)
     if lab == "offline":

@@ -14,6 +14,8 @@ def build(folder: Path) -> Path:
     library = folder / "libnvidia-ml.so.1"
     options = ["-shared", "-fPIC", "-Wall", "-Werror", f"-I{header.parent}", f"-Wl,-soname,{library.name}"]
     subprocess.run(["gcc", *options, "-o", str(library), str(Path(__file__).with_name("nvml_stub.c"))], check=True)
+    # The survey only loads this one. Tests with real engines put NVIDIA's own stub in its place.
+    subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-o", str(folder / "libcuda.so.1")], check=True)
     return library
 
 

@@ -75,14 +75,29 @@ def clone(source: Mapping[str, str], scratch: Path, github: str | None) -> Path:
     (scratch / "config").write_text("[include]\npath = ~/.gitconfig\n" + git_settings(github, {}))
     environment = {**os.environ, "GIT_CONFIG_GLOBAL": str(scratch / "config"), "GIT_TERMINAL_PROMPT": "0"}
     tree.mkdir()
-    for arguments in (
-        ["init", "--quiet"],
-        ["remote", "add", "origin", source["git"]],
-        ["fetch", "--quiet", "--depth=1", "--no-tags", "--", "origin", source["ref"]],
-        ["checkout", "--quiet", "FETCH_HEAD"],
-        ["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"],
-    ):
-        done = subprocess.run(["git", "-C", str(tree), *arguments], env=environment, capture_output=True, text=True)
+
+    def git(folder: Path, *arguments: str) -> str:
+        done = subprocess.run(["git", "-C", str(folder), *arguments], env=environment, capture_output=True, text=True)
         if done.returncode:
             raise OSError(f"git {arguments[0]}: {(done.stderr.splitlines() or ['no reason given'])[0]}")
+        return done.stdout
+
+    def with_submodules(folder: Path) -> None:
+        entries = git(folder, "ls-files", "--stage", "-z").split("\0")
+        linked = {entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")}
+        has_list = (folder / ".gitmodules").exists()
+        settings = git(folder, "config", "--file=.gitmodules", "--list", "-z").split("\0") if has_list else []
+        listed = {value for key, _, value in (line.partition("\n") for line in settings) if key.endswith(".path")}
+        for path in sorted(linked - listed):  # git's commands for submodules die on such an entry
+            git(folder, "update-index", "--force-remove", "--", path)
+        git(folder, "submodule", "update", "--quiet", "--init", "--depth=1")
+        for path in sorted(linked & listed):
+            if (folder / path / ".git").exists():
+                with_submodules(folder / path)
+
+    git(tree, "init", "--quiet")
+    git(tree, "remote", "add", "origin", source["git"])
+    git(tree, "fetch", "--quiet", "--depth=1", "--no-tags", "--", "origin", source["ref"])
+    git(tree, "checkout", "--quiet", "FETCH_HEAD")
+    with_submodules(tree)
     return tree

@@ -16,7 +16,7 @@ from testlab.pair import linked_hosts
 FIRST, SECOND = NAMES = ("lab1", "lab2")
 KEY = "sk-test-gateway"
 REPLICA = Path(__file__).parents[2] / "molecule/simulation/replica.py"
-SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "engine": "llama_cpp", "context": 512}
+SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 512}
 QUESTION = {
     "messages": [{"role": "user", "content": "What is the capital of France?"}],
     "max_tokens": 8,

@@ -118,13 +118,6 @@ def test_the_readme_shows_the_plan_as_it_prints():
     assert printed.partition("  To do:")[0] in text and blocks(page("memory"), "text")[0] in text
 
 
-def test_the_variant_for_a_faster_cpu_is_built_with_avx2_and_without_cuda():
-    variables = yaml.safe_load(blocks(page("engines").partition("### A faster engine for the CPU")[2], "yaml")[0])
-    plan = Lab().plan({"model": "/srv/models/Llama-8B-Q4_K_M.gguf"}, **variables)
-    options = plan.plan.models[0].install.job.steps[1].argv
-    assert "-DGGML_AVX2=ON" in options and "-DGGML_CUDA=ON" not in options
-
-
 def test_every_check_is_described():
     assert [name for name in CHECKS if f"| `{name}` |" not in page("planning")] == []
 

@@ -18,7 +18,7 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import 
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import read_saved_plan
 from fake_host import RUNNING, STOPPED
-from planning import ROOT, UNITS, Lab
+from planning import ROOT, UNITS, Lab, bundle_holding
 from simulation import hardware
 
 RELEASE = ROOT / "tests/released/eda666f"
@@ -55,47 +55,77 @@ def test_each_state_opens_whole(recorded):
         assert lost(json.loads(text), json.loads(write_state(read_state(text))), values=True) == []
 
 
+def what_it_had(model, released):
+    """Its command and environment, without what starts have gained since: a toolkit, and a cap on cached prompts."""
+    env = {name: model["env"].get(name) for name in released["env"] if name not in ("CUDA_HOME", "CUDA_INC_PATH")}
+    text = re.sub(
+        r', "--cache-ram", "\d+"|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([model["argv"], env])
+    )
+    return re.sub(r"vllm-1.5.3-\w+", "the fork, whose dependencies are now pinned", text)
+
+
 @each_lab
 def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
     lab = released_lab(recorded)
     plan = lab.apply(recorded["variables"])
     for model in recorded["plan"]["models"]:
-        kept = ("gpus", "port", "variant", "context", "unit_name", "argv", "env")
+        kept = ("gpus", "port", "variant", "context", "unit_name")
         assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]
+        assert what_it_had(plan[model["name"]], model) == what_it_had(model, model)
     before, after = (json.loads(text)["models"] for text in (recorded["host"]["found"]["state"], lab.found["state"]))
     for name, old in before.items():
         changed = lost(old["seat"], after[name]["seat"], values=True)
         # The release left out the buffers of llama.cpp's speculative head.
         corrected = {"budget", "claims"} if "draft-mtp" in " ".join(plan[name]["argv"]) else set()
         assert after[name]["wish"] == old["wish"] and {place.split("/")[1] for place in changed} == corrected
-    installs = [job.title for job in plan.changes.jobs if not job.for_weights and not job.title.startswith("Verify ")]
-    assert not plan.changes.keys and not installs
+    installs = installed(job.folder for job in plan.changes.jobs if not job.for_weights)
+    assert not plan.changes.keys and not [folder for folder in installs if not re.search("/(jit-|vllm-1.5.3)", folder)]
     assert not lab.plan(recorded["variables"]).changes.summary
 
 
 @each_lab
 def test_the_plans_json_has_all_that_it_had(recorded):
-    assert lost(recorded["plan"], released_lab(recorded).plan(recorded["variables"]).json, values=False) == []
+    old, new = recorded["plan"], released_lab(recorded).plan(recorded["variables"]).json
+    # A plan may need more downloads than it did, so their places may differ.
+    assert lost({**old, "downloads": []}, new, values=False) == []
+    assert all(any(not lost(one, other, values=False) for other in new["downloads"]) for one in old["downloads"])
 
 
 @each_lab
-def test_a_saved_plan_still_leads_to_the_same_downloads(recorded):
-    wanted = {download.key for download in released_lab(recorded).plan(recorded["variables"]).plan.downloads}
-    assert {download.key for download in read_saved_plan(json.dumps(recorded["plan"]).encode())[0]} == wanted
+def test_the_bundle_of_a_saved_plan_is_still_enough(recorded, tmp_path):
+    keys = [download.key for download in read_saved_plan(json.dumps(recorded["plan"]).encode())[0]]
+    lab = released_lab(recorded)
+    lab.found["finished"] = [folder for folder in lab.found["finished"] if "/installs/" not in folder]
+    local = [model for model in recorded["variables"]["llm_models"] if model["model"].startswith("/")]
+    assert lab.plan({**recorded["variables"], "llm_models": local}, llm_bundle=bundle_holding(tmp_path, keys)).ok
+
+
+def installed(folders):
+    """Neither a verification nor the links of CUDA_HOME install anything."""
+    return [folder for folder in folders if not re.search("/(verified|cuda-home)-", folder)]
 
 
 @pytest.mark.parametrize("recorded", INSTALLS.values(), ids=INSTALLS)
-def test_no_variant_is_installed_or_bundled_anew(recorded):
+def test_each_variant_installs_as_it_did_from_its_bundle(recorded, tmp_path):
     lab = Lab(hardware.cards(getattr(hardware, recorded["card"])), glibc=recorded["glibc"])
-    plan = lab.plan(recorded["variables"])
-    planned = [job.folder for job in plan.changes.jobs]
-    # A verification installs nothing. It runs again whenever it has more to ask, so only its install's hash counts.
-    ours, theirs = (
-        [re.sub(r"(/verified-\w+)-\w+$", r"\1", folder) for folder in folders]
-        for folders in (planned, recorded["folders"])
+    plan = lab.plan(recorded["variables"], llm_bundle=bundle_holding(tmp_path, recorded["bundle_keys"]))
+    assert plan.ok and sorted(installed(job.folder for job in plan.changes.jobs)) == sorted(
+        installed(recorded["folders"])
     )
-    assert ours == theirs, "on purpose? Then the changelog says so"
-    assert [download.key for download in plan.plan.downloads] == recorded["bundle_keys"]
+    lacks = {
+        download["title"]
+        for download in lab.plan(recorded["variables"]).json["downloads"]
+        if Download(**download).key not in recorded["bundle_keys"]
+    }
+    assert bool(lacks) == ("The bundle lacks" in plan.warnings("host"))
+
+
+@pytest.mark.parametrize("recorded", INSTALLS.values(), ids=INSTALLS)
+def test_no_variant_is_built_anew_and_only_the_fork_is_installed_anew(recorded):
+    lab = Lab(hardware.cards(getattr(hardware, recorded["card"])), glibc=recorded["glibc"])
+    planned = [job.folder for job in lab.plan(recorded["variables"]).changes.jobs]
+    gone = [folder for folder in installed(recorded["folders"]) if folder not in planned]
+    assert [folder for folder in gone if "/vllm-1.5.3-" not in folder] == [], "on purpose? Then the changelog says so"
 
 
 def test_the_runtime_takes_the_command_line_of_each_deployed_unit():

@@ -6,6 +6,7 @@ all:
       ansible_python_interpreter: /usr/bin/python3
       testlab: {suite: trixie}
       llm_api_keys: {smol: sk-test-4f1d9c}
+      llm_engines: [{name: cpu}]  # the quick install, for every model of the tests
       llm_models:
         - name: smol
           model: HuggingFaceTB/SmolLM2-135M-Instruct

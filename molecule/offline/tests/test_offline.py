@@ -3,7 +3,7 @@ import json
 from simulation.hardware import LABS
 from testlab import hosts
 
-SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpus": "cpu", "port": 8100}
+SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "port": 8100}
 NO_HUB = {"hub": "http://127.0.0.1:9"}  # the controller is offline too
 
 

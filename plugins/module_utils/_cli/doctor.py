@@ -42,6 +42,7 @@ def _driver(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     system = read_fields(Path("/etc/os-release"), "=").get("PRETTY_NAME", "")
     if driver["state"] == "ok":
         warnings = diagnosis.warnings(driver, old, system)
+        warnings += [] if driver.get("has_libcuda", True) else [diagnosis.without_libcuda(driver, system)]
         warnings += [
             f"C{label[1:]} is lost. Check `dmesg` and its power." for label in lost if label not in str(warnings)
         ]

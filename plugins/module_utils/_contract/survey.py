@@ -33,9 +33,13 @@ class MachineFacts(TypedDict):
     cpu_features: list[str]
     fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
     user_namespaces: bool
+    cores: int
+    toolkits: list[str]  # its own CUDA toolkits
+    lacks_verbs: bool  # it has InfiniBand devices, and not their library
 
 
 class ModuleFacts(TypedDict, total=False):
+    has_libcuda: bool
     open_modules: bool
     next_kernel: str
     on_disk: str | None  # the version of that kernel's module: empty for none, and None where it is not known

@@ -41,6 +41,15 @@ def warnings(driver: Mapping[str, Any], old_cards: Sequence[str], system: str) -
     return list(filter(None, [at_reboot, dropped(driver, old_cards, system)]))
 
 
+def without_libcuda(driver: Mapping[str, Any], system: str) -> str:
+    packages = {"Ubuntu": f"libnvidia-compute-{branch(driver['version'])}", "Debian": "libcuda1"}
+    package = next((name for word, name in packages.items() if word in system), "nvidia-driver-cuda-libs")
+    return (
+        "The driver answers, and its library libcuda.so.1 does not load, so no engine can use a card. "
+        f"Install the package {package}, in the driver's version {driver['version']}."
+    )
+
+
 def broken_install(driver: Mapping[str, Any]) -> str | None:
     on_disk, library = driver.get("on_disk"), driver["library_version"]
     if on_disk is None or (on_disk and library in (None, on_disk)):

@@ -8,7 +8,7 @@ from typing import Any
 from .._contract.files import read_text
 from .._contract.records import read_known_cards
 from .._contract.survey import GpuFacts
-from .._gpu import facts, modules, nvml
+from .._gpu import facts, libraries, modules, nvml
 
 
 def describe(bindings: Any, *, with_power: bool) -> GpuFacts:
@@ -16,6 +16,8 @@ def describe(bindings: Any, *, with_power: bool) -> GpuFacts:
     driver, cards = found["driver"], found["cards"]
     if driver["state"] != "absent":
         found["driver"] = {**driver, **modules.describe(Path("/"), healthy=driver["state"] == "ok")}
+    if driver["state"] == "ok":
+        found["driver"]["has_libcuda"] = libraries.loads("libcuda.so.1")
     known = read_known_cards()
     named = {card["uuid"] for card in cards}
     vanished = {card.pci_address: (uuid, card.name) for uuid, card in known.items() if uuid not in named}

@@ -13,7 +13,7 @@ from .. import _systemd
 from .._contract.files import read_fields, read_text
 from .._contract.paths import FABRIC_MANAGER, PYTHON
 from .._contract.survey import DiskFacts, MachineFacts
-from .._gpu import kernel
+from .._gpu import kernel, libraries
 
 _LISTEN = "0A"
 
@@ -35,6 +35,9 @@ def describe() -> MachineFacts:
         "cpu_features": read_fields(Path("/proc/cpuinfo"), ":").get("flags", "").split(),
         "fabric_manager": fabric_manager,
         "user_namespaces": read_text(Path("/proc/sys/user/max_user_namespaces")).strip() not in ("", "0"),
+        "cores": os.cpu_count() or 1,
+        "toolkits": sorted({str(path.parent.resolve()) for path in Path("/usr/local").glob("cuda*/include")}),
+        "lacks_verbs": any(Path("/dev/infiniband").glob("uverbs*")) and not libraries.loads("libibverbs.so.1"),
     }
 
 

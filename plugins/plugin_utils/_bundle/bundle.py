@@ -78,6 +78,10 @@ class Bundle:
         self._checksums.update(part.files)
         self.save()
 
+    def holds(self, download: Download) -> bool:
+        key = download.key
+        return any(part.key == key for part in self.parts)
+
     def uploads(self, download: Download) -> list[Upload]:
         """All of them whole, or a refusal."""
         parts = [part for part in self.parts if part.key == download.key]

@@ -105,12 +105,15 @@ class BundleCollector:
         return self._take(chosen)
 
     def wheels(
-        self, files: Mapping[str, str], first: str, glibc: str | None, *options: str, but: str = ""
+        self, files: Mapping[str, str], first: str, glibc: str | None, *options: str, but: str = "", pins: str = ""
     ) -> list[str]:
         for name, text in files.items():
             (self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (self.scratch / name).write_text(text, encoding="utf-8")
-        found = [wheels[0] for wheels in resolve(self.scratch / first, glibc, self.index, *options).values()]
+        found = [
+            next((wheel for wheel in wheels if wheel.sha256 and wheel.sha256 in pins), wheels[0])
+            for wheels in resolve(self.scratch / first, glibc, self.index, *options, pins=pins).values()
+        ]
         return self._take([wheel for wheel in found if file_name(wheel.url) != but])
 
     def source(self, sources: Sequence[Source]) -> str:

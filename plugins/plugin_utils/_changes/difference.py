@@ -27,6 +27,7 @@ from ...module_utils._contract.work import FileWork, FolderWork, KeyWork, LinkWo
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.jobs import Job
+from .._core.layout import ceil_div
 from .._core.problems import gib
 from .._render.helper_units import cards_unit, command_script, starts_at_boot, target_unit
 
@@ -88,9 +89,7 @@ def find_changes(
     changes = Changes(jobs=jobs)
     if services or helpers:
         _prepare_host(changes, runtime_digest, settings, host)
-    changes.summary += [
-        job.title[0].lower() + job.title[1:] + f" (up to {gib(job.disk)})" * bool(job.disk) for job in jobs
-    ]
+    changes.summary += map(_with_cost, jobs)
 
     texts = {unit_name(service.name): service.text for service in services}
     texts |= {TARGET: target_unit()} if services else {}
@@ -132,6 +131,12 @@ def find_changes(
     if not changes.summary and (touched or changes.start or changes.prune or undecided or not recorded):
         changes.summary.append("bring our own units and records up to date")
     return changes
+
+
+def _with_cost(job: Job) -> str:
+    time = f"{round(job.minutes / 60)} hours" if job.minutes >= 100 else f"{ceil_div(job.minutes, 5) * 5} minutes"
+    costs = [*[f"up to {gib(job.disk)}"] * bool(job.disk), *[f"roughly {time}"] * bool(job.minutes)]
+    return job.title[0].lower() + job.title[1:] + f" ({', '.join(costs)})" * bool(costs)
 
 
 def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host) -> None:

@@ -3,25 +3,45 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from .._core.downloads import Download
-from .._core.jobs import Job, Upload
+from .._core.jobs import Job, Upload, still_to_do
 from .._core.places import Places
 from .._core.problems import Refusal
+from .._core.toolchain import Toolchain
+from .._core.variant import Variant
+from .._engines import ENGINES
 
-AskBundle = Callable[[Download], list[Upload]]
+
+class AskBundle(Protocol):
+    def holds(self, download: Download) -> bool: ...
+
+    def uploads(self, download: Download) -> list[Upload]: ...
 
 
-def from_bundle(jobs: Sequence[Job], ask: AskBundle, places: Places) -> tuple[list[Job], list[str]]:
+def bundled_variants(variants: Sequence[Variant], bundle: AskBundle, toolchain: Toolchain) -> tuple[Variant, ...]:
+    def is_there(job: Job) -> bool:
+        undone = still_to_do([job], toolchain.finished)
+        return all(bundle.holds(download) for step in undone for download in step.downloads)
+
+    return tuple(
+        variant
+        for name, engine in ENGINES.items()
+        for variant in engine.from_bundle([one for one in variants if one.engine == name], toolchain, is_there)
+    )
+
+
+def from_bundle(jobs: Sequence[Job], bundle: AskBundle, places: Places) -> tuple[list[Job], list[str]]:
     """And what the bundle cannot give."""
     supplied, complaints = [], []
     for job in jobs:
         uploads: dict[str, Upload] = {}
         for download in job.downloads:
             try:
-                uploads |= {upload.name: upload for upload in ask(download)}
+                uploads |= {upload.name: upload for upload in bundle.uploads(download)}
             except Refusal as refusal:
                 complaints.append(refusal.message)
         job = replace(job, uploads=list(uploads.values()))

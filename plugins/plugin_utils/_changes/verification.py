@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from .._config.service_settings import confining_settings
 from .._core.cards import dotted
 from .._core.jobs import Install, Job, Step
 from .._core.layout import Placement
@@ -13,9 +15,12 @@ from .._core.model import Model
 from .._core.problems import listed
 from .._core.spec import ModelSpec
 from .._core.toolchain import Toolchain
+from .._core.variant import Capability
 from .._engines import ENGINES
+from .._render.model_unit import ModelUnit, compile_check_text
 
 RECORD = "verified-"
+_FOR_COMPILERS = re.compile(r"CUDA_(?:HOME|PATH|INC)|LD_|NVCC_|TRITON_|FLASHINFER_|(?:C?PATH|LIBRARY_PATH|CC|CXX)$")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Trial:
     install: Install
     placement: Placement
     argv: Sequence[str]
+    env: Mapping[str, str]
+    unit: ModelUnit
     model: Model | None  # as its files are, before any flag changes it
 
 
@@ -31,6 +38,33 @@ def verifications(trials: Sequence[Trial], toolchain: Toolchain, finished: Colle
     """One for each install, since an engine may take a while to load. Its folder only records that it passed."""
     for program in dict.fromkeys(trial.install.program for trial in trials if trial.install.job):
         yield _verification([trial for trial in trials if trial.install.program == program], toolchain, finished)
+    yield from _compile_checks(trials, toolchain)
+
+
+def _compile_checks(trials: Sequence[Trial], toolchain: Toolchain) -> Iterator[Job]:
+    """One for each install and kind of card, unless models differ in what their compilers see."""
+    alike: dict[tuple[str, Capability], list[Trial]] = {}
+    for trial in trials:
+        if job := trial.install.job:
+            env = {name: value for name, value in trial.env.items() if _FOR_COMPILERS.match(name)}
+            inputs = (env, confining_settings(trial.spec.systemd))
+            for card in sorted({card.capability for card in trial.placement.cards if card.capability}):
+                folder = toolchain.folder(f"{RECORD}{job.folder[-12:]}", "kernels", card, *inputs)
+                alike.setdefault((folder, card), []).append(trial)
+    for (folder, card), (first, *others) in alike.items():
+        variant, name = first.placement.options.variant, f"gpulab-check-{folder[-12:]}"
+        engine = ENGINES[variant.engine]
+        if argv := engine.compile_check(variant, first.install, card, toolchain):
+            yield Job(
+                title=f"Compile test kernels with {engine.title} {variant.version} for sm_{card[0]}{card[1]}",
+                folder=folder,
+                steps=[Step("kernels", toolchain.run(toolchain.tools.folder, "run_unit", f"{name}.service"))],
+                files=[],
+                disk=0,
+                needs=[toolchain.tools],
+                inputs={f"{name}.service": compile_check_text(first.unit, name, argv)},
+                verifies=[trial.spec.name for trial in (first, *others)],
+            )
 
 
 def _verification(trials: Sequence[Trial], toolchain: Toolchain, finished: Collection[str]) -> Job:

@@ -22,7 +22,7 @@ def parse_args(key: str, value: object) -> tuple[TypedFlag, ...]:
     elif isinstance(value, list):
         flags = _from_list(key, value)
     elif isinstance(value, str):
-        flags = _from_list(key, list(_split(key, value)), split_words=False)
+        flags = _from_list(key, list(split_line(key, value)), split_words=False)
     else:
         raise BadInput(f"`{key}` is {kind_of(value)}. Use a mapping, a list, or one string as typed in a shell.")
     for flag in flags:
@@ -68,7 +68,7 @@ def _from_list(key: str, items: list[object], *, split_words: bool = True) -> li
         if match and match[2] is not None and item != f"{match[1]}={match[2]}":  # a space after the flag
             if split_words and match[1].startswith("--") | (len(match[1]) <= 6):
                 # JSON keeps its quotes; all else is read as a shell would.
-                rest = [match[2]] if match[2].lstrip().startswith(("{", "[")) else _split(key, match[2])
+                rest = [match[2]] if match[2].lstrip().startswith(("{", "[")) else split_line(key, match[2])
                 flags += _from_list(key, [match[1], *rest], split_words=False)
                 continue
             match = None
@@ -84,7 +84,7 @@ def _from_list(key: str, items: list[object], *, split_words: bool = True) -> li
     return flags
 
 
-def _split(key: str, line: str) -> list[str]:
+def split_line(key: str, line: str) -> list[str]:
     try:
         return shlex.split(_as_typed(key, line))
     except ValueError:

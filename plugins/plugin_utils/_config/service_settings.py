@@ -62,6 +62,11 @@ _SANDBOX: dict[str, Sequence[str]] = {
 }
 _NARROWED_BY_TILDE = ("SystemCallFilter", "RestrictAddressFamilies")
 
+_CONFINING = re.compile(
+    r"Protect|Private|Restrict[AFNS]|SystemCall|MemoryDeny|Environment$|User$|Group$|SupplementaryGroups"
+    r"|TemporaryFileSystem|(?:Bind|BindReadOnly|ReadOnly|ReadWrite|Inaccessible|Exec|NoExec)Paths"
+)
+
 
 @cache
 def _known() -> dict[str, str]:
@@ -110,6 +115,11 @@ def check_service_settings(spec: ModelSpec) -> Iterator[Problem]:
             yield warning(spec.name, "input", f"`{name}` in `systemd` is not known here, and systemd may ignore it.")
         elif _loosens(name, value):
             yield warning(spec.name, "exposure", f"`{name}` in `systemd` loosens the model's sandbox.")
+
+
+def confining_settings(settings: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Those that decide what a process finds and may do, rather than when it runs and with how much."""
+    return [(name, value) for name, value in settings if _CONFINING.match(name)]
 
 
 def _loosens(name: str, value: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,15 @@ from .._core import parsers
 from .._core.problems import BadInput, did_you_mean, listed
 from .._core.variant import Capability, Git, OwnBinary, Pip, Url, Variant
 from .._engines import BUILT_IN, ENGINES
-from .args import parse_args
+from .args import parse_args, split_line
 from .environment import parse_environment
 from .keys import engine_name
 
-_KEYS = ("name", "engine", "based_on", "version", "source", "cuda", "architectures", "env", "args")
+_ENGINES_KEYS = tuple(dict.fromkeys(key for engine in ENGINES.values() for key in engine.variant_keys))
+_KEYS = (
+    *("name", "engine", "based_on", "version", "source", "cuda", "architectures", "env", "args", "start_timeout"),
+    *("build_args", *_ENGINES_KEYS),
+)
 
 
 def parse_variants(key: str, value: object) -> tuple[Variant, ...]:
@@ -62,14 +67,41 @@ def _variant(entries: dict[str, Any], table: dict[str, Variant]) -> Variant:
         raise BadInput(
             f"Our compilers are those of CUDA 12 and 13, not {cuda}. Build it yourself, and give its `path`."
         )
-    return replace(
+    variant = replace(
         variant,
         version=parsers.optional(entries, "version", parsers.text) or variant.version,
         architectures=architectures,
         cuda=cuda if architectures else None,
         env=tuple({**dict(variant.env), **dict(parse_environment("env", entries.get("env") or {}))}.items()),
         args=(*variant.args, *parse_args("args", entries.get("args") or {})),
+        start_timeout=parsers.optional(entries, "start_timeout", parsers.seconds) or variant.start_timeout,
+        build_args=(*variant.build_args, *(parsers.optional(entries, "build_args", _build_args) or ())),
     )
+    if entries.get("build_args") and not variant.can_be_built:
+        raise BadInput("`build_args` needs a `source` that is built: {git, ref}, or the {url, sha256} of an archive.")
+    engine, own = ENGINES[variant.engine], {key: entries[key] for key in _ENGINES_KEYS if entries.get(key) is not None}
+    if foreign := [key for key in own if key not in engine.variant_keys]:
+        raise BadInput(f"`{foreign[0]}` means nothing to {engine.title}. Take it out.")
+    return engine.with_own_keys(variant, own)
+
+
+def _build_args(key: str, value: object) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        words = [f"{name}={_cmake_value(key, item)}" for name, item in value.items()]
+    else:
+        words = (
+            list(parsers.texts(key, value)) if isinstance(value, list) else split_line(key, parsers.text(key, value))
+        )
+    options = [re.fullmatch(r"(?:-D *)?([A-Za-z_][\w.:-]*=.*)", word, re.ASCII) for word in words if word != "-D"]
+    if not all(options) or not all(map(str.isprintable, words)):
+        raise BadInput(f"`{key}` takes CMake's variables, as in [-DGGML_CUDA_FA_ALL_QUANTS=ON].")
+    return tuple(f"-D{option[1]}" for option in options if option)
+
+
+def _cmake_value(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "ON" if value else "OFF"
+    return str(value) if isinstance(value, int) else parsers.text(key, value)
 
 
 def _source(engine: str, value: object) -> Git | Pip | Url | OwnBinary:

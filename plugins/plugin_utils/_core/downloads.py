@@ -52,6 +52,6 @@ class Collector(Protocol):
         """Those that a build makes itself."""
 
     def wheels(
-        self, files: Mapping[str, str], first: str, glibc: str | None, *options: str, but: str = ""
+        self, files: Mapping[str, str], first: str, glibc: str | None, *options: str, but: str = "", pins: str = ""
     ) -> list[str]:
-        """All that the requirements file `first` asks for, which is among `files`."""
+        """All that the file `first` among `files` asks for, in the versions of `pins` wherever it allows them."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar, cast
 
 from ...module_utils._contract.paths import NO_P2P_VARIABLE
 from ...module_utils._escaping import DashedValue
@@ -39,6 +39,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     options_type: type[OptionsOf]
     spellings: Sequence[str] = ()  # other ways to write its name
     owned_flags: Mapping[str, OwnedFlag] = {}
+    variant_keys: Sequence[str] = ()  # of `llm_engines`, besides those that every engine has
     installs_with_pip = False
     spans_hosts = False
     splits_freely = False  # whether each card may take a part of its own size
@@ -62,6 +63,14 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
         return 0
 
     def ranked(self, variants: list[Variant], host: Host) -> list[Variant]:
+        return variants
+
+    def with_own_keys(self, variant: Any, entries: Mapping[str, object]) -> Variant:
+        """`entries` has those of `variant_keys` that the user's variant sets, as they were typed."""
+        return cast(Variant, variant)
+
+    def from_bundle(self, variants: list[Any], toolchain: Toolchain, is_there: Callable[[Job], bool]) -> list[Variant]:
+        """Its variants as they can be with a bundle, which may be from a release that needed less."""
         return variants
 
     def check_driver(
@@ -104,6 +113,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     def review(self, setup: Setup[OptionsOf], findings: Findings) -> None:
         """What is wrong among the flags of a model that has its place."""
 
+    def knows_flag(self, variant: Any, name: str) -> bool:
+        """True where it cannot tell."""
+        return not variant.flags_recorded or name in self.flags.takes
+
     def review_long_context(self, setup: Setup[OptionsOf], facts: str, findings: Findings) -> None:
         """For a `context` beyond what the model was trained for."""
         findings.warn("engine", facts)
@@ -123,6 +136,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
 
     def check(self, variant: Any, folder: str, capabilities: Sequence[str], toolchain: Toolchain) -> Check:
         return Check(toolchain.tools.folder)
+
+    def compile_check(self, variant: Any, install: Install, card: Capability, toolchain: Toolchain) -> list[str] | None:
+        """A command that compiles what a start on such a card would, with no card."""
+        return None
 
     def kept_tools(self, toolchain: Toolchain) -> Sequence[Job]:
         """Those that stay installed though no model needs them now."""

@@ -31,6 +31,9 @@ class Machine:
     cpu_features: Sequence[str]
     fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
     user_namespaces: bool
+    cores: int = 1
+    toolkits: Sequence[str] = ()  # its own CUDA toolkits
+    lacks_verbs: bool = False  # it has InfiniBand devices, and not their library
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Driver:
     library_version: str | None = None
     cuda: str | None = None
     error: str | None = None
+    has_libcuda: bool = True
     open_modules: bool = False
     next_kernel: str | None = None
     on_disk: str | None = None  # the version of that kernel's module: empty for none, and None where it is not known

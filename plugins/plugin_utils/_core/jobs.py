@@ -46,6 +46,7 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     for_weights: bool = False  # runs as the service account, and writes only among the weights
     reads: Sequence[str] = ()
+    minutes: int = 0  # roughly, for a build
     resumes: bool = False
     build_folder: str | None = None  # the build account's; kept until the job succeeds, so that a build resumes
     caches: Sequence[str] = ()  # the build account's too
@@ -60,7 +61,9 @@ class Job:
 class Install:
     program: str
     job: Job | None = None  # None for the user's own program
-    toolkit: str | None = None  # CUDA's, for an engine that compiles kernels while it runs
+    env: Mapping[str, str] = field(default_factory=dict)  # that it needs; the user's wins
+    paths: Mapping[str, str] = field(default_factory=dict)  # by a variable that is a list, what goes before the user's
+    hidden: Sequence[str] = ()  # folders of the host that it must not find
 
 
 @dataclass(frozen=True)

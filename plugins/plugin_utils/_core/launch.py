@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .jobs import Install
+
 _FIRST_PORT = 29500  # with a thousand threes, these end below the ports that Linux hands out
 
 
@@ -36,8 +38,7 @@ def master_port(model: str) -> int:
 class Launch:
     """All that is decided about a model besides its placement."""
 
-    program: str
-    toolkit: str | None  # CUDA's, for an engine that compiles kernels while it runs
+    install: Install
     weights: str
     address: str
     port: int
@@ -47,6 +48,10 @@ class Launch:
     timeout: int  # seconds to load and answer
     node: Node | None = None
     companions: Mapping[str, str] = field(default_factory=dict)  # the path that the engine loads, by the user's text
+
+    @property
+    def program(self) -> str:
+        return self.install.program
 
     @property
     def loopback(self) -> str:

@@ -80,6 +80,10 @@ class Layout(ABC):
         """What a model on cards leaves in the host's memory."""
         return 0
 
+    def spare_ram(self, context: int) -> int:
+        """What it may fill of the host's memory as it serves, beyond what it needs to start."""
+        return 0
+
     @abstractmethod
     def least(self, context: int, free_bytes: Sequence[int]) -> Fit:
         """The smallest claims that serve this context. They may exceed the rooms."""

@@ -31,6 +31,11 @@ class EngineOptions:
         """With what follows from the flags that pass through."""
         return self
 
+    @property
+    def env(self) -> dict[str, str]:
+        """The variant's, and the model's own."""
+        return dict((*self.variant.env, *self.spec.env))
+
     def has(self, *names: str) -> bool:
         return any(flag.name.partition(".")[0] in names for flag in self.flags)
 

@@ -16,6 +16,8 @@ class Quantization:
     group: int = 0  # inputs that share a scale; a shard must hold whole groups
     cache: str | None = None  # the type that the checkpoint asks for
     scales_cache: bool = False  # whether it does so in the format of compressed-tensors
+    act_order: bool = False  # whether GPTQ has reordered the inputs
+    activations: bool = False  # whether they are quantized too
 
 
 def _count(value: object, default: int = 0) -> int:
@@ -49,9 +51,9 @@ def _weights(found: Mapping[str, Any]) -> Quantization:
         block = found.get("weight_block_size")
         return Quantization("fp8", 8, _count(block[-1]) if isinstance(block, list) and block else 0)
     bits = _count(found.get("bits", found.get("w_bit")), 8 if found.get("load_in_8bit") else 4)
-    return Quantization(
-        method.removesuffix("_marlin"), bits, _count(found.get("group_size", found.get("q_group_size")))
-    )
+    group = _count(found.get("group_size", found.get("q_group_size")))
+    # With one group for a whole channel, the order means nothing.
+    return Quantization(method.removesuffix("_marlin"), bits, group, act_order=bool(group and found.get("desc_act")))
 
 
 def _compressed_tensors(found: Mapping[str, Any]) -> Quantization:
@@ -65,4 +67,5 @@ def _compressed_tensors(found: Mapping[str, Any]) -> Quantization:
             if bits == 4
             else Quantization("fp8", 8, 128 * (scheme.get("strategy") == "block"))
         )
-    return Quantization(f"compressed-tensors int{bits}", bits, group)
+    activations = any(section(section(groups, name), "input_activations") for name in groups)
+    return Quantization(f"compressed-tensors int{bits}", bits, group, activations=activations)

@@ -12,7 +12,7 @@ from .downloads import lock, locked
 from .host import Host
 from .jobs import Job, Sharing, Step
 from .places import Places
-from .problems import MIB, listed
+from .problems import GIB, MIB, listed
 from .variant import Git, Url, Vendored, source_key
 
 
@@ -33,6 +33,7 @@ def pins(*locks: str) -> dict[str, str]:
 class Toolchain:
     def __init__(self, places: Places, host: Host, *, has_bundle: bool) -> None:
         self.places, self.machine, self.has_bundle = places, host.machine, has_bundle
+        self.finished = host.finished
         self.builder, self.compiler_cache = places.build_account, f"{places.prefix}/cache/ccache"
         self.env = {
             "UV_CACHE_DIR": f"{places.prefix}/cache/uv",
@@ -85,6 +86,9 @@ class Toolchain:
             "CCACHE_DIR": self.compiler_cache,
             "CCACHE_BASEDIR": build_folder,
         }
+
+    def compilers_at_once(self, gib_each: int) -> int:
+        return max(min(self.machine.cores, self.machine.ram // (gib_each * GIB)), 1)
 
     def run(self, python_folder: str, name: str, *arguments: str) -> list[str]:
         """The command for one of our scripts, with the Python of that install."""

@@ -6,12 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ...module_utils._fetching import file_name
+from .downloads import Download
 from .flags import TypedFlag
 
 Capability = tuple[int, int]
 Phrases = tuple[str, ...]
 
-VOLTA = (7, 0)
+VOLTA, TURING, AMPERE, ADA, HOPPER = (7, 0), (7, 5), (8, 0), (8, 9), (9, 0)
 FROM_TURING = ((7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0))
 
 
@@ -31,6 +33,10 @@ class Pip:
 class Url:
     url: str
     sha256: str
+
+    @property
+    def is_wheel(self) -> bool:
+        return file_name(self.url).endswith(".whl")
 
 
 @dataclass(frozen=True)
@@ -90,10 +96,17 @@ class Variant:
     respelled: Mapping[Phrases, Phrases] = field(default_factory=dict)  # flags of other releases, and this one's
     flags_recorded: bool = False  # whether its engine's flags.json is from this very release
     start_timeout: int = 300
+    build_args: tuple[str, ...] = ()  # further CMake options
+    lacks: tuple[Download, ...] = ()  # what it does without, since the bundle does not hold it
 
     @property
     def least_driver(self) -> int:
         return {"11": 450, "12": 525}.get((self.cuda or "").partition(".")[0], 580)
+
+    @property
+    def can_be_built(self) -> bool:
+        source = self.second_source or self.source
+        return isinstance(source, Git | Vendored) or (isinstance(source, Url) and not source.is_wheel)
 
     def runs_on(self, card: Capability) -> bool:
         if self.architectures == (VOLTA,):  # Turing would load the code, but no one tests such builds there

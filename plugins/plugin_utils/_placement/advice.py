@@ -7,11 +7,15 @@ import re
 from collections.abc import Collection
 
 from .._core.options import EngineOptions
-from .._core.problems import Findings, did_you_mean
+from .._core.problems import Findings, did_you_mean, listed
 from .._core.setup import Setup
 from .._engines import ENGINES
 
 _GUESS = "So the memory estimate is a cautious guess, and the engine has the last word on the context."
+_WITHOUT = (
+    "The model does without, so it may be slower, and some kinds of weights may not start. "
+    "Run the bundle playbook again with this release."
+)
 
 
 def review(setup: Setup[EngineOptions], findings: Findings) -> None:
@@ -23,6 +27,8 @@ def review(setup: Setup[EngineOptions], findings: Findings) -> None:
         findings.warn("weights", f"The layout of its cache is not known, as {model.shape.unknown}. {_GUESS}")
     if not variant.tried:
         findings.warn("engine", f"Variant {variant.name} has only been read about: this project has never run it.")
+    if variant.lacks:
+        findings.warn("host", f"The bundle lacks {listed(part.title for part in variant.lacks)}. {_WITHOUT}")
     _review_idle_settings(options, findings)
     _review_files(setup, engine.file_flags, findings)
     engine.review(setup, findings)
@@ -48,11 +54,10 @@ def _review_idle_settings(options: EngineOptions, findings: Findings) -> None:
         asked.review_variable(name, variant, release, findings)
     for flag in options.flags:
         name = flag.name.partition(".")[0]
-        if variant.flags_recorded and name not in flag_table.takes and not re.fullmatch(r"-O\d?", name):
-            findings.warn(
-                "engine",
-                f"{release} has no flag `{name}`, so it may not start.{did_you_mean(name, flag_table.takes, 0.8)}",
-            )
+        if not engine.knows_flag(variant, name) and not re.fullmatch(r"-O\d?", name):
+            hint = did_you_mean(name, [known for known in flag_table.takes if engine.knows_flag(variant, known)], 0.8)
+            lacks = "has no flag" if variant.flags_recorded else "is not known to have the flag"
+            findings.warn("engine", f"{release} {lacks} `{name}`, so it may not start.{hint}")
         elif name in engine.unfollowed_flags:
             findings.warn("memory", f"The estimate does not follow `{name}`. If it is wrong, add `ignore: [memory]`.")
 

@@ -134,12 +134,12 @@ class Placer:
         sizing = {key: value for key, value in choices[0].sizing().items() if value is not None}
         self._sizings[spec.name] = digest(model.identity, sizing)
         same_size = bool(saved and (saved.sizing == self._sizings[spec.name] or _may_be_same(choices[0], saved)))
-        if saved and same_size:  # a driver upgrade changes no engine that still fits
-            choices.sort(key=lambda options: not saved or options.variant.name != saved.variant)
+        kept = saved.variant if saved and same_size else None  # a driver upgrade changes no engine that still fits
+        choices.sort(key=lambda options: options.variant.name != kept)
         unit = self._host.our_unit(spec.name)
         # One that comes back from `stopped` must not crowd out those that ran meanwhile.
         unedited = same_size and (spec.state == "stopped" or bool(unit and unit.enabled))
-        return PlacementRequest(choices, model, eligible, self._host, saved, unedited=unedited)
+        return PlacementRequest(choices, model, eligible, self._host, saved, unedited=unedited, deployed_variant=kept)
 
     def _is_deployed(self, spec: ModelSpec) -> bool:
         saved = self._saved[spec.name]

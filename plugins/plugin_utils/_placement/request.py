@@ -29,10 +29,11 @@ class PlacementRequest:
         saved: SavedPlacement | None = None,
         *,
         unedited: bool = False,
+        deployed_variant: str | None = None,
     ) -> None:
         """`choices` has one entry for each variant to try. `unedited` means that `saved` was sized for this spec."""
         self.choices, self.model, self.eligible, self.host, self.saved = choices, model, eligible, host, saved
-        self.spec = choices[0].spec
+        self.spec, self._deployed_variant = choices[0].spec, deployed_variant
         self.engine = ENGINES[choices[0].variant.engine]
         self.splits_freely = self.engine.splits_freely
         self._setups: dict[object, Setup[EngineOptions] | Refusal] = {}
@@ -70,7 +71,9 @@ class PlacementRequest:
         if key not in self._setups:
             one_of_each = tuple({card.capability: card for card in reversed(cards)}.values())[::-1]
             try:
-                self._setups[key] = choose_setup(self.choices, self.model, one_of_each, self.host)
+                self._setups[key] = choose_setup(
+                    self.choices, self.model, one_of_each, self.host, self._deployed_variant
+                )
             except Refusal as refusal:
                 self._setups[key] = refusal
         return self._setups[key]

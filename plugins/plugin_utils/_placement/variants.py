@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+from ...module_utils._gpu import diagnosis
 from .._core.cards import Card, dotted
 from .._core.companions import companions_of
 from .._core.host import Host
@@ -42,9 +43,12 @@ def variants_for(
 
 
 def choose_setup(
-    choices: Sequence[EngineOptions], model: Model, cards: Sequence[Card], host: Host
+    choices: Sequence[EngineOptions], model: Model, cards: Sequence[Card], host: Host, deployed: str | None = None
 ) -> Setup[EngineOptions]:
-    """The first variant that is sure to run the weights, else the first that passes, else the first with `ignore`."""
+    """Of the variants that pass, the deployed one, else the first that is sure to run the weights, else the first.
+
+    `ignore` counts only where none passes.
+    """
     spec = choices[0].spec
     able = [options for options in choices if all(_has_code(options.variant, card) for card in cards)]
     refusals: list[Refusal] = []
@@ -56,7 +60,7 @@ def choose_setup(
             except Refusal as refusal:
                 refusals.append(refusal)
         if setups:
-            return min(setups, key=_doubts)
+            return min(setups, key=lambda setup: (setup.options.variant.name != deployed, _doubts(setup)))
     # A variant that the driver cannot load says least about the model.
     raise min(refusals, key=lambda refusal: refusal.check in ("driver", "host"))
 
@@ -90,6 +94,10 @@ def _setup(
         )
     elif driver:
         engine.check_driver(options, model, capabilities, driver[0], findings)
+    if variant.cuda and not host.driver.has_libcuda:
+        may_bring_it = isinstance(variant.source, OwnBinary) or "LD_LIBRARY_PATH" in options.env
+        report = findings.warn if may_bring_it else findings.refuse
+        report("driver", diagnosis.without_libcuda(asdict(host.driver), host.machine.os))
     if isinstance(variant.source, OwnBinary):
         if variant.source.path not in host.programs and not host.assumed:
             findings.refuse(

@@ -51,6 +51,20 @@ def check_machine(specs: Sequence[ModelSpec], settings: Settings, host: Host, *,
             yield warning(spec.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
 
 
+def check_ram(models: Sequence[PlannedModel], host: Host) -> Iterator[Problem]:
+    """Only a warning, since the prompt caches fill slowly, if ever."""
+    started = [model.placement for model in models if model.spec.state == "started"]
+    spare = sum(one.layout.spare_ram(one.fit.context) for one in started)
+    need = sum(one.fit.claims[0] if one.layout.on_cpu else one.layout.in_ram(one.fit.context) for one in started)
+    if spare and need + spare > host.cpu.available and not host.assumed:
+        yield warning(
+            None,
+            "host",
+            f"With their caches of earlier prompts, the models may fill {gib(need + spare)} of RAM; the host has "
+            f"{gib(host.cpu.total)}. Lower `cache-ram` in their `args`, which is in MiB.",
+        )
+
+
 def check_state(host: Host) -> Iterator[Problem]:
     if host.state_fault:
         yield warning(None, "host", f"{host.state_fault}. It is rebuilt from the units, with their cards and ports.")

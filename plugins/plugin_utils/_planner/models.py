@@ -25,7 +25,7 @@ from .._engines import ENGINES
 from .._placement.placer import PlacedModel
 from .._render.command import command_line, environment, lacks_p2p, may_fall_back, start_timeout
 from .._render.helper_units import proxy_units
-from .._render.model_unit import allowed_clients, model_unit
+from .._render.model_unit import ModelUnit, allowed_clients, model_unit, model_unit_text
 from .locate import revision_label
 
 
@@ -41,8 +41,12 @@ class PlannedModel:
     reasons: list[str]
     jobs: list[Job]
     saved: SavedModel
-    install: Install
+    service: ModelUnit  # what `unit` is printed from
     fell_back: bool  # its launcher has turned peer-to-peer transfers off
+
+    @property
+    def install(self) -> Install:
+        return self.launch.install
 
     def url(self, host_address: str) -> str | None:
         return _url(self.placement, self.launch, host_address)
@@ -70,8 +74,7 @@ class ModelPlanner:
         for path in [path for job in weights.jobs for path in job.reads]:
             unit_word(path, "property")  # refused now, rather than on the host
         launch = Launch(
-            program=install.program,
-            toolkit=install.toolkit,
+            install=install,
             weights=weights.path,
             address=placement.options.spec.listen or DEFAULT_ADDRESS,
             port=port,
@@ -83,7 +86,8 @@ class ModelPlanner:
             companions=weights.companions,
         )
         argv, env = command_line(placement, launch), environment(placement, launch)
-        unit = model_unit(placement, launch, argv, env, placed.after, settings, self.host)
+        service = model_unit(placement, launch, argv, env, placed.after, settings, self.host)
+        unit = model_unit_text(service)
         jobs = [*filter(None, [install.job]), *weights.jobs]
         installs = [job.folder for job in [*jobs, *with_all_needs(jobs)] if not job.for_weights]
         saved = SavedModel(
@@ -108,7 +112,7 @@ class ModelPlanner:
         fell_back = bool(found and may_fall_back(placement, launch) and found.p2p_off == uuids)
         reasons = [*placed.reasons, *self._reasons(spec, launch, fell_back=fell_back)]
         return PlannedModel(
-            spec, placement, launch, argv, env, saved.unit, placed.after, reasons, jobs, saved, install, fell_back
+            spec, placement, launch, argv, env, saved.unit, placed.after, reasons, jobs, saved, service, fell_back
         )
 
     def _install(self, placement: Placement) -> Install:

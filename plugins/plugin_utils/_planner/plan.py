@@ -9,7 +9,7 @@ from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.work import Work
 from ...module_utils._escaping import Unescapable
 from .._changes.difference import Changes, Service, find_changes
-from .._changes.offline import AskBundle, from_bundle
+from .._changes.offline import AskBundle, bundled_variants, from_bundle
 from .._changes.pruning import add_pruning, last_good
 from .._changes.rollback import still_pending
 from .._changes.verification import Trial, verifications
@@ -29,7 +29,7 @@ from .._placement.driver_checks import check_cards
 from .._placement.placer import HostPlacement, Placer
 from .._placement.ports import assign_ports, check_exposure
 from .._render.helper_units import metrics_units, power_units
-from .host_checks import check_installing, check_machine, check_state, check_store
+from .host_checks import check_installing, check_machine, check_ram, check_state, check_store
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .spanning import Peers, check_nodes, node_of
@@ -101,6 +101,8 @@ class Planner:
     def _plan(self, undisturbed: set[str]) -> Plan:
         settings, host, places = self.settings, self.host, self.settings.places
         toolchain = Toolchain(places, host, has_bundle=bool(settings.bundle))
+        if self.bundle and not host.assumed:
+            settings = replace(settings, engines=bundled_variants(settings.engines, self.bundle, toolchain))
         specs = settings.present_models
         placer = Placer(settings, host, self.models, {spec.name: self._saved(spec.name) for spec in specs})
         placing, power = placer.place_all(undisturbed, self.held_back), plan_power(settings, host)
@@ -142,17 +144,21 @@ class Planner:
             planned,
             changes if changes.summary else Changes(),
             frozenset(card.uuid for card in placing.reserved),
-            [download for job in every_job for download in job.downloads],
+            [
+                *(download for job in every_job for download in job.downloads),
+                *(download for setup in setups for download in setup.options.variant.lacks),  # for the next bundle
+            ],
             _job_places(planned, checks, finished, toolchain.tools),
             self.held_back,
             frozenset(service.name for service in services if service.renewed),
         )
 
     def _verifications(self, planned: Sequence[PlannedModel], toolchain: Toolchain) -> list[Job]:
+        read = {name: model for name, model in self.models.items() if isinstance(model, Model)}
         trials = [
-            Trial(one.spec, one.install, one.placement, one.argv, model if isinstance(model, Model) else None)
+            Trial(one.spec, one.install, one.placement, one.argv, one.env, one.service, model)
             for one in planned
-            for model in [self.models[one.spec.name]]
+            for model in [read.get(one.spec.name)]
             if "engine" not in one.spec.ignore
         ]
         return list(verifications(trials, toolchain, self.host.finished))
@@ -174,7 +180,7 @@ class Planner:
             planned.append(model)
             problems += [*check_store(model, self.host), *check_service_settings(spec)]
             problems += check_exposure(spec, model.launch.address, model.launch.has_key) if model.url("") else []
-        problems += check_nodes(planned, self.peers, self.host)
+        problems += [*check_nodes(planned, self.peers, self.host), *check_ram(planned, self.host)]
         return sorted(planned, key=lambda model: model.spec.name)
 
     def _jobs(

@@ -11,7 +11,7 @@ from ...module_utils._contract.state import SavedModel
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.launch import Node, master_port
-from .._core.problems import Problem, error, listed
+from .._core.problems import Problem, error, listed, warning
 from .._core.spec import ModelSpec
 from .._core.variant import source_key
 from .models import PlannedModel
@@ -25,6 +25,10 @@ class NodeSummary(TypedDict):
 NodeSummaries = Mapping[str, NodeSummary]  # of one host, by model
 Peers = Mapping[str, NodeSummaries]  # by host; one that is not in this run, or whose plan has errors, is missing
 _UNKNOWN = "192.0.2.0"
+_WITHOUT_VERBS = (
+    "The host has InfiniBand devices and no libibverbs, so its nodes would talk over TCP, which is slower. "
+    "Install the packages libibverbs1 and ibverbs-providers."
+)
 _FIXES = {
     "engine": "Name one variant in `variant`",
     "type": "Set `dtype`",
@@ -80,6 +84,8 @@ def check_nodes(models: Sequence[PlannedModel], peers: Peers | None, host: Host)
             *([] if peers is None else _faults(model, node, peers, host)),
         ]:
             yield error(model.spec.name, check, message)
+        if host.machine.lacks_verbs and not model.placement.layout.on_cpu:
+            yield warning(model.spec.name, "host", _WITHOUT_VERBS)
     for (one, ours), (other, theirs) in itertools.combinations(spanning, 2):
         if ours.master_port == theirs.master_port:
             yield error(one.spec.name, "port", f"Its nodes would use the ports of {other.spec.name}. Rename one.")

@@ -8,10 +8,9 @@ from typing import Any, Protocol
 
 from ...module_utils._contract.survey import ModelFacts, Survey
 from .._changes.difference import Changes
+from .._changes.offline import AskBundle
 from .._config.settings import Settings, parse_settings
-from .._core.downloads import Download
 from .._core.host import read_host, with_assumed_cards
-from .._core.jobs import Upload
 from .._core.problems import Refusal, error
 from .._core.spec import HubId
 from .gateway_checks import Gateways, check_reach
@@ -20,10 +19,8 @@ from .plan import Plan, Planner
 from .spanning import Peers
 
 
-class OpenBundle(Protocol):
+class OpenBundle(AskBundle, Protocol):
     def describe(self, model: HubId, revision: str) -> tuple[str, ModelFacts]: ...
-
-    def uploads(self, download: Download) -> list[Upload]: ...
 
 
 def plan_host(
@@ -55,8 +52,7 @@ def plan_host(
     except Refusal as refusal:
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
     models = locate_models(settings, found, host.state, bundle.describe if bundle else hub(settings))
-    uploads = bundle.uploads if bundle else None
-    plan = Planner(settings, host, models, uploads, peers, runtime_digest, applying, held_back, renewed).plan()
+    plan = Planner(settings, host, models, bundle, peers, runtime_digest, applying, held_back, renewed).plan()
     plan = replace(
         plan, problems=[*problems, *plan.problems, *check_reach(plan.models, gateways or {}, settings, name)]
     )

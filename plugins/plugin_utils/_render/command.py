@@ -46,13 +46,13 @@ def command_line(placement: Placement, launch: Launch) -> list[str]:
 
 def environment(placement: Placement, launch: Launch) -> dict[str, str]:
     options, engine = placement.options, ENGINES[placement.options.variant.engine]
-    theirs = {**dict(options.variant.env), **dict(options.spec.env)}
-    folders = [posixpath.dirname(launch.program), *([f"{launch.toolkit}/bin"] if launch.toolkit else [])]
-    paths = engine.search_paths(launch)
+    theirs, paths = options.env, {**launch.install.paths, **engine.search_paths(launch)}
+    folders = filter(None, [posixpath.dirname(launch.program), paths.pop("PATH", None)])
     return {
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "HOME": f"{HOMES}/{options.spec.unit.removesuffix('.service')}",
         **engine.environment(launch),
+        **launch.install.env,
         **theirs,
         # Its compilers and ninja are found there.
         "PATH": ":".join([*folders, theirs.get("PATH", _SYSTEM_PATH)]),

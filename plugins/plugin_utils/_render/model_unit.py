@@ -6,10 +6,20 @@ import itertools
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...module_utils._contract.paths import CARD_LINKS, CARDS_UNIT, FABRIC_MANAGER, KEYS, PYTHON, is_hidden, unit_name
+from ...module_utils._contract.paths import (
+    CARD_LINKS,
+    CARDS_UNIT,
+    FABRIC_MANAGER,
+    HOMES,
+    KEYS,
+    PYTHON,
+    is_hidden,
+    unit_name,
+)
 from ...module_utils._engines import ENGINES_ON_HOST
+from .._config.service_settings import confining_settings
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.launch import Launch
@@ -19,6 +29,7 @@ from .command import may_fall_back
 from .templates import render_template
 
 _CREDENTIALS_SINCE = 247
+_COMPILE_SECONDS = 1800
 _ANY_TEXT = "Hello"
 
 
@@ -41,6 +52,7 @@ class ModelUnit:
     allowed: list[str] | None  # addresses besides localhost; None for all
     bound: list[str]
     bound_if_there: list[str]
+    hidden: Sequence[str]
     writable: str | None
     devices: list[str] | None  # None for all
     has_infiniband: bool
@@ -55,13 +67,13 @@ def model_unit(
     after: list[str],
     settings: Settings,
     host: Host,
-) -> str:
+) -> ModelUnit:
     spec, model = placement.options.spec, placement.layout.model
     first = [] if placement.layout.on_cpu else [CARDS_UNIT]
     first += [FABRIC_MANAGER] if first and host.machine.fabric_manager else []
     first += ["network-online.target"] if launch.node or launch.loopback not in ("127.0.0.1", "::1") else []
     bound, bound_if_there, writable = _binds(placement, launch, settings)
-    unit = ModelUnit(
+    return ModelUnit(
         name=spec.unit.removesuffix(".service"),
         description=f"{spec.name} in {ENGINES[placement.options.variant.engine].title}",
         wants=first,
@@ -80,12 +92,34 @@ def model_unit(
         allowed=_beyond_localhost(launch.node.addresses) if launch.node else allowed_clients(launch, settings),
         bound=bound,
         bound_if_there=bound_if_there,
+        hidden=launch.install.hidden,
         writable=writable,
         devices=_devices(placement, host) if settings.device_filter else None,
         has_infiniband=bool(launch.node),
         own_settings=spec.systemd,
     )
+
+
+def model_unit_text(unit: ModelUnit) -> str:
     return render_template("model.service.j2", unit=unit)
+
+
+def compile_check_text(unit: ModelUnit, name: str, argv: list[str]) -> str:
+    """The model's unit for another command, with a home of its own, and with no card and no network."""
+    check = replace(
+        unit,
+        name=name,
+        description=f"Test kernels for {unit.description}",
+        launcher=argv,
+        environment=[*unit.environment, f"HOME={HOMES}/{name}", "CUDA_VISIBLE_DEVICES="],
+        start_seconds=_COMPILE_SECONDS,
+        allowed=[],
+        writable=None,
+        devices=[],
+        has_infiniband=False,
+        own_settings=confining_settings(unit.own_settings),
+    )
+    return render_template("compile_check.service.j2", unit=check)
 
 
 def mount_units(host: Host, *paths: str) -> list[str]:

@@ -14,9 +14,10 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.collecting impo
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import Refusal
+from ansible_collections.gpulab.llm.plugins.plugin_utils._engines.vllm.build_files import cmake_clones
 from planning import Lab
 from simulation.hardware import V100, cards
-from testlab.repositories import commit, git
+from testlab.repositories import commit, git, github_with_tiny_fork
 
 SMALL = {"model": "/srv/models/Qwen3-0.6B"}
 
@@ -29,6 +30,7 @@ def wheel(folder, name, version, *requirements):
             "Metadata-Version: 2.1",
             f"Name: {name}",
             f"Version: {version}",
+            *(f"Provides-Extra: {r.split()[-1][1:-1]}" for r in requirements if "extra ==" in r),
             *(f"Requires-Dist: {r}" for r in requirements),
         ]
         content.writestr(f"{name}-{version}.dist-info/METADATA", "\n".join(lines) + "\n")
@@ -107,6 +109,66 @@ def test_what_a_build_clones_is_there_offline_with_its_submodules(tmp_path, coll
         git(tmp_path / name, "checkout", ref)
         git(tmp_path / name, "submodule", "update", "--recursive", "--init")
     assert [(tmp_path / place / "version").read_text() for place in ("library", "kernels/inner")] == ["2", "1"]
+
+
+def collected_for(tmp_path, collect, **keys):
+    """The files for a variant's source, as its plan asks for them."""
+    variant = {"name": "sm70", "source": {"git": "https://github.com/lab/fork.git", "ref": "v2"}, **keys}
+    wanted = [one for one in Lab(cards(V100)).plan(SMALL, llm_engines=[variant]).plan.downloads if "vllm" in one.kind]
+    names = []
+    for download in wanted:
+        names += collect(download.kind, **download.what)
+    return names, [
+        clone["git"]
+        for name in names
+        if "clones/" in name
+        for clone in json.loads((tmp_path / "bundle" / name).read_text())
+    ]
+
+
+def test_the_forks_bundle_has_its_clones_its_extras_and_our_versions(tmp_path, collect):
+    github_with_tiny_fork(tmp_path / "github")
+    files = {"requirements/build/cuda.txt": "torch", "attention/pyproject.toml": '[project]\ndependencies = ["einops"]'}
+    commit(tmp_path / "github/lab/fork.git", "v2", files)
+    wheel(
+        tmp_path / "index/humming-kernels",
+        "humming_kernels",
+        "0.1.2",
+        'nvcc12; extra == "cu12"',
+        'nvcc13; extra == "cu13"',
+    )
+    for name in ("nvcc12", "nvcc13", "einops"):
+        wheel(tmp_path / "index" / name, name, "1")
+    releases = [
+        wheel(tmp_path / "index/transformers", "transformers", version).name for version in ("5.15.1", "5.27.1")
+    ]
+    (tmp_path / "index/transformers/index.html").write_text(
+        "".join(f'<a href="{name}">{name}</a>' for name in releases)
+    )
+
+    names, clones = collected_for(tmp_path, collect, extra_packages=["attention"])
+    wheels = {"-".join(name[7:].split("-")[:2]) for name in names if name.startswith("python/")}
+    assert wheels == {"torch-2.10.0", "humming_kernels-0.1.2", "nvcc12-1", "einops-1", "transformers-5.15.1"}
+    assert clones == ["https://github.com/nvidia/cutlass.git", "https://github.com/lab/attention.git"]
+    assert len(local_copies(tmp_path / "bundle", tmp_path / "copies")) == 2
+    assert (
+        "https://github.com/vllm-project/FlashMLA" in collected_for(tmp_path, collect, architectures=["7.0", "9.0"])[1]
+    )
+
+
+def test_what_a_source_fetches_for_every_card_stays_in_a_bundle_for_volta():
+    def declared(name):
+        return f"FetchContent_Declare(x GIT_REPOSITORY https://github.com/o/{name}.git GIT_TAG v1)"
+
+    files = {f"cmake/{name}.cmake": declared(name) for name in ("FlashMLA", "qutlass", "oneDNN", "triton")}
+    files["CMakeLists.txt"] = """include(cmake/oneDNN.cmake)
+        if (VLLM_GPU_LANG STREQUAL "CUDA")
+          if(QUTLASS_ARCHS)
+            include(cmake/qutlass.cmake)
+          endif()
+          include(cmake/FlashMLA.cmake)
+        endif ()"""
+    assert [clone["git"][21:-4] for clone in cmake_clones(files, only_volta=True)] == ["FlashMLA", "triton"]
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ def test_llama_cpp_gets_the_total_of_all_slots():
 
 
 def test_flags_are_spelt_as_the_variant_spells_them():
-    assert "--no-mmap" in plan(GGUF + "gpus: cpu\nargs: --load-mode none")["m"]["argv"]
+    assert "--no-mmap" in plan(GGUF + "variant: cpu\nargs: --load-mode none")["m"]["argv"]
     assert plan(GGUF + "args: --no-mmap --mlock").flag("--load-mode") == "mlock"
 
 

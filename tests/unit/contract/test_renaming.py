@@ -40,15 +40,16 @@ def renamed(monkeypatch):
         monkeypatch.setattr(cls, "__init__", init)
 
 
-def test_the_recordings_hold_with_every_field_renamed(renamed):
+def test_the_recordings_hold_with_every_field_renamed(renamed, tmp_path):
     assert "ref_renamed" in dataclasses.asdict(variant.Git("url", "ref"))
     for recorded in RECORDINGS["LABS"].values():
         RECORDINGS["test_each_state_opens_whole"](recorded)
         RECORDINGS["test_a_host_keeps_its_cards_ports_keys_and_installs"](recorded)
         RECORDINGS["test_the_plans_json_has_all_that_it_had"](recorded)
-        RECORDINGS["test_a_saved_plan_still_leads_to_the_same_downloads"](recorded)
+        RECORDINGS["test_the_bundle_of_a_saved_plan_is_still_enough"](recorded, tmp_path)
     for recorded in RECORDINGS["INSTALLS"].values():
-        RECORDINGS["test_no_variant_is_installed_or_bundled_anew"](recorded)
+        RECORDINGS["test_each_variant_installs_as_it_did_from_its_bundle"](recorded, tmp_path)
+        RECORDINGS["test_no_variant_is_built_anew_and_only_the_fork_is_installed_anew"](recorded)
     RECORDINGS["test_a_bundle_opens_and_gives_its_weights"]()
     RECORDINGS["test_the_gateways_backends_open_whole"]()
 

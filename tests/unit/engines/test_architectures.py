@@ -65,13 +65,13 @@ def test_tensors_tell_which_layers_lack_attention_only_where_any_names_it():
     assert 4 * cache("self_attn.k_proj") == cache("mixing") == 32 * 4096 * 4096
 
 
-@pytest.mark.parametrize(("architecture", "on_cpu", "on_card"), [("llama", 1, 1), ("laguna", 0, 1), ("novel", 0, 0)])
-def test_llama_cpp_runs_what_its_release_knows(architecture, on_cpu, on_card):
+@pytest.mark.parametrize(("architecture", "packaged", "built"), [("llama", 1, 1), ("laguna", 0, 1), ("novel", 0, 0)])
+def test_llama_cpp_runs_what_its_release_knows(architecture, packaged, built):
     lab = Lab(cards(RTX3090)).add_files(
         "x.gguf", {"x.gguf": models.gguf_file(architecture, models.LLAMA_GGUF, 4 * GIB)}
     )
-    for gpus, runs in (("cpu", on_cpu), ([0], on_card)):
-        plan = lab.plan({"model": "/srv/models/x.gguf", "gpus": gpus})
+    for keys, runs in (({"variant": "cpu"}, packaged), ({"gpus": "cpu"}, built), ({"gpus": [0]}, built)):
+        plan = lab.plan({"model": "/srv/models/x.gguf", **keys})
         assert plan.ok if runs else f"the architecture {architecture}, which llama.cpp" in plan.refusal("engine")
 
 
@@ -85,7 +85,7 @@ def test_a_fork_of_llama_cpp_is_asked_on_the_host():
 
 def test_the_engine_reads_a_config_again_only_when_that_has_changed():
     lab = lab_with("Qwen/Qwen3-8B", 9e9, RTX3090)
-    assert [job.dry_run for job in lab.apply(IT).changes.jobs if job.verifies] == [None]
+    assert [job.dry_run for job in lab.apply(IT).changes.jobs if job.verifies] == [None, None]
     assert not lab.plan(IT).changes.jobs
     lab.paths[PATH]["config"] = {**config_of("Qwen/Qwen3-8B"), "hidden_act": "other"}
     (job,) = lab.plan(IT).changes.jobs
@@ -108,5 +108,5 @@ def test_a_file_of_flags_may_trust_the_models_code():
 def test_the_host_reads_the_config_with_the_variables_that_allow_more():
     env = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1", "OTHER": "x"}
     plan = Lab(cards(RTX3090)).plan({"model": "/srv/models/Qwen3-0.6B", "context": 65536, "env": env})
-    (asked,) = [json.loads(job.inputs["models.json"]) for job in plan.changes.jobs if job.verifies]
+    (asked,) = [json.loads(job.inputs["models.json"]) for job in plan.changes.jobs if "Verify" in job.title]
     assert asked["m"]["env"] == {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}

@@ -38,8 +38,9 @@ def test_awq_on_volta_takes_the_fork_and_stock_says_why_not():
 
 def test_the_method_comes_from_the_config_and_not_the_name():
     lab = Lab(cards(V100)).add_model("W4A16-AWQ", models.int4(models.QWEN3_8B, group=64), 6 * GIB)
-    message = lab.plan({"model": M + "W4A16-AWQ"}).refusal("quantization")
-    assert "compressed-tensors" in message and "32 or 128" in message
+    assert "compressed-tensors int4, by its own files, in groups of 64" in lab.plan(
+        {"model": M + "W4A16-AWQ"}
+    ).warnings("quantization")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from simulation.hardware import A6000, RTX3060, RTX3090, V100, cards
 LARGE = {"model": "/srv/models/gemma-3-27b-it", "hosts": ["h1", "h2"]}
 
 
-def plans(*hardware, spec=LARGE):
-    labs = [Lab(cards(*kinds)) for kinds in hardware]
+def plans(*hardware, spec=LARGE, **machine):
+    labs = [Lab(cards(*kinds), **machine) for kinds in hardware]
     for number, lab in enumerate(labs, 1):
         lab.name, lab.found["addresses"] = f"h{number}", {f"10.0.0.{number}": "eno1"}
     first = {lab.name: lab.plan(spec) for lab in labs}
@@ -22,6 +22,12 @@ def test_tensor_parallel_within_a_host_and_a_pipeline_across():
     assert "--headless" in worker["m"]["argv"] and "--headless" not in head["m"]["argv"]
     assert worker["m"]["env"]["VLLM_HOST_IP"] == "10.0.0.2" and worker["m"]["env"]["NCCL_SOCKET_IFNAME"] == "eno1"
     assert all("IPAddressAllow=localhost 10.0.0.1 10.0.0.2\n" in plan["m"]["unit"] for plan in (head, worker))
+
+
+@pytest.mark.parametrize("lacking", [True, False])
+def test_infiniband_without_its_library_is_warned_of(lacking):
+    head, _ = plans([A6000], [A6000], lacks_verbs=lacking)
+    assert head.ok and ("libibverbs1" in head.warnings("host")) == lacking
 
 
 def test_layers_that_do_not_fit_one_host_stop_both():

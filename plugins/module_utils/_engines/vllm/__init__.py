@@ -16,7 +16,7 @@ NO_P2P_FLAG = "--disable-custom-all-reduce"  # NCCL's variable alone leaves vLLM
 # One of these moves with every step, also while a long prompt is read and no token comes.
 _WORK = re.compile(r"^vllm:(?:\w+_tokens_total|\w+_cache_usage_perc|num_preemptions)\w*\b.*", re.MULTILINE)
 _FIXES = {
-    r"Could not find nvcc": "Name a CUDA toolkit as `CUDA_HOME` in `env`, or take out `attention-backend` or fp8.",
+    r"Could not find nvcc": "Correct `CUDA_HOME` in `env`, or take it out. With a bundle, make that anew.",
     r"out of resource: shared memory": "The kernel is too large for this card. Use a 16-bit `dtype`, or llama.cpp.",
     r"Free memory on ": "Another process holds the memory. End it, or run site.yml, which plans around it.",
     r"KV cache is needed|No available memory for the cache": "Lower `context` or `concurrency`, or raise `memory`.",

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from ..._core.flags import Flag, long_flag
 from ..._core.launch import Launch
 from ..._core.layout import Fit
+from ..._core.problems import MIB
 from .companions import is_whole_model
 from .layout import LlamaCppLayout
 from .options import ALL_LAYERS
 from .types import LLAMA_CPP_NAMES
+from .variants import is_pinned
 
 
 def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
@@ -43,4 +45,6 @@ def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterato
         yield long_flag("batch-size", layout.micro_batch(fit.context))
     if layout.pools or options.micro_batch:
         yield long_flag("ubatch-size", layout.micro_batch(fit.context))
+    if is_pinned(options.variant):  # older releases lack the flag
+        yield long_flag("cache-ram", layout.spare_ram(fit.context) // MIB)
     yield from (long_flag("offline"), long_flag("metrics"))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..._core.jobs import Install, Job
 from ..._core.launch import Launch
 from ..._core.layout import Fit
 from ..._core.model import Model
-from ..._core.problems import GIB, BadInput, Findings, Refusal
+from ..._core.problems import BadInput, Findings, Refusal
 from ..._core.setup import Setup
 from ..._core.toolchain import Toolchain
 from ..._core.variant import Capability, Locked, Variant
@@ -24,13 +25,15 @@ from .adopt import LlamaCppAdopter
 from .command import llama_cpp_flags
 from .companions import adapters_in, check_companions, draft_in, with_paths
 from .conversion import conversion_job
-from .install import build_job
+from .install import build_job, package_job
 from .layout import LlamaCppLayout
 from .options import OWNED_FLAGS, LlamaCppOptions
 from .support import architecture_of, as_loaded, check_support
 from .tasks import judges_relevance, task_of, with_pooling
 from .types import llama_cpp_types
-from .variants import VARIANTS
+from .variants import NATIVE, PACKAGED, VARIANTS, LlamaCppVariant
+
+_SLOW = f"this build uses no AVX; `variant: {NATIVE.name}` builds one that is several times as fast"
 
 
 class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
@@ -51,9 +54,19 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         return 1  # it runs anything anywhere, if need be after a conversion
 
     def ranked(self, variants: list[Variant], host: Host) -> list[Variant]:
-        """One build for the whole host, where one will do."""
+        """One build for the whole host, where one will do. A `cpu` that the user has changed stays the default."""
         capabilities = [card.capability for card in host.cards if card.capability]
-        return sorted(variants, key=lambda variant: not all(map(variant.runs_on, capabilities)))
+        ranked = sorted(variants, key=lambda variant: variant.name != PACKAGED.name or variant is PACKAGED)
+        return sorted(ranked, key=lambda variant: not all(map(variant.runs_on, capabilities)))
+
+    def from_bundle(
+        self, variants: list[LlamaCppVariant], toolchain: Toolchain, is_there: Callable[[Job], bool]
+    ) -> list[Variant]:
+        build, package = build_job(NATIVE, (), toolchain), package_job(PACKAGED, toolchain)
+        if is_there(build) or not is_there(package):
+            return [*variants]
+        lacks = tuple(download for job in (*build.runs_from, build) for download in job.downloads)
+        return [replace(variant, lacks=lacks) if variant is PACKAGED else variant for variant in variants]
 
     def companions_in(self, flags: Sequence[Flag]) -> list[str]:
         return [*adapters_in(flags), *filter(None, [draft_in(flags)])]
@@ -66,6 +79,8 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         capabilities: Sequence[Capability],
         findings: Findings,
     ) -> Setup[LlamaCppOptions]:
+        if options.spec.variant and options.variant.lacks:
+            options = replace(options, variant=replace(options.variant, lacks=()))
         check_support(options.variant, model, "The model", findings)
         if companions.draft:
             check_support(options.variant, companions.draft, "The draft", findings)
@@ -74,7 +89,12 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         check_companions(options.spec, model, companions, findings)
         types = llama_cpp_types(options, model, min(capabilities, default=None), findings)
         return Setup(
-            with_pooling(options, model, task), model, types, task, judges_relevance=judges_relevance(model, task)
+            with_pooling(options, model, task),
+            model,
+            types,
+            task,
+            reasons=(_SLOW,) * (options.variant.source == PACKAGED.source),
+            judges_relevance=judges_relevance(model, task),
         )
 
     def card_counts(self, options: LlamaCppOptions, most: int) -> list[int]:
@@ -122,13 +142,9 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         if name.startswith("LLAMA_ARG_"):
             findings.warn("memory", f"The plan does not read `{name}` in `env`. Put its flag in `args` instead.")
 
-    def install(self, variant: Variant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Install:
-        if isinstance(variant.source, Locked):
-            job = toolchain.from_conda(
-                f"Install llama.cpp {variant.version}", variant.source.name, "llama-server", 2 * GIB
-            )
-        else:
-            job = build_job(variant, capabilities, toolchain)
+    def install(self, variant: LlamaCppVariant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Install:
+        is_packaged = isinstance(variant.source, Locked)
+        job = package_job(variant, toolchain) if is_packaged else build_job(variant, capabilities, toolchain)
         return Install(f"{job.folder}/bin/llama-server", job)
 
     def conversion(self, setup: Setup[LlamaCppOptions], source: str, model: Model, toolchain: Toolchain) -> Job | None:

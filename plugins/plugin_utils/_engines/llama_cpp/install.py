@@ -10,21 +10,35 @@ from ..._core.downloads import Download
 from ..._core.jobs import Job, Step
 from ..._core.problems import GIB, listed
 from ..._core.toolchain import Toolchain, described, local_paths
-from ..._core.variant import Capability, Git, Url, Variant, source_key
+from ..._core.variant import Capability, Git, Locked, Url, source_key
+from .variants import LlamaCppVariant
 
 _GIB_FOR_A_COMPILER = 2
 # llama.cpp assumes all of these, and the old servers that hold old cards often lack some.
 _CPU_OPTIONS = {"sse4_2": "SSE42", "avx": "AVX", "avx2": "AVX2", "bmi2": "BMI2", "fma": "FMA", "f16c": "F16C"}
+# It assumes none of these. AMX is left out, since it keeps layers in RAM in a form that a card cannot help with.
+_WIDE_OPTIONS = {
+    "AVX_VNNI": {"avx_vnni"},
+    "AVX512": {"avx512f", "avx512cd", "avx512vl", "avx512dq", "avx512bw"},
+    "AVX512_VBMI": {"avx512vbmi"},
+    "AVX512_VNNI": {"avx512_vnni"},
+    "AVX512_BF16": {"avx512_bf16"},
+}
+_CORE_MINUTES, _CORE_MINUTES_FOR_A_CARD = 16, 80
 
 
-def build_job(variant: Variant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Job:
+def package_job(variant: LlamaCppVariant, toolchain: Toolchain) -> Job:
+    assert isinstance(variant.source, Locked)
+    return toolchain.from_conda(f"Install llama.cpp {variant.version}", variant.source.name, "llama-server", 2 * GIB)
+
+
+def build_job(variant: LlamaCppVariant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Job:
     assert isinstance(variant.source, Git | Url)
     kind = "cpu" if not variant.cuda else "cuda12" if variant.cuda < "13" else "cuda13"
     title = f"Install the compilers for {f'CUDA {kind[4:]}' if variant.cuda else 'the CPU'}"
     compilers = toolchain.from_conda(title, f"compilers-{kind}", "cmake", (4 if variant.cuda else 2) * GIB)
     tools, builder = compilers.folder, toolchain.builder
-    options = _cmake_options(tools, capabilities, toolchain.machine.cpu_features)
-    folder = toolchain.folder(f"llama_cpp-{variant.version}", source_key(variant.source), options)
+    folder, options = _folder_and_options(variant, tools, capabilities, toolchain)
     build_folder = toolchain.build_folder(folder)
     tree, build = f"{build_folder}/source", f"{build_folder}/build"
     make = toolchain.run(tools, "build_llama_cpp", tree, build, *options)
@@ -33,7 +47,7 @@ def build_job(variant: Variant, capabilities: Sequence[Capability], toolchain: T
     download = Download(f"the source of llama.cpp {variant.version}", "source", {"sources": sources})
     targets = listed(f"sm_{major}{minor}" for major, minor in capabilities) if variant.cuda else "the CPU"
     return Job(
-        title=f"Build llama.cpp {variant.version} for {targets}",
+        title=f"Build llama.cpp {variant.version} for {targets}{', with TLS' * variant.tls}",
         folder=folder,
         steps=[
             toolchain.fetch_step("source", tools, tree, "sources.json", builder),
@@ -43,6 +57,9 @@ def build_job(variant: Variant, capabilities: Sequence[Capability], toolchain: T
         ],
         files=["bin/llama-server"],
         disk=(2 + len(capabilities)) * GIB,
+        minutes=(_CORE_MINUTES + _CORE_MINUTES_FOR_A_CARD * len(capabilities))
+        // toolchain.compilers_at_once(_GIB_FOR_A_COMPILER)
+        + 1,
         needs=[toolchain.tools],
         runs_from=[compilers],
         inputs={"sources.json": json.dumps(sources)},
@@ -53,6 +70,21 @@ def build_job(variant: Variant, capabilities: Sequence[Capability], toolchain: T
         downloads=[] if local_paths(variant.source) else [download],
         sharing=toolchain.sharing(folder, variant.source, check),
     )
+
+
+def _folder_and_options(
+    variant: LlamaCppVariant, tools: str, capabilities: Sequence[Capability], toolchain: Toolchain
+) -> tuple[str, list[str]]:
+    """A build from before we asked for the widest instructions stays, since making it anew gains little."""
+    features = toolchain.machine.cpu_features
+    plain = _cmake_options(tools, capabilities, features)
+    wide = [f"-DGGML_{name}=ON" for name, needed in _WIDE_OPTIONS.items() if needed <= {*features}]
+    own = [*["-DLLAMA_OPENSSL=ON", f"-DOPENSSL_ROOT_DIR={tools}"] * variant.tls, *variant.build_args]  # the last wins
+    earlier, current = (
+        (toolchain.folder(f"llama_cpp-{variant.version}", source_key(variant.source), options), options)
+        for options in ([*plain, *own], [*plain, *wide, *own])
+    )
+    return earlier if earlier[0] in toolchain.finished and current[0] not in toolchain.finished else current
 
 
 def _cmake_options(tools: str, capabilities: Sequence[Capability], cpu_features: Sequence[str]) -> list[str]:
@@ -67,7 +99,7 @@ def _cmake_options(tools: str, capabilities: Sequence[Capability], cpu_features:
         "GGML_NATIVE": "OFF",
         "GGML_BACKEND_DL": "ON",
         **{f"GGML_{name}": "ON" if feature in cpu_features else "OFF" for feature, name in _CPU_OPTIONS.items()},
-        # The first would download its web page, and the second lets it download models.
+        # The first would download its web page, and the second is only for a model that serves TLS.
         **dict.fromkeys(("LLAMA_USE_PREBUILT_UI", "LLAMA_OPENSSL", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_EXAMPLES"), "OFF"),
     }
     if capabilities:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -17,12 +18,14 @@ from ..._core.shape import Layer
 from .options import ALL_LAYERS, LlamaCppOptions
 from .support import as_loaded, is_encoder
 from .types import LLAMA_CPP_WIDTHS
+from .variants import is_pinned
 from .weights import Weights
 
 MICRO_BATCH = 512
 _CELL_STEP = 256
 _LIBRARIES = 256 * MIB  # cuBLAS and the scratch pool
 _FIT_MARGIN = 1024 * MIB  # that `--fit on` leaves free
+_PROMPT_CACHE, _RAM_SHARE = 8192 * MIB, 32  # its own limit, and ours as a part of the RAM
 _MODEST_CONTEXT = 8192  # where RAM is short, and for embeddings, whose input is one batch with huge buffers
 
 
@@ -45,12 +48,13 @@ class LlamaCppLayout(Layout):
         wanted = ALL_LAYERS if self.on_cpu or options.gpu_layers is None else options.gpu_layers
         self.offloaded = min(wanted, self.layer_count)
         self._first = self.layer_count - self.offloaded
+        self._layer_counts = Counter(shape.layers)
         self._placed = Weights(setup, on_cpu=self.on_cpu)
         self._weights = [0, *itertools.accumulate(self._placed.by_layer[self._first :])]
         # The search asks the same again and again.
         self._caches, self._buffers = cache(self._cache_sums), cache(self._compute_buffers)
         self._fit, self._totals_up_to = cache(self._fit_of), cache(self._layer_sums)
-        self._beside = cache(self._beside_layers)
+        self._beside, self._least = cache(self._beside_layers), cache(self._least_at)
 
     @cached_property
     def longest(self) -> int:
@@ -62,6 +66,16 @@ class LlamaCppLayout(Layout):
         ):
             longest = max(longest // 2, _MODEST_CONTEXT)
         return longest
+
+    def spare_ram(self, context: int) -> int:
+        """It keeps the caches of earlier prompts there. We allow enough for two whole contexts."""
+        if (asked := self.options.prompt_cache) is not None:
+            return max(asked, 0) * MIB
+        if self.pools or not is_pinned(self.options.variant):
+            return 0 if self.pools else _PROMPT_CACHE
+        share = 2 ** round(math.log2(max(self.ram, MIB) / _RAM_SHARE))  # steady, though kernels report other totals
+        whole = sum(self.layer_cache(layer, context) * count for layer, count in self._layer_counts.items())
+        return ceil_div(min(2 * whole, int(share), _PROMPT_CACHE), MIB) * MIB
 
     def in_ram(self, context: int) -> int:
         if self.options.fits_itself and not self.on_cpu:
@@ -184,6 +198,9 @@ class LlamaCppLayout(Layout):
         )
 
     def least(self, context: int, free_bytes: Sequence[int]) -> Fit:
+        return self._least(context, tuple(free_bytes))
+
+    def _least_at(self, context: int, free_bytes: tuple[int, ...]) -> Fit:
         return self._spilled(self._fit(context, self._split(context, free_bytes)), free_bytes)
 
     def _spilled(self, fit: Fit, free_bytes: Sequence[int]) -> Fit:

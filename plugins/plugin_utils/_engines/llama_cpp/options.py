@@ -12,6 +12,7 @@ from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
 from ..._core.problems import BadInput
 from .companions import adapters_in, draft_in, with_keys
 from .overrides import Override, overrides_in
+from .variants import LlamaCppVariant
 
 ALL_LAYERS = 10**6
 _DRAFT_FLAGS = {
@@ -54,6 +55,7 @@ OWNED_FLAGS = {
 
 @dataclass(frozen=True)
 class LlamaCppOptions(EngineOptions):
+    variant: LlamaCppVariant
     total_context: int | None = None
     gpu_layers: int | None = None
     key_type: str | None = None
@@ -61,6 +63,7 @@ class LlamaCppOptions(EngineOptions):
     flash_attention: str | None = None
     tensor_split: tuple[float, ...] | None = None
     micro_batch: int | None = None
+    prompt_cache: int | None = None  # the user's limit in MiB, where -1 is none
     overrides: tuple[Override, ...] = ()
 
     def completed(self) -> Self:
@@ -81,6 +84,8 @@ class LlamaCppOptions(EngineOptions):
         return replace(
             self,
             spec=spec,
+            variant=replace(self.variant, tls=True) if self.uses_tls else self.variant,
+            prompt_cache=self.parsed("--cache-ram", partial(parsers.whole_number, least=-1), None),
             key_type=self.key_type or spec.kv_cache_dtype,
             value_type=self.value_type or spec.kv_cache_dtype,
             flags=flags,

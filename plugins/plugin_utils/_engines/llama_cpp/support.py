@@ -12,7 +12,7 @@ from ..._core.model import Model
 from ..._core.problems import Findings
 from ..._core.shape import Layer, Numbers, section
 from ..._core.variant import Variant
-from .variants import VARIANTS
+from .variants import NATIVE, PACKAGED, is_pinned
 
 _PATTERN, _WINDOW = "attention.sliding_window_pattern", "attention.sliding_window"
 
@@ -78,13 +78,13 @@ def check_support(variant: Variant, model: Model, subject: str, findings: Findin
             f"{subject} is {model.architectures[0]}, which llama.cpp's converter cannot read. "
             "Serve it in vLLM, which needs a card, or name a GGUF of it.",
         )
-    elif variant.source == VARIANTS[0].source and name not in support.packaged and name in support.built:
+    elif variant.source == PACKAGED.source and name not in support.packaged and name in support.built:
         findings.refuse(
             "engine",
-            f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. The variants "
-            "for cards do. For the CPU, add a later release to `llm_engines`.",
+            f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. "
+            f"Use variant {NATIVE.name}, which does.",
         )
-    elif name not in support.built and any(variant.source == ours.source for ours in VARIANTS):
+    elif name not in support.built and is_pinned(variant):
         findings.refuse(
             "engine",
             f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. "

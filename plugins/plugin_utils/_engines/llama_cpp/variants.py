@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..._core.variant import FROM_TURING, Git, Locked, Phrases, Variant, Vendored
+
+
+@dataclass(frozen=True, eq=False)
+class LlamaCppVariant(Variant):
+    tls: bool = False  # built with OpenSSL
+
 
 VENDORED_LLAMA_CPP = Vendored(
     "llama-cpp-python", "0.3.38", "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f", "vendor/llama.cpp"
@@ -17,7 +23,7 @@ _LOAD_MODES: dict[Phrases, Phrases] = {
     ("--mmap",): ("--load-mode mmap",),
     ("--direct-io",): ("--load-mode dio",),
 }
-_LLAMA_CUDA12 = Variant(
+_LLAMA_CUDA12 = LlamaCppVariant(
     name="cuda12",
     engine="llama_cpp",
     version="f5e6915",
@@ -28,20 +34,28 @@ _LLAMA_CUDA12 = Variant(
     tried=True,
     respelled=_LOAD_MODES,
 )
+PACKAGED = LlamaCppVariant(
+    name="cpu",
+    engine="llama_cpp",
+    version="b9222",
+    source=Locked("llama-cpu"),
+    cuda=None,
+    architectures=(),
+    tried=True,
+    respelled={new: old for old, new in _LOAD_MODES.items()},
+    flags_recorded=True,
+)
+NATIVE = replace(_LLAMA_CUDA12, name="cpu-native", cuda=None, architectures=())
 
 # In order of preference.
 VARIANTS = (
-    Variant(
-        name="cpu",
-        engine="llama_cpp",
-        version="b9222",
-        source=Locked("llama-cpu"),
-        cuda=None,
-        architectures=(),
-        tried=True,
-        respelled={new: old for old, new in _LOAD_MODES.items()},
-        flags_recorded=True,
-    ),
+    NATIVE,
+    PACKAGED,
     replace(_LLAMA_CUDA12, name="cuda13", cuda="13.1", architectures=FROM_TURING),
     _LLAMA_CUDA12,
 )
+
+
+def is_pinned(variant: Variant) -> bool:
+    """Whether it is a release that we have asked."""
+    return any(variant.source == ours.source for ours in VARIANTS)

@@ -20,7 +20,7 @@ _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    # That sampler is compiled with nvcc at first use, and has no fallback.
+    # That sampler is compiled with nvcc at first use, and has no fallback on the cards that FlashInfer leaves out.
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }
 
@@ -62,7 +62,6 @@ def vllm_environment(launch: Launch) -> dict[str, str]:
         # Its own limit is ten minutes, which a healthy start on a V100 can pass.
         "VLLM_ENGINE_READY_TIMEOUT_S": str(launch.timeout),
         **({NO_P2P_VARIABLE: "1"} if launch.without_p2p else {}),
-        **(toolkit_environment(launch.toolkit) if launch.toolkit else {}),
         **(_node_environment(launch.node) if launch.node else {}),
     }
 
@@ -70,7 +69,3 @@ def vllm_environment(launch: Launch) -> dict[str, str]:
 def _node_environment(node: Node) -> dict[str, str]:
     interfaces = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), node.interface)
     return {"VLLM_HOST_IP": node.addresses[node.rank], **interfaces}
-
-
-def toolkit_environment(toolkit: str) -> dict[str, str]:
-    return {"CUDA_HOME": toolkit, "CUDA_INC_PATH": f"{toolkit}/targets/x86_64-linux/include"}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ....module_utils._engines.vllm import GUARD_FOLDER
 from ....module_utils._escaping import DashedValue
-from ..._core.cards import Card
+from ..._core.cards import Card, dotted
 from ..._core.companions import Companions
 from ..._core.downloads import Collector, Download
 from ..._core.engine import Engine
@@ -22,21 +23,26 @@ from ..._core.problems import BadInput, Findings, did_you_mean
 from ..._core.setup import Setup
 from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
-from ..._core.variant import VOLTA, Capability, Variant
+from ..._core.variant import VOLTA, Capability, Locked, Variant
 from .adopt import IDLE_VARIABLES, VllmAdopter
 from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
 from .companion_checks import check_draft, with_adapter_flags
 from .companions import adapters_in, draft_in, with_paths
-from .install import cuda_toolkit, inspector, vllm_job
-from .kernels import check_driver, with_checkpoints_cache, with_own_attention, without_nvcc
+from .fork import fork_names
+from .install import inspector, vllm_job
+from .kernels import check_driver, with_checkpoints_cache, with_own_attention, with_usable_kernels
 from .layout import LEAST_OVERHEAD, VllmLayout
 from .model import as_loaded, stretching_overrides
+from .needs import from_bundle, with_needs
 from .options import OWNED_FLAGS, VllmOptions
 from .parallel import card_counts, obstacle, parallel_sizes, tensor_size_of_a_stage
+from .quantization import GGUF_INSTEAD
 from .support import check_support, support_of
 from .tasks import judges_relevance, task_of, with_task_flags
-from .types import GGUF_INSTEAD, vllm_dtype, vllm_types
+from .toolkit import own_libstdcxx, with_compilers
+from .types import vllm_dtype, vllm_types
+from .variant_keys import VARIANT_KEYS, with_own_keys
 from .variants import VARIANTS, VllmVariant
 
 _NODE_FLAGS = ("--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless", "--data-parallel-size")
@@ -47,6 +53,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     variants = VARIANTS
     flags = FlagTable.load(Path(__file__).with_name("flags.json"), abbreviates=True)
     options_type, owned_flags = VllmOptions, OWNED_FLAGS
+    variant_keys = VARIANT_KEYS
     installs_with_pip = spans_hosts = True
     least_claim = LEAST_OVERHEAD + PROCESS_CONTEXT
     adopter = VllmAdopter()
@@ -62,6 +69,15 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
 
     def preference(self, model: Model, cards: Sequence[Card]) -> int:
         return int(model.format != "gguf" and any((card.capability or (0, 0)) >= VOLTA for card in cards)) * 2
+
+    def with_own_keys(self, variant: VllmVariant, entries: Mapping[str, object]) -> Variant:
+        is_ours = isinstance(variant.source, Locked)  # another release may bring its kernels, or need to download them
+        return with_own_keys(replace(variant, downloads_kernels=variant.downloads_kernels and is_ours), entries)
+
+    def from_bundle(
+        self, variants: list[VllmVariant], toolchain: Toolchain, is_there: Callable[[Job], bool]
+    ) -> list[Variant]:
+        return [from_bundle(variant, toolchain, is_there) for variant in variants]
 
     def check_driver(
         self, options: VllmOptions, model: Model, capabilities: Sequence[Capability], driver: int, findings: Findings
@@ -93,13 +109,14 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
             with_adapter_flags(options, model, companions, findings), model, capabilities, dtype
         )
         types = vllm_types(options, model, dtype, why, oldest, findings)
-        adjusted = without_nvcc(options, model, capabilities, findings)
+        options = with_needs(options, model, task, capabilities)
+        adjusted, reasons = with_usable_kernels(options, model, capabilities, findings)
         return Setup(
             with_own_attention(adjusted, model),
             model,
             types,
             task,
-            reasons=("Triton's kernels, as FlashInfer's need nvcc",) * (adjusted is not options),
+            reasons=tuple(reasons),
             unsure=not is_sure,
             judges_relevance=judges_relevance(options, model, task, findings),
         )
@@ -123,6 +140,9 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         if not (setup.options.value("--tokenizer") or "/").startswith(("/", "~/", "$HOME/")):
             findings.warn("weights", "The engine runs offline, so `--tokenizer` needs a path on the host.")
 
+    def knows_flag(self, variant: VllmVariant, name: str) -> bool:
+        return name in names.flags if (names := fork_names(variant)) else super().knows_flag(variant, name)
+
     def review_long_context(self, setup: Setup[VllmOptions], facts: str, findings: Findings) -> None:
         options = setup.options
         is_unasked = options.has("--hf-overrides") and not support_of(options.variant)  # it may read them otherwise
@@ -134,7 +154,11 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
 
     def review_variable(self, name: str, variant: Variant, release: str, findings: Findings) -> None:
         known = self.flags.variables if variant.engine == self.name else []
-        if name in IDLE_VARIABLES or (variant.flags_recorded and name.startswith("VLLM_") and name not in known):
+        fork = fork_names(variant) if isinstance(variant, VllmVariant) else None
+        if fork and name.startswith("VLLM_") and name not in (*fork.variables, *IDLE_VARIABLES):
+            hint = did_you_mean(name, fork.variables, 0.85)
+            findings.warn("engine", f"{release} is not known to read `{name}` in `env`.{hint}")
+        elif name in IDLE_VARIABLES or (variant.flags_recorded and name.startswith("VLLM_") and name not in known):
             fix = IDLE_VARIABLES.get(name, did_you_mean(name, known, 0.85)) or " Take it out."
             findings.warn("engine", f"{release} ignores `{name}` in `env`.{fix}")
         elif name == "VLLM_USE_MODELSCOPE":
@@ -145,15 +169,21 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         return {int(port): "VLLM_PORT, which is for vLLM's own processes"} if port.isdecimal() else {}
 
     def install(self, variant: VllmVariant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Install:
-        job = vllm_job(variant, capabilities, toolchain)
-        toolkit = cuda_toolkit(variant, toolchain).folder if variant.compiles_kernels else None
-        return Install(f"{job.folder}/bin/vllm", job, toolkit)
+        return with_compilers(vllm_job(variant, capabilities, toolchain), variant, toolchain)
 
     def check(self, variant: VllmVariant, folder: str, capabilities: Sequence[str], toolchain: Toolchain) -> Check:
         needs = [inspector(toolchain)] if capabilities else []
         cards = [needs[0].folder, variant.cuda or "", *capabilities] if capabilities else []
         binaries = Step("binaries", toolchain.run(folder, "check_vllm", *cards), toolchain.places.user)
-        return Check(folder, [binaries], needs, {"VLLM_NO_USAGE_STATS": "1"})
+        return Check(folder, [binaries], needs, {"VLLM_NO_USAGE_STATS": "1", "LD_PRELOAD": own_libstdcxx(folder)})
+
+    def compile_check(
+        self, variant: VllmVariant, install: Install, card: Capability, toolchain: Toolchain
+    ) -> list[str] | None:
+        assert install.job
+        options = {"--nvcc": variant.toolkit or variant.cuda_home, "--pinned": isinstance(variant.source, Locked)}
+        words = [dotted(card), *(word for word, applies in options.items() if applies)]
+        return toolchain.run(install.job.folder, "compile_kernels", *words)
 
     def model_to_check(self, options: VllmOptions, model: Model) -> dict[str, Any]:
         name = next((name for name in ("config.json", "params.json") if name in model.files), None)
@@ -161,7 +191,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         needs_more = options.has("--config", "--config-format", "--hf-config-path") or (
             options.has("--trust-remote-code") and "auto_map" in model.config
         )
-        env = {key: value for key, value in (*options.variant.env, *options.spec.env) if key.startswith("VLLM_ALLOW_")}
+        env = {key: value for key, value in options.env.items() if key.startswith("VLLM_ALLOW_")}
         return {"file": name, "config": model.config, "env": env} if name and not needs_more else {}
 
     def kept_tools(self, toolchain: Toolchain) -> Sequence[Job]:

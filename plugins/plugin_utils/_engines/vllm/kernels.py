@@ -8,12 +8,13 @@ from dataclasses import replace
 from ..._core.cards import dotted
 from ..._core.flags import Flag
 from ..._core.model import Model
-from ..._core.problems import Findings
-from ..._core.variant import Capability, Locked, OwnBinary
+from ..._core.problems import Findings, listed
+from ..._core.variant import ADA, HOPPER, TURING, Capability, Locked, OwnBinary
 from .options import VllmOptions
 
-_HOPPER = (9, 0)
-_TRITON_HAS_FP8 = (8, 9)
+_DOWNLOADS_KERNELS = 10  # the major version of the cards for which FlashInfer does
+_TRITON = Flag("--attention-backend", ("TRITON_ATTN",))
+_EXPERTS = {"fp8": "triton", "modelopt fp8": "triton", "compressed-tensors int8": "triton", "nvfp4": "cutlass"}
 _NAME_A_BACKEND = ("--attention-backend", "--attention-config")
 _RUN_BY_MARLIN = ("awq", "gptq", "compressed-tensors int4")
 
@@ -28,28 +29,62 @@ def with_own_attention(options: VllmOptions, model: Model) -> VllmOptions:
     return replace(options, flags=(*options.flags, Flag("--attention-backend", (backend,)))) if fits else options
 
 
-def without_nvcc(options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings) -> VllmOptions:
-    """Triton's kernels, wherever vLLM would take FlashInfer's. `CUDA_HOME` in `env` says that there is an nvcc."""
+def with_usable_kernels(
+    options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings
+) -> tuple[VllmOptions, list[str]]:
+    """Others, wherever vLLM would take kernels of FlashInfer's that cannot work here. And the reasons."""
     variant = options.variant
-    has_toolkit = "CUDA_HOME" in dict((*variant.env, *options.spec.env))
-    if not isinstance(variant.source, Locked) or not cards or has_toolkit:
-        return options
-    layers, flags = model.shape.layers, []
+    if not isinstance(variant.source, Locked) or not cards:
+        return options, []
+    wanted = {"they fail on Turing": _for_turing(options, model, cards)}
+    if not variant.toolkit and not variant.cuda_home:
+        wanted["they need nvcc"] = _without_nvcc(options, model, cards, findings)
+    if any(card[0] == _DOWNLOADS_KERNELS for card in cards) and (
+        variant.downloads_kernels or "they need nvcc" in wanted
+    ):
+        wanted["they are downloaded"] = _without_downloads(options, model)
+    reasons = []
+    for why, flags in wanted.items():
+        if fresh := [
+            flag for flag in flags if not options.has(flag.name, *_NAME_A_BACKEND * (flag.name in _NAME_A_BACKEND))
+        ]:
+            options = options.with_flags(*fresh)
+            reasons.append(f"{listed(flag.values[0] for flag in fresh)} in place of FlashInfer's kernels, as {why}")
+    return options, reasons
+
+
+def _for_turing(options: VllmOptions, model: Model, cards: Collection[Capability]) -> list[Flag]:
+    takes_it = TURING in cards and TURING in options.variant.prefers_flashinfer and not options.variant.cuda_home
+    return [_TRITON] * (takes_it and any(layer.value_width for layer in model.shape.layers))
+
+
+def _without_nvcc(options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings) -> list[Flag]:
     need = (
-        f"FlashInfer, which compiles its kernels with nvcc. Name a CUDA {variant.cuda} toolkit as `CUDA_HOME` in `env`"
+        "FlashInfer, which compiles its kernels with nvcc. Make the bundle anew, name a CUDA "
+        f"{options.variant.cuda} toolkit as `CUDA_HOME` in `env`"
     )
+    flags = [Flag("--gdn-prefill-backend", ("triton",))] * (model.shape.has_state and max(cards) >= HOPPER)
     if options.has(*_NAME_A_BACKEND):
         if (options.value("--attention-backend") or "").upper() == "FLASHINFER":
             findings.warn("engine", f"`args` asks for {need}, or take `attention-backend` out.")
-    elif any(layer.value_width for layer in layers) and any(_takes_flashinfer(options, card) for card in cards):
-        if _has_fp8_cache(options) and min(cards) < _TRITON_HAS_FP8:
+    elif any(layer.value_width for layer in model.shape.layers):
+        if _has_fp8_cache(options) and min(cards) < ADA:
             findings.warn("dtype", f"On Ampere an fp8 cache needs {need}, or take `kv_cache_dtype` out.")
-        else:
-            flags.append(Flag("--attention-backend", ("TRITON_ATTN",)))
-    is_hybrid = model.shape.has_state
-    if is_hybrid and max(cards) >= _HOPPER and not options.has("--gdn-prefill-backend"):
-        flags.append(Flag("--gdn-prefill-backend", ("triton",)))
-    return replace(options, flags=(*options.flags, *flags)) if flags else options
+        elif any(_takes_flashinfer(options, model, card) for card in cards):
+            flags.insert(0, _TRITON)
+    return flags
+
+
+def _without_downloads(options: VllmOptions, model: Model) -> list[Flag]:
+    """vLLM takes these without asking whether they can be had."""
+    latent = [layer for layer in model.shape.layers if layer.attends and not layer.value_width]
+    attention = "FLASHMLA_SPARSE" if any(layer.index_width for layer in latent) else "TRITON_MLA"
+    experts = _EXPERTS.get(model.quantization.method, "marlin") if model.quantization else "triton"
+    chooses_experts = options.variant.downloads_kernels and not options.has("--kernel-config")
+    return [
+        *[Flag("--attention-backend", (attention,))] * bool(latent),
+        *[Flag("--moe-backend", (experts,))] * bool(model.shape.expert_intermediate and chooses_experts),
+    ]
 
 
 def with_checkpoints_cache(
@@ -58,7 +93,7 @@ def with_checkpoints_cache(
     """A checkpoint may ask for an fp8 cache. It gets one where that needs no compiler, and a 16-bit one elsewhere."""
     if options.spec.kv_cache_dtype or not (model.quantization and model.quantization.cache):
         return options
-    runs = bool(cards) and min(cards) >= _TRITON_HAS_FP8
+    runs = bool(cards) and min(cards) >= ADA
     return replace(options, spec=replace(options.spec, kv_cache_dtype="fp8" if runs else dtype))
 
 
@@ -66,8 +101,10 @@ def _has_fp8_cache(options: VllmOptions) -> bool:
     return (options.spec.kv_cache_dtype or "").startswith("fp8")
 
 
-def _takes_flashinfer(options: VllmOptions, card: Capability) -> bool:
-    flash_attention_has_it = card[0] == _HOPPER[0] and options.spec.kv_cache_dtype != "fp8_e5m2"
+def _takes_flashinfer(options: VllmOptions, model: Model, card: Capability) -> bool:
+    if "gpt_oss" in model.shape.families and card[0] > HOPPER[0]:  # FlashAttention has no sinks there
+        return True
+    flash_attention_has_it = card[0] == HOPPER[0] and options.spec.kv_cache_dtype != "fp8_e5m2"
     return card in options.variant.prefers_flashinfer or (_has_fp8_cache(options) and not flash_attention_has_it)
 
 
@@ -83,7 +120,7 @@ def check_driver(
             "Upgrade to R580 first, as you would learn that only after its install.",
         )
     # From Hopper on, some kernels are there only as PTX, which a driver older than their compiler cannot read.
-    if not isinstance(variant.source, Locked) or newest < _HOPPER or driver >= variant.driver_for_ptx:
+    if not isinstance(variant.source, Locked) or newest < HOPPER or driver >= variant.driver_for_ptx:
         return
     uses_marlin = model.quantization and model.quantization.method in _RUN_BY_MARLIN
     message = (
@@ -93,5 +130,5 @@ def check_driver(
     )
     if uses_marlin and model.shape.expert_intermediate:
         findings.refuse("driver", message)
-    elif uses_marlin or newest[0] > _HOPPER[0]:
+    elif uses_marlin or newest[0] > HOPPER[0]:
         findings.warn("driver", message)

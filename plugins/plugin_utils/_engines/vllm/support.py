@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from ..._core.cards import dotted
@@ -14,6 +14,7 @@ from ..._core.model import Model
 from ..._core.problems import Findings
 from ..._core.shape import section
 from ..._core.variant import Capability, Locked
+from .fork import fork_names
 from .options import VllmOptions
 from .variants import VARIANTS, VllmVariant
 
@@ -32,9 +33,7 @@ class Support:
 
     def class_for(self, model: Model) -> str | None:
         for name in model.architectures:
-            stem = _TASK_SUFFIX.sub("", name)
-            relatives = [stem + end for end in ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel", "Model")]
-            for candidate in [name, *(relatives if stem != name and name not in self.refused else ())]:
+            for candidate in [name, *(() if name in self.refused else _relatives(name))]:
                 if candidate in self.traits:
                     return candidate
         return None
@@ -48,6 +47,11 @@ class Support:
 
     def first_lacking(self, name: str, capabilities: Collection[Capability]) -> Capability | None:
         return min((card for card in capabilities if _as_asked(card) in self.lacks_cards.get(name, ())), default=None)
+
+
+def _relatives(name: str) -> list[str]:
+    stem = _TASK_SUFFIX.sub("", name)
+    return [stem + end for end in ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel", "Model") if stem != name]
 
 
 def _as_asked(card: Capability) -> str:
@@ -69,6 +73,7 @@ def _sources(variant: VllmVariant) -> list[Support]:
     return [support for asked in (variant, *_RECORDED) if (support := support_of(asked))]
 
 
+@lru_cache(maxsize=256)  # the search asks for each number of cards
 def traits_of(variant: VllmVariant, model: Model) -> frozenset[str]:
     """By this release, or else by any that knows the architecture. `relative` marks another class of the same model."""
     for support in _sources(variant):
@@ -96,6 +101,8 @@ def _name(model: Model) -> str:
 def check_support(options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings) -> bool:
     """Whether the variant is sure to run it."""
     variant, support = options.variant, support_of(options.variant)
+    if (names := fork_names(variant)) and model.architectures:
+        return _check_fork(variant, model, names.architectures, findings)
     if not support or not model.architectures:
         return True
     start, name = f"Variant {variant.name}, which is vLLM {variant.version},", support.class_for(model)
@@ -119,6 +126,17 @@ def check_support(options: VllmOptions, model: Model, cards: Collection[Capabili
         findings.refuse("engine", f"{start} {reason or 'does not know'} {_name(model)}. {ways or _TRY_GGUF}")
     elif ways:
         findings.warn("engine", f"{start} has no code of its own for {_name(model)}, so it may not start. {ways}")
+    return False
+
+
+def _check_fork(variant: VllmVariant, model: Model, known: Collection[str], findings: Findings) -> bool:
+    if any(candidate in known for name in model.architectures for candidate in (name, *_relatives(name))):
+        return True
+    findings.warn(
+        "engine",
+        f"An earlier commit of variant {variant.name} lacks {_name(model)}, so it may not start. "
+        "The engine is asked on the host, before any unit changes.",
+    )
     return False
 
 

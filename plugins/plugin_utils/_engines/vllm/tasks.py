@@ -39,7 +39,7 @@ def with_task_flags(options: VllmOptions, model: Model) -> VllmOptions:
         options = options.with_flags(Flag("--runner", ("pooling",)), Flag("--convert", ("embed",)))
     if options.value("--convert") in ("embed", "classify"):  # older releases do not conclude it
         options = options.with_flags(Flag("--runner", ("pooling",)))
-    return replace(options, variant=replace(options.variant, audio=True)) if _transcribes(options, model) else options
+    return options
 
 
 def _name(model: Model) -> str:

@@ -8,13 +8,10 @@ from ..._core.cards import dotted
 from ..._core.model import Model
 from ..._core.problems import BadInput, Findings, did_you_mean, listed
 from ..._core.setup import WIDTHS, Types
-from ..._core.variant import Capability, Locked
+from ..._core.variant import ADA, AMPERE, TURING, Capability
 from .options import VllmOptions
-from .variants import KNOWN_METHODS
+from .quantization import GGUF_INSTEAD, check_quantization
 
-GGUF_INSTEAD = "serve a GGUF of it, or set `engine: llama_cpp`"
-
-_TURING, _AMPERE, _ADA = (7, 5), (8, 0), (8, 9)
 _WIDEST_ON_TURING = 256  # https://github.com/vllm-project/vllm/issues/57712
 _OVERFLOW_IN_FLOAT16 = frozenset({"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2", "plamo2"})
 _LARGE_SHARED_MEMORY = ((8, 0), (9, 0), (10, 0))
@@ -30,7 +27,7 @@ def vllm_dtype(
             f"`dtype` cannot be `{wanted}` in vLLM.{did_you_mean(wanted, WIDTHS)} Use {listed(WIDTHS, 'or')}."
         )
     obstacles = {}
-    if capability and capability < _AMPERE:
+    if capability and capability < AMPERE:
         obstacles["bfloat16"] = f"bfloat16 needs compute capability 8.0, and the cards have {dotted(capability)}"
     elif options.value("--quantization") in ("awq", "gptq") or model.format == "gguf":
         obstacles["bfloat16"] = "these kernels take no bfloat16"
@@ -68,7 +65,7 @@ def vllm_types(
     options: VllmOptions, model: Model, dtype: str, reason: str, capability: Capability | None, findings: Findings
 ) -> Types:
     widest = max((layer.key_width for layer in model.shape.layers if layer.value_width), default=0)
-    if capability == _TURING and widest > _WIDEST_ON_TURING:
+    if capability == TURING and widest > _WIDEST_ON_TURING:
         findings.refuse(
             "engine",
             f"Its {widest}-wide heads do not fit the shared memory of cards with compute capability 7.5. "
@@ -79,7 +76,7 @@ def vllm_types(
             "dtype", f"Variant {options.variant.name} does not run float32. Take `variant` out, or {GGUF_INSTEAD}."
         )
     if model.quantization and capability:
-        _check_method(options, model, capability, dtype, findings)
+        check_quantization(options, model, capability, dtype, findings)
     asked = model.quantization and model.quantization.cache and model.quantization.scales_cache
     if asked and not options.variant.overrides_cache and not (options.spec.kv_cache_dtype or "").startswith("fp8"):
         findings.refuse(
@@ -89,7 +86,7 @@ def vllm_types(
         )
     cache = _vllm_cache(options, capability, findings) or dtype
     is_latent = any(layer.attends and not layer.value_width for layer in model.shape.layers)
-    if is_latent and cache.startswith("fp8") and capability and _AMPERE <= capability < _ADA:
+    if is_latent and cache.startswith("fp8") and capability and AMPERE <= capability < ADA:
         findings.refuse(
             "dtype",
             f"With latent attention, an fp8 cache needs compute capability 8.9; the cards have {dotted(capability)}. "
@@ -98,43 +95,17 @@ def vllm_types(
     return Types(dtype, cache, cache, reason=reason)
 
 
-def _check_method(options: VllmOptions, model: Model, capability: Capability, dtype: str, findings: Findings) -> None:
-    assert model.quantization
-    variant, name, group = options.variant, model.quantization.method, model.quantization.group
-    method, weights = variant.methods.get(name), f"Its weights are {name}, by its own files,"
-    if method is None and name in KNOWN_METHODS and isinstance(variant.source, Locked):
-        findings.refuse(
-            "quantization", f"{weights} which variant {variant.name} lacks. Take `variant` out, or {GGUF_INSTEAD}."
-        )
-    elif method is None or not method.confirmed:
-        findings.warn("quantization", f"{weights} and it is not known whether variant {variant.name} runs them.")
-    elif capability < method.least:
-        findings.refuse(
-            "quantization",
-            f"{weights} and need compute capability {dotted(method.least)} in variant {variant.name}; the cards have "
-            f"{dotted(capability)}. Use another build of the model, the sm70 variant on Volta, or a GGUF in llama.cpp.",
-        )
-    elif method.groups and group not in method.groups:
-        findings.refuse(
-            "quantization",
-            f"{weights} in groups of {group or 'a whole channel'}; variant {variant.name} takes groups of "
-            f"{listed(method.groups, 'or')}. Use another build of the model, or a GGUF in llama.cpp.",
-        )
-    elif method.bfloat16_only and dtype != "bfloat16":
-        findings.refuse("dtype", f"{weights} and run only in bfloat16. Take `dtype` out.")
-
-
 def _vllm_cache(options: VllmOptions, capability: Capability | None, findings: Findings) -> str | None:
     wanted, variant = options.spec.kv_cache_dtype, options.variant
     if wanted and re.fullmatch(r"float32|q[458]_[01]|iq4_nl", wanted):
         findings.refuse("dtype", f"vLLM has no {wanted} cache. Use fp8, take `kv_cache_dtype` out, or {GGUF_INSTEAD}.")
-    elif wanted == "bfloat16" and capability and capability < _AMPERE:
+    elif wanted == "bfloat16" and capability and capability < AMPERE:
         findings.refuse("dtype", "A bfloat16 cache needs compute capability 8.0. Take `kv_cache_dtype` out.")
     elif wanted and wanted not in (*WIDTHS, "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_ds_mla"):
         findings.warn("dtype", f"The cache type {wanted} is unknown here, so it is counted as 16 bits and not checked.")
     elif wanted and wanted.startswith("fp8") and capability:
         backend = (options.value("--attention-backend") or "").upper()
-        by_backend = {"TRITON_ATTN": _ADA, "FLASH_ATTN": (99, 0) if wanted == "fp8_e5m2" else (9, 0)}
+        by_backend = {"TRITON_ATTN": ADA, "FLASH_ATTN": (99, 0) if wanted == "fp8_e5m2" else (9, 0)}
         if capability < variant.least_for_fp8_cache:
             findings.refuse(
                 "dtype",
@@ -142,7 +113,7 @@ def _vllm_cache(options: VllmOptions, capability: Capability | None, findings: F
                 f"{variant.name}; "
                 f"the cards have {dotted(capability)}. Take `kv_cache_dtype` out.",
             )
-        elif variant.least_for_fp8_cache >= _AMPERE and capability < by_backend.get(backend, (0, 0)):
+        elif variant.least_for_fp8_cache >= AMPERE and capability < by_backend.get(backend, (0, 0)):
             findings.refuse(
                 "dtype",
                 f"The attention backend {backend} has no {wanted} cache at compute capability {dotted(capability)}. "

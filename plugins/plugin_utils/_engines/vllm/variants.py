@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from ..._core.downloads import Download
 from ..._core.problems import GIB
 from ..._core.variant import FROM_TURING, VOLTA, Capability, Git, Locked, Url, Variant
 
@@ -17,6 +18,10 @@ class Method:
     groups: tuple[int, ...] | None = None  # None is any
     confirmed: bool = True
     bfloat16_only: bool = False
+    unconfirmed_groups: tuple[int, ...] | None = ()  # beyond `groups`. None is any, and 0 a whole channel
+    least_for_activations: Capability = (0, 0)  # where those are quantized too
+    act_order: bool = True
+    families: tuple[str, ...] = ()  # in which it is known to run, whatever the other fields say
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,8 @@ class VllmVariant(Variant):
     start_timeout: int = 900
     wheel_glibc: tuple[int, int] = (0, 0)  # below this, the second source is built
     methods: Mapping[str, Method] = field(default_factory=dict)
+    lists_methods: bool = False  # whether the user has named all that it runs
+    absent_methods: Mapping[str, str] = field(default_factory=dict)  # each with the reason
     float32: bool = True
     least_for_fp8_cache: Capability = (8, 0)
     plain_fp8_cache: str = "fp8"
@@ -34,10 +41,19 @@ class VllmVariant(Variant):
     checkpoints_states: bool = False  # whether it keeps one more, from the middle of a prompt
     drafts_in_pipelines: bool = True
     overrides_cache: bool = True  # whether a flag wins over the cache that compressed-tensors weights ask for
-    audio: bool = False  # with the packages that decode sound
+    pins: str | None = None  # a lock of the versions to prefer, where no lock can be exact
+    extra_packages: tuple[str, ...] = ()  # folders of its source
+    downloads_vocabulary: bool = False  # gpt-oss's, at every start
+    downloads_kernels: bool = False  # FlashInfer's for compute capability 10
+    # These follow from the bundle, and from the model
+    earlier_bundle: bool = False  # whether it is installed from the downloads of the first release
+    unbundled: Mapping[str, Download] = field(default_factory=dict)  # by name, parts that some models need
+    additions: tuple[str, ...] = ()  # locks of further packages
+    toolkit: bool = False  # whether it gets ours
+    cuda_home: str | None = None  # the user's toolkit
     margin: int = GIB  # kept free on a card beyond the budgets: graphs, growth under load, the engine's own reserve
     repacking: float = 0  # what loading takes on top of quantized weights, as a share of them
-    compiles_kernels: bool = False  # with nvcc, while it runs
+    compiles_kernels: bool = False  # with nvcc while it runs, on any card
     prefers_flashinfer: tuple[Capability, ...] = ((10, 0), (10, 3))  # where that is its first choice for attention
     own_attention: tuple[str, tuple[int, ...]] | None = None  # a backend, and the widths of heads that it takes
     advised_driver: int = 0  # by its makers
@@ -70,6 +86,7 @@ _STOCK = VllmVariant(
     multiplies_yarn=False,
     caches_states=True,
     checkpoints_states=True,
+    downloads_kernels=True,
 )
 _STOCK_CU12 = VllmVariant(
     name="stock-cu12",
@@ -81,11 +98,12 @@ _STOCK_CU12 = VllmVariant(
     tried=True,
     prefers_flashinfer=((7, 5), *_STOCK.prefers_flashinfer),
     driver_for_ptx=575,
+    downloads_vocabulary=True,
     overrides_cache=False,
     drafts_in_pipelines=False,  # it splits the draft into stages too, and loads only the last
     methods={**_STOCK_METHODS, "modelopt fp8": Method((8, 9)), "bitsandbytes": Method((7, 0)), "gguf": Method((6, 0))},
 )
-_FORK = VllmVariant(
+FORK = VllmVariant(
     name="sm70",
     engine="vllm",
     version="1.5.3",
@@ -101,17 +119,21 @@ _FORK = VllmVariant(
     tried=False,
     own_attention=("FLASH_ATTN_V100", (64, 128, 256)),
     advised_driver=570,
+    pins="vllm-sm70.pip.txt",
+    downloads_vocabulary=True,
+    env=(("VLLM_SM70_COMPRESSED_TENSORS_TURBOMIND", "1"),),  # or dense compressed-tensors weights ask for 7.5
     methods={
         "awq": Method(VOLTA, (32, 64, 128)),
-        "gptq": Method(VOLTA, (128,)),
-        "compressed-tensors int4": Method(VOLTA, (32, 128)),
+        "gptq": Method(VOLTA, (128,), unconfirmed_groups=(32, 64, 0), act_order=False),
+        "compressed-tensors int4": Method(VOLTA, (32, 128), unconfirmed_groups=None, least_for_activations=(7, 5)),
+        "compressed-tensors int8": Method(VOLTA, confirmed=False, least_for_activations=(7, 5)),
         "fp8": Method(VOLTA),
         "nvfp4": Method(VOLTA),
-        "gguf": Method(VOLTA),
-        **dict.fromkeys(
-            ("compressed-tensors int8", "modelopt fp8", "mxfp4", "bitsandbytes"), Method(VOLTA, confirmed=False)
-        ),
+        "modelopt fp8": Method((8, 9)),
+        "mxfp4": Method((8, 0), bfloat16_only=True, families=("deepseek_v4",)),
+        "gguf": Method(VOLTA, confirmed=False, families=("qwen35", "qwen35moe")),
     },
+    absent_methods={"bitsandbytes": "does not install their package"},
     float32=False,
     least_for_fp8_cache=VOLTA,
     plain_fp8_cache="fp8_e4m3",  # `fp8` has meant either format, by release
@@ -123,4 +145,4 @@ _FORK = VllmVariant(
 )
 
 # In order of preference.
-VARIANTS = (_STOCK, _STOCK_CU12, _FORK, replace(_STOCK_CU12, name="stock-sm70", architectures=(VOLTA,)))
+VARIANTS = (_STOCK, _STOCK_CU12, FORK, replace(_STOCK_CU12, name="stock-sm70", architectures=(VOLTA,)))

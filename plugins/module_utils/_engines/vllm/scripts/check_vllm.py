@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import importlib.metadata
 import importlib.util
 import re
 import subprocess
@@ -15,6 +16,7 @@ import sysconfig
 from pathlib import Path
 
 from ...cuda_code import STUB_DRIVER, lacking, listing
+from .vllm_wheel import EXTRA_PACKAGES
 
 
 def check_compiler() -> None:
@@ -44,6 +46,20 @@ def check_whole(name: str) -> None:
             sys.exit(f"error: {name} is not whole: {cause}")
 
 
+def extra_modules() -> list[str]:
+    """The top modules of the variant's further packages, and all their extensions."""
+    record = Path(sys.prefix, EXTRA_PACKAGES)
+    files = [
+        file
+        for name in (record.read_text().split() if record.exists() else [])
+        for file in importlib.metadata.files(name) or []
+    ]
+    tops = [file for file in files if file.suffix == ".py" and file.parts[1:] in ((), ("__init__.py",))]
+    modules = [str(file).partition(".")[0] for file in [*tops, *(file for file in files if file.suffix == ".so")]]
+    names = [re.sub("/__init__$", "", module).replace("/", ".") for module in modules]
+    return [name for name in names if all(map(str.isidentifier, name.split(".")))]
+
+
 def check_cards(toolchain: Path, cuda: str, capabilities: list[str]) -> None:
     load_driver(toolchain)
     torch = importlib.import_module("torch")
@@ -51,7 +67,7 @@ def check_cards(toolchain: Path, cuda: str, capabilities: list[str]) -> None:
     # Their names differ from release to release.
     extensions = [path for start in ("_C", "_moe_C", "_sm70") for path in sorted(package.glob(f"{start}*.so"))]
     names = [f"vllm.{path.name.partition('.')[0]}" for path in extensions]
-    for name in [*names, *filter(importlib.util.find_spec, ["flash_attn_v100"])]:
+    for name in [*names, *filter(importlib.util.find_spec, ["flash_attn_v100"]), *extra_modules()]:
         check_whole(name)
     code = {"vLLM": listing(toolchain, package.glob("_C*.so")), "torch": torch._C._cuda_getArchFlags() or ""}
     for owner, text in code.items():
@@ -65,3 +81,6 @@ if __name__ == "__main__":
     check_compiler()
     if sys.argv[1:]:
         check_cards(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
+    else:
+        for module in extra_modules():
+            check_whole(module)
