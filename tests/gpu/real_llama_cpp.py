@@ -95,7 +95,7 @@ def tearDownModule():
 def this_host(settings):
     """The real survey, as of a host that has systemd and serves nothing yet. Our account reads the weights."""
     found = survey({**survey_request(settings), "user": getpass.getuser()}, {}, pynvml)
-    machine = {**found["machine"], "systemd": found["machine"]["systemd"] or 252}
+    machine = {**found["machine"], "systemd": found["machine"]["systemd"] or 252, "python": "python3"}
     return {**found, "machine": machine, "state": "", "units": {}, "missing_packages": []}
 
 
@@ -191,6 +191,7 @@ class Served:
         (self.folder / "api_key").write_text(key_file(KEY))
         argv = shlex.split(re.search(r"^ExecStart=(.*)", model.unit.replace("\\\n", ""), re.MULTILINE)[1])
         assert argv[argv.index("--") + 1 :] == model.argv, "Use paths without $ or %."
+        argv[0] = sys.executable  # the machine may have no Python of its own
         folders = dict.fromkeys(("HOME", "CREDENTIALS_DIRECTORY", "STATE_DIRECTORY"), str(self.folder))
         log = WORK / f"{re.sub(r'[^A-Za-z0-9.]+', '-', label)}.log"
         with open(log, "w") as output:
@@ -250,9 +251,13 @@ class RealLlamaCpp(unittest.TestCase):
             self.assertLessEqual(peaks[uuid], claim, "the engine takes more than the plan claims")
 
     def test_a_real_model_is_served_as_planned(self):
-        path = given("GGUF", "a small model that writes text")
+        if "GGUF" in os.environ:
+            path, expect = given("GGUF", "a small model that writes text"), "Paris"
+        else:  # all the words of this one begin so
+            path, expect = WORK / "random.gguf", "w"
+            random_models.write(path, random_models.SHAPES["tiny"]._replace(context=512))
         prompt = os.environ.get("PROMPT") or "The capital of France is"
-        expect = os.environ.get("EXPECT") or "Paris"
+        expect = os.environ.get("EXPECT") or expect
         plan = planned({"model": str(path), "verify": {"prompt": prompt, "expect": expect}})
         print(f"\n{render('here', plan).partition('  To do:')[0]}", flush=True)
         model = plan.models[0]

@@ -1,5 +1,6 @@
 """`make test-gpu` rarely meets a card, so its scripts are tried here, against stubs."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -30,8 +31,7 @@ int cuDeviceGetUuid(char *to, int card) {
 """
 
 
-@pytest.mark.parametrize(("fault", "verdict"), [({}, "\nOK"), ({"IGNORE_ORDER": "1"}, "FAILED (failures=1)")])
-def test_it_tells_right_cards_from_wrong_ones(tmp_path, simulated, fault, verdict):
+def with_cuda(tmp_path, simulated):
     subprocess.run(
         ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], input=CUDA.encode(), check=True
     )
@@ -43,8 +43,13 @@ def test_it_tells_right_cards_from_wrong_ones(tmp_path, simulated, fault, verdic
         "#!/bin/sh\n" + "".join(f"echo '{', '.join(map(str, row))}'\n" for row in rows)
     )
     (tmp_path / "nvidia-smi").chmod(0o755)
-    environment = {**simulated(HOST), **fault, "PATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-    environment["LD_LIBRARY_PATH"] += f":{tmp_path}"
+    environment = {**simulated(HOST), "PATH": f"{tmp_path}:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1"}
+    return {**environment, "LD_LIBRARY_PATH": f"{tmp_path}:{environment['LD_LIBRARY_PATH']}"}
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [({}, "\nOK"), ({"IGNORE_ORDER": "1"}, "FAILED (failures=1)")])
+def test_it_tells_right_cards_from_wrong_ones(tmp_path, simulated, fault, verdict):
+    environment = {**with_cuda(tmp_path, simulated), **fault}
     argv = [ROOT / "build/python3.8/bin/python", ROOT / "tests/gpu/real_cards.py"]
     assert verdict in subprocess.run(argv, env=environment, capture_output=True, text=True).stderr
 
@@ -62,6 +67,28 @@ os.execv("{real}", ["{real}", "--threads", "1", *argv])
 """
 
 
+def on_a_card(folder, fault):
+    server, real, uuids = folder / "llama-server", ROOT / "build/llama.cpp/bin/llama-server", [c.uuid for c in HOST]
+    server.write_text(SERVER.format(python=sys.executable, uuids=uuids, size=500 * MIB, fault=fault, real=real))
+    server.chmod(0o755)
+    return server
+
+
+def test_a_second_run_does_only_what_is_left_and_reports_all(tmp_path, simulated):
+    inputs = {"GPU_WORK": tmp_path / "work", "LLAMA_CPP": on_a_card(tmp_path, ""), "SHAPES": "tiny"}
+    environment = {**with_cuda(tmp_path, simulated), **inputs}
+
+    def run(**more):
+        done = subprocess.run([sys.executable, ROOT / "tests/gpu/report.py"], env={**environment, **more})
+        return done.returncode, (tmp_path / "work/report.txt").read_text()
+
+    status, report = run(IGNORE_ORDER="1")
+    assert status == 1 and report.endswith("===== FAILED: the facts and the pin\n")
+    inputs["LLAMA_CPP"].unlink()
+    status, report = run()
+    assert status == 0 and re.search(r"claim +ready +peak.*\ntiny context=1024 concurrency=2 +\d+ +500 +500", report)
+
+
 @pytest.mark.parametrize(
     ("fault", "inputs", "verdict"),
     [
@@ -75,11 +102,8 @@ os.execv("{real}", ["{real}", "--threads", "1", *argv])
     ],
 )
 def test_it_tells_a_sound_llama_cpp_from_a_faulty_one(tmp_path, simulated, fault, inputs, verdict):
-    models, server = runpy.run_path(str(ROOT / "tests/gpu/random_models.py")), tmp_path / "llama-server"
+    models, server = runpy.run_path(str(ROOT / "tests/gpu/random_models.py")), on_a_card(tmp_path, fault)
     models["write"](tmp_path / "m.gguf", models["SHAPES"]["tiny"]._replace(context=512))
-    real, uuids = ROOT / "build/llama.cpp/bin/llama-server", [card.uuid for card in HOST]
-    server.write_text(SERVER.format(python=sys.executable, uuids=uuids, size=500 * MIB, fault=fault, real=real))
-    server.chmod(0o755)
     environment = {
         **simulated(HOST), "PATH": "/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1", "GPU_WORK": tmp_path / "work",
         "LLAMA_CPP": server, "GGUF": tmp_path / "m.gguf", "EXPECT": "w", "SHAPES": "tiny", **inputs,
