@@ -10,7 +10,7 @@ export PYTHONWARNINGS := ignore:::ansible,ignore:DSA
 in_env = PATH="$(1):$$PATH" </dev/null
 scenario = $(call in_env,$(1)) molecule --base-config .config/molecule/config.yml test --scenario-name $(2)
 
-.PHONY: help demo demo-ask demo-down check lint test-quick test test-hosts integration test-slow test-gpu bench oracle reference record lock clean host-tools
+.PHONY: help demo demo-ask demo-down check lint test-quick test test-hosts integration test-slow gpu-kit test-gpu bench oracle reference record lock clean host-tools
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -61,16 +61,28 @@ hosts-%:
 scenario-%:
 	$(call scenario,$(if $(filter $*,llama_cpp busy volta),$(NEWEST),$(DEV)),$*)
 
-test-slow: host-tools build/dev/ready ## the demo, and the real installs and builds for cards
-	$(call in_env,$(DEV)) pytest -q tests/slow
+# A part that has passed is not run again until a file of the project changes.
+SLOW := $(patsubst tests/slow/test_%.py,%,$(sort $(wildcard tests/slow/test_*.py)))
+PASSED = build/slow/$(shell git ls-files -zco --exclude-standard -- ':!*.md' | xargs -0 cat 2>/dev/null | cksum | cut -d' ' -f1)
 
-test-gpu: ## on real cards, with no network, systemd or root: make test-gpu LLAMA_CPP=TREE GGUF=FILE
-	$(PYTHON) tests/gpu/real_cards.py
-	$(PYTHON) tests/gpu/real_llama_cpp.py
+test-slow: ## the demo, and the real installs and builds for cards; an interrupted run resumes
+	@for part in $(SLOW); do test -e $(PASSED)/$$part || $(MAKE) --no-print-directory slow-$$part || failed="$$failed $$part"; done; \
+		test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
+
+slow-%: host-tools build/dev/ready build/cuda-stub/ready
+	$(call in_env,$(DEV)) pytest -q tests/slow/test_$*.py
+	@mkdir -p $(PASSED) && touch $(PASSED)/$*
+
+gpu-kit: build/vllm-python/ready build/llama.cpp-source ## pack what test-gpu needs into build/gpu-kit.tar.gz
+	$(DEV)/python tools/gpu_kit.py build/uv/bin/uv build/vllm-python build/llama.cpp-source build/gpu-kit
+
+test-gpu: ## on real cards, with no network, systemd or root; writes build/gpu/report.txt
+	sh tests/gpu/run.sh
 
 bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes build/bench.json
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py
 	$(call in_env,$(DEV)) python tests/bench/lab_speed.py
+	$(call in_env,$(DEV)) python tests/bench/cpu_speed.py
 
 VLLM := plugins/plugin_utils/_engines/vllm/locks
 ORACLE := PYTHONPATH=tools build
@@ -144,6 +156,9 @@ build/vllm-stock/ready build/vllm-cu12/ready: build/%/ready: $(VLLM)/%.pip.txt b
 build/llama.cpp-source: plugins/plugin_utils/_engines/llama_cpp/variants.py | build/dev/ready
 	@rm -rf $@
 	@PYTHONPATH=collections $(DEV)/python tools/llama_cpp_source.py $(CURDIR)/build/uv/bin/uv $@
+
+build/cuda-stub/ready: $(VLLM)/inspect.conda.txt | build/dev/ready
+	$(from_conda)
 
 build/prometheus/ready: tools/promtool.sh
 	@$< $(@D) && touch $@

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -10,6 +11,8 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from . import machine
 
 ROOT = Path(__file__).resolve().parents[2]
 SSH_FOLDER = ROOT / "build/hosts"
@@ -80,6 +83,17 @@ def up(name: str, suite: str) -> None:
     inherited = [f"{k}={v}" for k, v in os.environ.items() if k.startswith("HF_HUB_") or k.lower().endswith("_proxy")]
     as_root("up", name, suite, (folder / "key.pub").read_text().strip(), str(port), *inherited)
     wait_for_boot(name)
+
+
+def revive(name: str) -> bool:
+    """Whether an earlier run has left that host. If it no longer runs, it boots from the disk that it had."""
+    if not ssh_config(name).exists() or not (machine.HOME / "hosts" / name).exists():
+        return False
+    if not boot_id(name):
+        port = re.findall(r"Port (\d+)", ssh_config(name).read_text())[0]
+        as_root("boot", name, port)
+        wait_for_boot(name)
+    return True
 
 
 def link(first: str, second: str) -> None:

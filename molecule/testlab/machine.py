@@ -110,19 +110,29 @@ def wait_until(condition, failure: str, log: Path) -> None:
 def up(name: str, suite: str, public_key: str, ssh_port: int, environment: list[str]) -> None:
     if subprocess.run(["unshare", "--mount", "--net", "--cgroup", "true"], check=False).returncode:
         sys.exit("Test hosts need namespaces, which this machine forbids. Use a real machine or a VM, not a container.")
-    image = build_image(suite)
+    build_image(suite)
     down(name)
     host = HOME / "hosts" / name
     for part in ("upper", "work", "root"):
         (host / part).mkdir(parents=True)
     personalise(host / "upper", name, public_key, environment)
+    (host / "suite").write_text(suite)
+    boot(name, ssh_port)
+
+
+def boot(name: str, ssh_port: int) -> None:
+    halt(name)
+    host = HOME / "hosts" / name
+    image = HOME / "images" / (host / "suite").read_text()
+    for left in ("booting", "uplink.sock"):
+        (host / left).unlink(missing_ok=True)
     cgroup = own_cgroup() / f"gpulab-testlab-{name}"
     (host / "cgroup").write_text(str(cgroup))
     log = host / "log"
 
     namespaces = ["unshare", "--net", "--mount", "--cgroup", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    boot = ["bash", str(Path(__file__).with_name("boot.sh")), str(image), str(host), name]
-    holder = spawn(cgroup / "host", [*namespaces, "--propagation", "private", *boot], log)
+    script = ["bash", str(Path(__file__).with_name("boot.sh")), str(image), str(host), name]
+    holder = spawn(cgroup / "host", [*namespaces, "--propagation", "private", *script], log)
     wait_until((host / "booting").exists, f"Host {name} did not get its namespaces:", log)
 
     (host / "pid").write_text(str(holder.pid))
@@ -147,7 +157,7 @@ def link(first: str, second: str) -> None:
     subprocess.run(["nsenter", "--net", f"--target={own}", *cable], check=True)
 
 
-def down(name: str) -> None:
+def halt(name: str) -> None:
     host = HOME / "hosts" / name
     if (host / "cgroup").exists() and (cgroup := Path((host / "cgroup").read_text())).exists():
         (cgroup / "cgroup.kill").write_text("1")
@@ -155,6 +165,11 @@ def down(name: str) -> None:
         wait_until(lambda: "populated 0" in events.read_text(), f"Host {name} does not stop:", host / "log")
         for folder, _, _ in os.walk(cgroup, topdown=False):
             os.rmdir(folder)
+
+
+def down(name: str) -> None:
+    halt(name)
+    host = HOME / "hosts" / name
     if host.exists():  # in the background: on some disks, gigabytes of small files take minutes to delete
         trash = host.rename(HOME / f"trash-{os.urandom(4).hex()}")
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -176,6 +191,10 @@ def main() -> None:
     command.add_argument("ssh_port", type=int)
     command.add_argument("environment", nargs="*")
     command.set_defaults(run=up)
+    command = commands.add_parser("boot")
+    command.add_argument("name")
+    command.add_argument("ssh_port", type=int)
+    command.set_defaults(run=boot)
     command = commands.add_parser("link")
     command.add_argument("first")
     command.add_argument("second")

@@ -24,3 +24,17 @@ def commit(folder: Path, tag: str, files: dict[str, str]) -> str:
 def tiny_fork() -> dict[str, str]:
     folder = ROOT / "tests/slow/tiny_fork"
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def github_with_tiny_fork(folder: Path) -> None:
+    """A mirror of GitHub, with the fork as lab/fork at v1.0, and all that its CMake file names."""
+    cutlass = commit(folder / "nvidia/cutlass.git", "v4.4.2", {"cutlass.h": ""})
+    commit(folder / "vllm-project/FlashMLA", "v1", {"hopper.h": ""})
+    attention = folder / "lab/attention.git"
+    listed = '[submodule "cutlass"]\npath = csrc/cutlass\nurl = https://github.com/nvidia/cutlass.git\n'
+    commit(attention, "first", {".gitmodules": listed})
+    for path in ("csrc/composable_kernel", "csrc/cutlass"):
+        git(attention, "update-index", "--add", "--cacheinfo", f"160000,{cutlass},{path}")
+    git(attention, "commit", "-m", "submodules")
+    git(attention, "tag", "v1")
+    commit(folder / "lab/fork.git", "v1.0", tiny_fork())

@@ -18,7 +18,9 @@ def create(name: str, suite: str, *, lab: str | None = None, old_python: bool = 
     if lab:
         with tempfile.TemporaryDirectory() as scratch:
             library = stub.build(Path(scratch))
-            files = hosts.archive("-C", scratch, library.name, "-C", hosts.ROOT / "molecule", "simulation")
+            files = hosts.archive(
+                "-C", scratch, library.name, "libcuda.so.1", "-C", hosts.ROOT / "molecule", "simulation"
+            )
         hosts.unpack(name, files, "/opt/simulation")
         hosts.check(name, f"cd /opt/simulation && sudo python3 -B -m simulation.install {lab}")
 

@@ -86,7 +86,7 @@ def measure(folder, add_host):
     smol = {
         "name": "smol",
         "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "gpus": "cpu",
+        "variant": "cpu",
         "context": 1024,
         "port": 8000,
     }

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
 import urllib.request
 from pathlib import Path
@@ -64,7 +65,16 @@ def one_round(command):
         return {"extra_seconds": unit_seconds - hand_seconds, "tokens_ratios": ratios, "mib": launcher_mib()}
 
 
-if __name__ == "__main__":
+def beside_the_hand():
     line = json.loads(subprocess.check_output(["gpulab", "command", "smol", "--json"]))
     subprocess.run(["systemctl", "stop", "llm-smol"], check=True)
-    print(json.dumps([one_round(line) for _ in range(ROUNDS)]))
+    return [one_round(line) for _ in range(ROUNDS)]
+
+
+def side_by_side():
+    """Of two servers that run already, on the same two ports."""
+    return [speed_ratio(turn) for turn in range(ROUNDS * TURNS)]
+
+
+if __name__ == "__main__":
+    print(json.dumps(side_by_side() if sys.argv[1:] else beside_the_hand()))

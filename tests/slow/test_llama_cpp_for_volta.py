@@ -8,14 +8,15 @@ import parsers
 import pytest
 from testlab import hosts
 
-HOST, LAB = "cuda", "volta"
+HOST, LAB, RESUMES = "cuda", "volta", True
 ON_VOLTA = {"name": "g", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "state": "stopped"}
 
 
 @pytest.fixture(scope="module")
 def server(play):
     run = play(llm_models=[ON_VOLTA])
-    assert run.changed and play(llm_models=[ON_VOLTA]).changed == 0
+    assert run.status == 0, run.output
+    assert play(llm_models=[ON_VOLTA]).changed == 0
     return PurePosixPath(run.model("g")["argv"][0])
 
 

@@ -46,6 +46,7 @@ def serve(play):
 
     def run(model, engine, **keys):
         spec = {"name": "m", "model": model, "engine": engine, "port": 8000, "concurrency": 2, **keys}
+        spec |= {"variant": "cpu"} if engine == "llama_cpp" else {}
         done = play(llm_engines=ENGINES, llm_models=[*stored, spec])
         assert done.changed
         return done.model("m")

@@ -1,10 +1,13 @@
 #include <Python.h>
 #include <cuda_runtime.h>
 
+#include <iostream>
+
 void awq_moe_gemm_sm70(float *values);
 
 static PyObject *gemm(PyObject *, PyObject *) {
   awq_moe_gemm_sm70(nullptr);
+  std::cout << std::flush;
   Py_RETURN_NONE;
 }
 
