@@ -162,7 +162,7 @@ KEYS_OF_A_MODEL = {
     "start_timeout": Declared(
         parsers.seconds,
         "Seconds to load and answer. By default 300 in llama.cpp, 900 in vLLM and 1800 in the fork, with a minute "
-        "more for each 3000 MiB.",
+        "more for each 3000 MiB. A mixture of experts in vLLM gets 3600 from compute capability 9.0 on.",
         "int",
     ),
     "hang_timeout": Declared(

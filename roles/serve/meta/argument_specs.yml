@@ -103,7 +103,8 @@ argument_specs:
           start_timeout:
             type: int
             description: Seconds to load and answer. By default 300 in llama.cpp, 900 in vLLM and 1800 in the fork,
-              with a minute more for each 3000 MiB.
+              with a minute more for each 3000 MiB. A mixture of experts in vLLM gets 3600 from compute capability
+              9.0 on.
           hang_timeout:
             type: int
             description: Seconds with no answer and no progress until it is restarted. 0 turns that off.
