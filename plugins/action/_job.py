@@ -56,8 +56,11 @@ class ActionModule(Action):
 
     def _run(self, job: JobSpec) -> None:
         if self._task.check_mode:
-            if refused := self.module("_job", job=job)["refused"]:
-                raise _JobFailed(job["title"], refused)
+            verdict = self.module("_job", job=job)
+            if verdict["refused"]:
+                raise _JobFailed(job["title"], verdict["refused"])
+            if verdict["crash"]:
+                self.say(f"The engine could not be asked, so only the real run will tell: {verdict['crash']}")
             return
         self._deliver(job)
         job = {**job, "uploads": [], "sharing": None}

@@ -68,8 +68,8 @@ class JobRunner:
             argv += [PYTHON, "-I", spec["runtime"], "job", str(self._folder)]
             subprocess.run(argv, check=True, capture_output=True, text=True)
 
-    def dry_run(self) -> dict[str, str]:
-        """By model, why the job would refuse it. Nothing is left behind."""
+    def dry_run(self) -> tuple[dict[str, str], str | None]:
+        """By model, why the job would refuse it, and its last words if it gave no verdict. Nothing is left behind."""
         step = self._spec["dry_run"]
         assert step
         with tempfile.TemporaryDirectory(dir="/run", prefix="gpulab-job-") as folder:
@@ -80,7 +80,10 @@ class JobRunner:
             argv = ["systemd-run", "--quiet", "--collect", "--pipe", *(f"--property={one}" for one in properties)]
             argv += [*(f"--setenv={name}={value}" for name, value in self._spec["env"].items()), *step["argv"]]
             said = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-        return _refused(said.stdout.splitlines())
+        refused = _refused(said.stdout.splitlines())
+        if refused or not said.returncode:
+            return refused, None
+        return {}, said.stderr.strip().rpartition("\n")[2][-300:] or f"status {said.returncode}"
 
     @staticmethod
     def _give_folder(folder: Path, user: str) -> None:

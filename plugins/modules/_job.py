@@ -50,7 +50,8 @@ def main() -> None:
     os.umask(0o022)
     job = JobRunner(module.params["job"])
     if module.check_mode:
-        module.exit_json(changed=False, refused=job.dry_run())
+        refused, crash = job.dry_run()
+        module.exit_json(changed=False, refused=refused, crash=crash)
     try:
         with alone_in(Path(JOBS)):
             if module.params["start"] and job.is_due():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, field
 
 from .model import Model
 from .options import EngineOptions
-from .problems import Findings, Refusal
+from .problems import BadInput, Findings, Refusal
+from .spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,12 @@ class Companions:
     adapters: Mapping[str, Model] = field(default_factory=dict)  # by the text that names each
     draft: Model | None = None
     by_source: Mapping[str, Model] = field(default_factory=dict)  # all of them
+
+
+def check_named_once(spec: ModelSpec, adapters_in_args: Sized, draft_in_args: str | None) -> None:
+    for key, twice in {"adapters": spec.adapters and adapters_in_args, "draft": spec.draft and draft_in_args}.items():
+        if twice:
+            raise BadInput(f"`args` names what the key `{key}` does. Keep one of them.")
 
 
 def companions_of(options: EngineOptions, model: Model, findings: Findings) -> Companions:

@@ -1,7 +1,11 @@
 import json
+import os
+import tempfile
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line, with_fix
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.job import REFUSED_PREFIX
+from ansible_collections.gpulab.llm.plugins.module_utils._jobs import JobRunner
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.job import run
 
 
@@ -33,3 +37,22 @@ def test_a_killed_step_is_put_down_to_ram(cause_of, write):
 
 def test_a_step_that_exits_keeps_its_last_words(cause_of):
     assert cause_of("echo 'no such tensor'; exit 9") == "no such tensor"
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ("echo noise >&2", ({}, None)),
+        (f"""echo '{REFUSED_PREFIX}{{"m": "no"}}'; exit 1""", ({"m": "no"}, None)),
+        ("printf 'Traceback\\nImportError: torch\\n' >&2; exit 1", ({}, "ImportError: torch")),
+        ("exit 3", ({}, "status 3")),
+    ],
+)
+def test_a_check_that_crashes_is_not_taken_for_consent(tmp_path, monkeypatch, script, verdict):
+    (tmp_path / "systemd-run").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "systemd-run").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    folder = tempfile.TemporaryDirectory(dir=tmp_path)
+    monkeypatch.setattr(tempfile, "TemporaryDirectory", lambda **_: folder)
+    job = {"id": "1", "inputs": {}, "env": {}, "reads": [], "writes": "/opt", "user": None}
+    assert JobRunner({**job, "dry_run": {"user": "gpulab", "argv": ["check"]}}).dry_run() == verdict

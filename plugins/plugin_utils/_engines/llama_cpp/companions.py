@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..._core.companions import Companions
+from ..._core.companions import Companions, check_named_once
 from ..._core.flags import Flag
 from ..._core.model import Model
 from ..._core.problems import BadInput, Findings
@@ -34,9 +34,7 @@ def draft_in(flags: Sequence[Flag]) -> str | None:
 
 def with_keys(spec: ModelSpec, flags: tuple[Flag, ...]) -> tuple[Flag, ...]:
     """The keys `adapters` and `draft` become flags, so that both ways to name them are planned alike."""
-    if (spec.adapters and adapters_in(flags)) or (spec.draft and draft_in(flags)):
-        key = "adapters" if spec.adapters and adapters_in(flags) else "draft"
-        raise BadInput(f"`args` names what the key `{key}` does. Keep one of them.")
+    check_named_once(spec, adapters_in(flags), draft_in(flags))
     if len(spec.adapters) > 1:
         raise BadInput(
             "llama.cpp cannot choose among `adapters` by the name that a client asks for. "

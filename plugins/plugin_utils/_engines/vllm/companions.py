@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._core.companions import check_named_once
 from ..._core.flags import Flag
 from ..._core.problems import BadInput
 from ..._core.spec import ModelSpec
@@ -52,9 +53,7 @@ def draft_in(flags: Sequence[Flag]) -> str | None:
 
 def with_keys(spec: ModelSpec, flags: tuple[Flag, ...]) -> tuple[Flag, ...]:
     """The keys `adapters` and `draft` become flags, so that both ways to name them are planned alike."""
-    if (spec.adapters and adapters_in(flags)) or (spec.draft and draft_in(flags)):
-        key = "adapters" if spec.adapters and adapters_in(flags) else "draft"
-        raise BadInput(f"`args` names what the key `{key}` does. Keep one of them.")
+    check_named_once(spec, adapters_in(flags), draft_in(flags))
     if spec.adapters:
         flags += (Flag("--lora-modules", tuple(_adapter_value(*pair) for pair in spec.adapters)),)
     if spec.draft:
