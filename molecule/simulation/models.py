@@ -60,7 +60,7 @@ GEMMA_27B = {
     },
 }  # fmt: skip
 GPT_OSS = dense("gpt_oss", "GptOssForCausalLM", 24, 2880, 2880, 64, 8, 201088, 131072, head_dim=64, torch_dtype=None)
-GPT_OSS.update(sliding_window=128, layer_types=["sliding_attention", "full_attention"] * 12)
+GPT_OSS.update(num_local_experts=32, sliding_window=128, layer_types=["sliding_attention", "full_attention"] * 12)
 DEEPSEEK = dense("deepseek_v2", "DeepseekV2ForCausalLM", 27, 2048, 10944, 16, 16, 102400, 163840)
 DEEPSEEK.update(kv_lora_rank=512, qk_rope_head_dim=64, moe_intermediate_size=1408)
 AWQ = {"method": "awq", "bits": 4, "group_size": 128}

@@ -34,7 +34,7 @@ class MachineFacts(TypedDict):
     fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
     user_namespaces: bool
     cores: int
-    toolkits: list[str]  # its own CUDA toolkits
+    toolkit_folders: list[str]  # the programs and headers of its own CUDA toolkits
     lacks_verbs: bool  # it has InfiniBand devices, and not their library
 
 

@@ -36,9 +36,15 @@ def describe() -> MachineFacts:
         "fabric_manager": fabric_manager,
         "user_namespaces": read_text(Path("/proc/sys/user/max_user_namespaces")).strip() not in ("", "0"),
         "cores": os.cpu_count() or 1,
-        "toolkits": sorted({str(path.parent.resolve()) for path in Path("/usr/local").glob("cuda*/include")}),
+        "toolkit_folders": toolkit_folders(Path("/usr/local")),
         "lacks_verbs": any(Path("/dev/infiniband").glob("uverbs*")) and not libraries.loads("libibverbs.so.1"),
     }
+
+
+def toolkit_folders(parent: Path) -> list[str]:
+    """Not those that are links to the system's own, as people make them for Debian's toolkit."""
+    found = {path.resolve() for name in ("bin", "include") for path in parent.glob(f"cuda*/{name}")}
+    return sorted(str(path) for path in found if "cuda" in str(path).lower())
 
 
 def _systemd_version() -> int | None:

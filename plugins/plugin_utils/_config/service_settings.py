@@ -65,6 +65,7 @@ _NARROWED_BY_TILDE = ("SystemCallFilter", "RestrictAddressFamilies")
 _CONFINING = re.compile(
     r"Protect|Private|Restrict[AFNS]|SystemCall|MemoryDeny|Environment$|User$|Group$|SupplementaryGroups"
     r"|TemporaryFileSystem|(?:Bind|BindReadOnly|ReadOnly|ReadWrite|Inaccessible|Exec|NoExec)Paths"
+    r"|(?:State|Cache|Logs)Directory"
 )
 
 

@@ -32,7 +32,7 @@ class Machine:
     fabric_manager: str | None  # its unit's state, on a host with an NVSwitch
     user_namespaces: bool
     cores: int = 1
-    toolkits: Sequence[str] = ()  # its own CUDA toolkits
+    toolkit_folders: Sequence[str] = ()  # the programs and headers of its own CUDA toolkits
     lacks_verbs: bool = False  # it has InfiniBand devices, and not their library
 
 

@@ -76,6 +76,12 @@ class Model:
     def path(self) -> str:
         return posixpath.join(self.folder, self.entry) if self.entry else self.folder
 
+    @property
+    def has_experts(self) -> bool:
+        """Some families, such as Mixtral and gpt-oss, give their experts no size of their own."""
+        places = (self.config, section(self.config, "text_config"))
+        return bool(self.shape.expert_intermediate) or any(place.get("num_local_experts") for place in places)
+
     def part(self, name: str) -> Part:
         return self.parts.get(name, Part())
 

@@ -18,6 +18,7 @@ class Quantization:
     scales_cache: bool = False  # whether it does so in the format of compressed-tensors
     act_order: bool = False  # whether GPTQ has reordered the inputs
     activations: bool = False  # whether they are quantized too
+    has_nvfp4: bool = False  # in some layers, beside FP8 in others
 
 
 def _count(value: object, default: int = 0) -> int:
@@ -46,7 +47,9 @@ def _weights(found: Mapping[str, Any]) -> Quantization:
         return _compressed_tensors(found)
     if method.startswith("modelopt"):
         algorithm = str(section(found, "quantization").get("quant_algo", found.get("quant_algo"))).upper()
-        return Quantization("nvfp4", 4, 16) if "FP4" in algorithm else Quantization("modelopt fp8")
+        if "FP4" in algorithm:
+            return Quantization("nvfp4", 4, 16)
+        return Quantization("modelopt fp8", has_nvfp4=_has_four_bits({**found, **section(found, "quantization")}))
     if method == "fp8":
         block = found.get("weight_block_size")
         return Quantization("fp8", 8, _count(block[-1]) if isinstance(block, list) and block else 0)
@@ -54,6 +57,13 @@ def _weights(found: Mapping[str, Any]) -> Quantization:
     group = _count(found.get("group_size", found.get("q_group_size")))
     # With one group for a whole channel, the order means nothing.
     return Quantization(method.removesuffix("_marlin"), bits, group, act_order=bool(group and found.get("desc_act")))
+
+
+def _has_four_bits(found: Mapping[str, Any]) -> bool:
+    groups, layers = section(found, "config_groups"), section(found, "quantized_layers")
+    return any(section(section(groups, name), "weights").get("num_bits") == 4 for name in groups) or any(
+        "FP4" in str(section(layers, name).get("quant_algo")) for name in layers
+    )
 
 
 def _compressed_tensors(found: Mapping[str, Any]) -> Quantization:

@@ -134,7 +134,8 @@ class Placer:
         sizing = {key: value for key, value in choices[0].sizing().items() if value is not None}
         self._sizings[spec.name] = digest(model.identity, sizing)
         same_size = bool(saved and (saved.sizing == self._sizings[spec.name] or _may_be_same(choices[0], saved)))
-        kept = saved.variant if saved and same_size else None  # a driver upgrade changes no engine that still fits
+        # A driver upgrade changes no engine that still fits. On the CPU an edit does not either, as that takes a build.
+        kept = saved.variant if saved and (same_size or all(card.is_cpu for card in eligible.cards)) else None
         choices.sort(key=lambda options: options.variant.name != kept)
         unit = self._host.our_unit(spec.name)
         # One that comes back from `stopped` must not crowd out those that ran meanwhile.

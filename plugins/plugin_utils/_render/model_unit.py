@@ -106,12 +106,18 @@ def model_unit_text(unit: ModelUnit) -> str:
 
 def compile_check_text(unit: ModelUnit, name: str, argv: list[str]) -> str:
     """The model's unit for another command, with a home of its own, and with no card and no network."""
+    homes = re.compile(rf"{re.escape(f'{HOMES}/{unit.name}')}(?=/|$)")
+    environment = [
+        homes.sub(f"{HOMES}/{name}", assignment)
+        for assignment in unit.environment
+        if not assignment.startswith("HOME=")
+    ]
     check = replace(
         unit,
         name=name,
         description=f"Test kernels for {unit.description}",
         launcher=argv,
-        environment=[*unit.environment, f"HOME={HOMES}/{name}", "CUDA_VISIBLE_DEVICES="],
+        environment=[*environment, f"HOME={HOMES}/{name}", "CUDA_VISIBLE_DEVICES="],
         start_seconds=_COMPILE_SECONDS,
         allowed=[],
         writable=None,

@@ -11,6 +11,7 @@ from simulation.hardware import GIB, RTX3090, V100, cards
 M = "/srv/models/"
 SMALL, GGUF = {"model": M + "Qwen3-0.6B"}, {"model": M + "Llama-8B-Q4_K_M.gguf"}
 OTHER = {"name": "other", "based_on": "sm70", "source": {"git": "https://example.org/fork.git", "ref": "v1"}}
+MIXED = {"method": "modelopt", "quant_algo": "MIXED_PRECISION"}
 
 
 def tensors(bits, group=128, **more):
@@ -41,12 +42,29 @@ def verdict(quantization, variant="sm70", **variables):
         ({"method": "fp8"}, "runs"),
         ({"method": "modelopt", "quant_algo": "NVFP4"}, "runs"),
         ({"method": "modelopt", "quant_algo": "FP8"}, "error"),
+        ({**MIXED, "config_groups": {"a": {"weights": {"num_bits": 8}}, "b": {"weights": {"num_bits": 4}}}}, "runs"),
+        ({**MIXED, "quantized_layers": {"a": {"quant_algo": "FP8"}, "b": {"quant_algo": "W4A16_NVFP4"}}}, "runs"),
+        ({**MIXED, "quantized_layers": {"a": {"quant_algo": "FP8"}}}, "error"),
         ({"method": "mxfp4"}, "error"),
         ({"method": "bitsandbytes"}, "error"),
     ],
 )
 def test_a_sure_failure_is_refused_and_a_doubt_is_a_warning(quantization, outcome):
     assert verdict(quantization) == outcome
+
+
+@pytest.mark.parametrize(
+    "quantization",
+    [
+        {"method": "bitsandbytes"},
+        {"method": "modelopt", "quant_algo": "FP8"},
+        {"method": "mxfp4"},
+        {"method": "gptq", "group_size": 128, "desc_act": True},
+        tensors(8, input_activations={"num_bits": 8}),
+    ],
+)
+def test_another_fork_is_not_refused_for_what_this_one_lacks(quantization):
+    assert verdict(quantization, "other", llm_engines=[OTHER]) != "error"
 
 
 @pytest.mark.parametrize(("name", "doubted"), [("Qwen3.6-27B-Q4_K_M.gguf", False), ("Llama-8B-Q4_K_M.gguf", True)])

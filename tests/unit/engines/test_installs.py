@@ -89,6 +89,8 @@ def test_a_model_on_the_quick_variant_stays_and_is_told_of_the_faster_one(tmp_pa
     assert bundled["m"]["variant"] == "cpu" and "lacks the packages of compilers-cpu" in bundled.warnings("host")
     plan = lab.plan(GGUF)
     assert not plan.changes.summary and not plan.problems and "`variant: cpu-native`" in plan.text
+    assert lab.plan({**GGUF, "context": 2048})["m"]["variant"] == "cpu"
+    assert not lab.plan(GGUF, llm_bundle=bundle_holding(tmp_path, quick)).problems
     assert lab.plan(GGUF, llm_refresh="m")["m"]["variant"] == "cpu-native"
 
 

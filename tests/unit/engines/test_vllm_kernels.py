@@ -1,6 +1,9 @@
 """What the vLLM variants need at run time."""
 
+import re
+
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._survey.machine import toolkit_folders
 from planning import Lab, bundle_holding
 from simulation import models
 from simulation.hardware import B200, GIB, H100, R535, R580, RTX3090, RTX4090, RTX5090, T4, V100, cards
@@ -49,18 +52,48 @@ def test_it_gets_a_toolkit_of_its_own_cuda_and_chooses_its_kernels(kind, variant
 
 @pytest.mark.parametrize("kind", [T4, RTX3090])
 def test_the_hosts_toolkit_is_never_taken_by_accident(kind):
-    plan = Lab(cards(kind), toolkits=["/usr/local/cuda-13.2"]).plan(SMALL)
+    plan = Lab(cards(kind), toolkit_folders=["/usr/local/cuda-13.2/bin", "/usr/local/cuda-13.2/include"]).plan(SMALL)
     assert plan["m"]["env"]["CUDA_HOME"].startswith("/opt/gpulab/installs/")
     assert "InaccessiblePaths=-/usr/local/cuda-13.2/bin\n" in plan["m"]["unit"]
     assert any("toolkit" in title for title in titles(plan)) == (kind != T4)
 
 
 def test_the_users_own_toolkit_wins_and_is_the_one_that_is_checked():
-    plan = Lab(cards(H100), toolkits=["/usr/local/cuda"]).plan({**HYBRID, "env": {"CUDA_HOME": "/usr/local/cuda"}})
+    plan = Lab(cards(H100), toolkit_folders=["/usr/local/cuda/bin"]).plan(
+        {**HYBRID, "env": {"CUDA_HOME": "/usr/local/cuda"}}
+    )
     assert plan["m"]["env"]["CUDA_HOME"] == "/usr/local/cuda" and ":/usr/local/cuda/bin:" in plan["m"]["env"]["PATH"]
     assert "Inaccessible" not in plan["m"]["unit"] and not any("toolkit" in title for title in titles(plan))
     check = "".join(plan.changes.jobs[-1].inputs.values())
     assert "CUDA_HOME=/usr/local/cuda\n" in check and "compile_kernels 9.0 --nvcc" in check
+
+
+def test_a_toolkit_that_is_a_link_into_the_system_hides_nothing_of_the_system(tmp_path):
+    for folder in ("usr/bin", "usr/include", "cuda-12.4/bin", "cuda-12.4/include", "cuda-11"):
+        (tmp_path / folder).mkdir(parents=True)
+    for link, target in {"cuda": "usr", "cuda-12": "cuda-12.4", "cuda-11/bin": "usr/bin"}.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert toolkit_folders(tmp_path) == [f"{tmp_path}/cuda-12.4/bin", f"{tmp_path}/cuda-12.4/include"]
+
+
+def test_a_users_toolkit_is_not_checked_where_no_start_calls_it():
+    plan = Lab(cards(V100)).plan({**SMALL, "variant": "stock-sm70", "env": {"CUDA_HOME": "/usr/local/cuda"}})
+    check = "".join(plan.changes.jobs[-1].inputs.values())
+    assert "compile_kernels" in check and "--nvcc" not in check
+
+
+def test_the_check_can_write_the_caches_that_the_model_can():
+    env = {"TRITON_CACHE_DIR": "/var/cache/gpulab/llm-m/triton", "TMPDIR": "/var/lib/scratch"}
+    plan = Lab(cards(RTX3090)).plan({**SMALL, "env": env, "systemd": {"StateDirectory": "scratch"}})
+    ((name, check),) = plan.changes.jobs[-1].inputs.items()
+    assert f"TRITON_CACHE_DIR=/var/cache/gpulab/{name.removesuffix('.service')}/triton" in check
+    assert "StateDirectory=scratch" in check
+
+
+@pytest.mark.parametrize(("variants", "is_long"), [([], True), ([{"name": "stock", "start_timeout": 600}], False)])
+def test_experts_get_time_to_compile_unless_the_variant_sets_its_own(variants, is_long):
+    unit = Lab(cards(H100)).plan(OSS, llm_engines=variants)["m"]["unit"]
+    assert (int(re.search(r"--timeout=(\d+)", unit)[1]) > 3600) == is_long
 
 
 def test_its_own_libraries_come_before_the_users_and_the_systems():
@@ -93,6 +126,10 @@ def test_no_start_downloads_kernels_unless_the_user_names_a_place():
     for other in ({"variant": "stock-cu12"}, {"env": {"FLASHINFER_CUBIN_DIR": "/srv/cubins"}}):
         plan = Lab(cards(B200)).plan({**LATENT, **other})
         assert not value(plan, "--moe-backend") and "FLASHINFER_NO_DOWNLOAD" not in plan["m"]["env"]
+
+
+def test_nor_does_a_family_whose_config_gives_experts_no_size():
+    assert value(Lab(cards(B200)).plan(OSS), "--moe-backend") == "marlin"
 
 
 @pytest.mark.parametrize(
@@ -157,7 +194,7 @@ def test_that_check_has_the_units_environment_and_sandbox_and_no_card():
     plan = Lab(cards(RTX3090)).plan({**SMALL, "systemd": own})
     check, unit = "".join(plan.changes.jobs[-1].inputs.values()).splitlines(), plan["m"]["unit"].splitlines()
     shared = [line for line in unit if line.startswith(("Environment=", "Protect", "Private", "SystemCall", "Memory"))]
-    assert len(shared) > 20 and set(shared) <= set(check)
+    assert len(shared) > 20 and set(shared) - set(check) == {"Environment=HOME=/var/cache/gpulab/llm-m"}
     assert {"DevicePolicy=closed", "IPAddressDeny=any"} <= set(check)
     assert not [line for line in check if line.startswith(("DeviceAllow", "ExecStartPre"))]
 

@@ -65,7 +65,8 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         build, package = build_job(NATIVE, (), toolchain), package_job(PACKAGED, toolchain)
         if is_there(build) or not is_there(package):
             return [*variants]
-        lacks = tuple(download for job in (*build.runs_from, build) for download in job.downloads)
+        wanted = [] if package.folder in toolchain.finished else [*build.runs_from, build]  # told only the first time
+        lacks = tuple(download for job in wanted for download in job.downloads)
         return [replace(variant, lacks=lacks) if variant is PACKAGED else variant for variant in variants]
 
     def companions_in(self, flags: Sequence[Flag]) -> list[str]:

@@ -23,7 +23,7 @@ from ..._core.problems import BadInput, Findings, did_you_mean
 from ..._core.setup import Setup
 from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
-from ..._core.variant import VOLTA, Capability, Locked, Variant
+from ..._core.variant import TURING, VOLTA, Capability, Locked, Variant
 from .adopt import IDLE_VARIABLES, VllmAdopter
 from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
@@ -181,7 +181,8 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         self, variant: VllmVariant, install: Install, card: Capability, toolchain: Toolchain
     ) -> list[str] | None:
         assert install.job
-        options = {"--nvcc": variant.toolkit or variant.cuda_home, "--pinned": isinstance(variant.source, Locked)}
+        calls_nvcc = variant.toolkit or (variant.cuda_home and (card >= TURING or variant.compiles_kernels))
+        options = {"--nvcc": calls_nvcc, "--pinned": isinstance(variant.source, Locked)}
         words = [dotted(card), *(word for word, applies in options.items() if applies)]
         return toolchain.run(install.job.folder, "compile_kernels", *words)
 

@@ -83,7 +83,7 @@ def _without_downloads(options: VllmOptions, model: Model) -> list[Flag]:
     chooses_experts = options.variant.downloads_kernels and not options.has("--kernel-config")
     return [
         *[Flag("--attention-backend", (attention,))] * bool(latent),
-        *[Flag("--moe-backend", (experts,))] * bool(model.shape.expert_intermediate and chooses_experts),
+        *[Flag("--moe-backend", (experts,))] * (model.has_experts and chooses_experts),
     ]
 
 
@@ -128,7 +128,7 @@ def check_driver(
         "driver "
         f'{variant.driver_for_ptx}. Upgrade the driver, or the start may fail with "unsupported toolchain".'
     )
-    if uses_marlin and model.shape.expert_intermediate:
+    if uses_marlin and model.has_experts:
         findings.refuse("driver", message)
     elif uses_marlin or newest[0] > HOPPER[0]:
         findings.warn("driver", message)

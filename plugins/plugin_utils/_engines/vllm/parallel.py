@@ -72,12 +72,14 @@ def tensor_size_of_a_stage(options: VllmOptions, model: Model, count: int, findi
 
 
 def _check_pipeline(options: VllmOptions, model: Model, findings: Findings) -> None:
-    traits, legal = traits_of(options.variant, model), _legal_sizes(options, model, 8)
-    fix = f"It can split by tensor over {listed(legal, 'or')} cards."
-    if traits and "pipeline" not in traits:
-        findings.refuse("parallelism", f"vLLM cannot run {model.architectures[0]} as a pipeline. {fix}")
+    if (traits := traits_of(options.variant, model)) and "pipeline" not in traits:
+        cause = f"vLLM cannot run {model.architectures[0]} as a pipeline."
     elif options.draft_model and not options.variant.drafts_in_pipelines:
-        findings.refuse("parallelism", f"Variant {options.variant.name} runs no draft model in a pipeline. {fix}")
+        cause = f"Variant {options.variant.name} runs no draft model in a pipeline."
+    else:
+        return
+    legal = listed(_legal_sizes(options, model, 8), "or")
+    findings.refuse("parallelism", f"{cause} It can split by tensor over {legal} cards.")
 
 
 def _legal_sizes(options: VllmOptions, model: Model, most: int) -> list[int]:

@@ -18,7 +18,8 @@ def check_quantization(
 ) -> None:
     assert model.quantization
     variant, found = options.variant, model.quantization
-    method, weights = variant.methods.get(found.method), f"Its weights are {found.method}, by its own files,"
+    name = "nvfp4" if found.has_nvfp4 and variant.mixes_nvfp4 else found.method
+    method, weights = variant.methods.get(name), f"Its weights are {found.method}, by its own files,"
     unknown = f"and it is not known whether variant {variant.name} runs them."
     if method is None:
         if absence := _absence(variant, found.method):

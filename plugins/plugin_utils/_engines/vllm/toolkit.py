@@ -59,6 +59,5 @@ def with_compilers(job: Job, variant: VllmVariant, toolchain: Toolchain) -> Inst
         paths["PATH"], env["CUDA_INC_PATH"] = f"{home}/bin", f"{home}/include"
         env["MAX_JOBS"] = str(toolchain.compilers_at_once(2 * GIB_FOR_A_COMPILER))  # half the RAM is for the models
     # Humming takes the newest toolkit that it finds, whatever CUDA_HOME says.
-    hosts_own = [] if variant.cuda_home else toolchain.machine.toolkits
-    hidden = [f"{toolkit}/{part}" for toolkit in hosts_own for part in ("bin", "include")]
+    hidden = [] if variant.cuda_home else toolchain.machine.toolkit_folders
     return Install(program, job, env, paths, hidden)

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from ..._core import parsers
 from ..._core.problems import BadInput, did_you_mean
-from .variants import KNOWN_METHODS, Method, VllmVariant
+from ..._core.variant import VOLTA
+from .variants import FORK, KNOWN_METHODS, Method, VllmVariant
 
 VARIANT_KEYS = ("quantizations", "extra_packages")
 
@@ -16,6 +17,8 @@ VARIANT_KEYS = ("quantizations", "extra_packages")
 def with_own_keys(variant: VllmVariant, entries: Mapping[str, object]) -> VllmVariant:
     if spaced := [option for option in variant.build_args if " " in option]:
         raise BadInput(f"`{spaced[0]}` in `build_args` has a space, where vLLM's build would split it. Take it out.")
+    if variant.methods is FORK.methods and variant.source != FORK.source:
+        variant = _as_another_fork(variant)
     if "quantizations" in entries:
         names = [name for text in _words("quantizations", entries["quantizations"]) for name in _methods(text)]
         variant = replace(variant, methods=dict.fromkeys(names, Method((0, 0))), lists_methods=True)
@@ -26,6 +29,16 @@ def with_own_keys(variant: VllmVariant, entries: Mapping[str, object]) -> VllmVa
             )
         variant = replace(variant, extra_packages=tuple(dict.fromkeys([*variant.extra_packages, *folders])))
     return variant
+
+
+def _as_another_fork(variant: VllmVariant) -> VllmVariant:
+    """It may run what the sm70 fork does not."""
+    methods = {
+        name: replace(method, act_order=True, least_for_activations=VOLTA)
+        for name, method in variant.methods.items()
+        if method.least <= VOLTA
+    }
+    return replace(variant, methods=methods, absent_methods={})
 
 
 def _words(key: str, value: object) -> list[str]:

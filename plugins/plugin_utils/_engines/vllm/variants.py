@@ -31,6 +31,7 @@ class VllmVariant(Variant):
     methods: Mapping[str, Method] = field(default_factory=dict)
     lists_methods: bool = False  # whether the user has named all that it runs
     absent_methods: Mapping[str, str] = field(default_factory=dict)  # each with the reason
+    mixes_nvfp4: bool = False  # whether ModelOpt's FP8 layers run wherever the NVFP4 ones beside them do
     float32: bool = True
     least_for_fp8_cache: Capability = (8, 0)
     plain_fp8_cache: str = "fp8"
@@ -134,6 +135,7 @@ FORK = VllmVariant(
         "gguf": Method(VOLTA, confirmed=False, families=("qwen35", "qwen35moe")),
     },
     absent_methods={"bitsandbytes": "does not install their package"},
+    mixes_nvfp4=True,
     float32=False,
     least_for_fp8_cache=VOLTA,
     plain_fp8_cache="fp8_e4m3",  # `fp8` has meant either format, by release

@@ -15,6 +15,7 @@ import runpy
 import subprocess
 import sys
 import traceback
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -95,6 +96,7 @@ def _loaded(library: Path) -> int:
 
 
 def main(capability: str, *switches: str) -> None:
+    warnings.simplefilter("ignore")  # torch's, that it finds no card, would be taken for the cause
     major, minor = map(int, capability.split("."))
     has = {name: bool(importlib.util.find_spec(name)) for name in ("triton", "humming", "flashinfer")}
     is_modern, has_nvcc = (major, minor) >= _WITH_FLASHINFER, "--nvcc" in switches
@@ -112,12 +114,12 @@ def main(capability: str, *switches: str) -> None:
             if isinstance(failure, (AttributeError, TypeError, ModuleNotFoundError)) and "--pinned" not in switches:
                 print(f"{name} is not checked, as this release is called in another way ({failure!r}).", flush=True)
                 continue
-            traceback.print_exc()
             lines = str(failure).splitlines() or [repr(failure)]
             cause = next((line for line in lines if re.search(r"error:|fatal|not found", line)), lines[0])[-300:]
             sys.exit(
                 f"error: {name} cannot make a kernel for compute capability {capability}, with CUDA_HOME "
-                f"{os.environ.get('CUDA_HOME')}. If the model sets that or its sandbox, take it out: {cause}"
+                f"{os.environ.get('CUDA_HOME')}. If the model sets that or its sandbox, take it out: {cause}\n"
+                f"{traceback.format_exc()}"
             )
 
 
