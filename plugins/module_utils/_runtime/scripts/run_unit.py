@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ..._contract.paths import HOMES
+
 
 def main(file: Path) -> int:
     unit, log = Path("/run/systemd/system", file.name), os.readlink("/proc/self/fd/1")
@@ -16,6 +18,8 @@ def main(file: Path) -> int:
         return subprocess.call(["systemctl", "start", "--quiet", unit.name])
     finally:
         unit.unlink()
+        # Neither that unit nor this job may write to the folder of the homes.
+        subprocess.call(["systemd-run", "--quiet", "--wait", "--collect", "rm", "-rf", f"{HOMES}/{unit.stem}"])
 
 
 if __name__ == "__main__":
