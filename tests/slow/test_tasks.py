@@ -97,8 +97,8 @@ def test_text_with_and_without_an_adapter(serve, engine):
 
 def test_transcription(serve):
     assert serve(WHISPER, "vllm")["task"] == "transcription"
-    hosts.check(HOST, "sudo apt-get install -qq --no-install-recommends espeak-ng")
-    hosts.check(HOST, "espeak-ng -v en-us -s 130 -w spoken.wav 'The weather is very nice today.'")
+    hosts.check(HOST, "sudo apt-get install -qq --no-install-recommends flite")
+    hosts.check(HOST, "flite -voice slt -o spoken.wav -t 'The weather is very nice today.'")  # it mishears espeak
     said = hosts.check(
         HOST, "curl -fsS localhost:8000/v1/audio/transcriptions -F model=m -F language=en -F file=@spoken.wav"
     )
