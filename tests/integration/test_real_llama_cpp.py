@@ -23,6 +23,7 @@ def test_its_parser_accepts_our_command_lines():
     as_this_build = [
         {"name": name, "based_on": "cpu", "cuda": "12.9", "architectures": [7.0, 8.6]} for name in ("cuda12", "cuda13")
     ]
+    as_this_build.append({"name": "cpu-native", "based_on": "cpu"})
     parsers.check_llama_cpp(
         lambda argv: subprocess.run([SERVER, *argv], capture_output=True).returncode, llm_engines=as_this_build
     )
