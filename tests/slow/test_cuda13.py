@@ -3,22 +3,10 @@
 from pathlib import PurePosixPath
 
 from testlab import hosts
+from tiny_cuda_tree import TREE
 
 HOST, LAB = "cuda13", "busy"
 SPEC = {"name": "m", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": [0], "state": "stopped"}
-TREE = {
-    "main.c": "int main() {}",
-    "kernel.cu": "__global__ void add(float *x) { *x += 1; }\nvoid run(float *x) { add<<<1, 1>>>(x); }",
-    "CMakeLists.txt": """
-        cmake_minimum_required(VERSION 3.20)
-        project(fork C CXX CUDA)
-        set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-        set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-        add_library(ggml-cuda MODULE kernel.cu)
-        add_executable(llama-server main.c)
-        add_dependencies(llama-server ggml-cuda)
-    """,
-}
 
 
 def test_a_prebuilt_archive_is_taken_only_where_it_holds_code_for_the_card(play):

@@ -2,8 +2,8 @@
 
 import subprocess
 
-from test_cuda13 import TREE
 from testlab import hosts
+from tiny_cuda_tree import TREE
 
 HOST, LAB = "kit", "busy"
 SPEC = {"name": "m", "model": "/srv/models/Llama-8B-Q4_K_M.gguf", "gpus": [0], "state": "stopped"}
