@@ -71,11 +71,13 @@ def delays():
 
 
 def rate(name):
-    Path("/opt/bench/question.json").write_text(json.dumps(QUESTION))
-    options = f"-t 5 -c 32 -p /opt/bench/question.json -T application/json -H 'Authorization: Bearer {KEYS[name]}'"
-    printed = run(f"ab -q -k -l {options} http://127.0.0.1:{PORTS[name]}/v1/chat/completions")
-    assert "Non-2xx" not in printed and re.search(r"Failed requests: +0\n", printed), printed
-    return float(re.search(r"Requests per second: +([\d.]+)", printed)[1])
+    Path("/opt/bench/question.lua").write_text(f"wrk.method, wrk.body = 'POST', '{json.dumps(QUESTION)}'")
+    headers = f"-H 'Content-Type: application/json' -H 'Authorization: Bearer {KEYS[name]}'"
+    url = f"http://127.0.0.1:{PORTS[name]}/v1/chat/completions"
+    printed = run(f"wrk --threads 1 --connections 32 -d 5s --timeout 5s -s /opt/bench/question.lua {headers} {url}")
+    assert "Non-2xx" not in printed and "Socket errors" not in printed, printed
+    time.sleep(1)  # for the requests that were open
+    return float(re.search(r"Requests/sec: +([\d.]+)", printed)[1])
 
 
 def usage_seconds():

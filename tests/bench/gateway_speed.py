@@ -22,7 +22,7 @@ if __name__ == "__main__":
             "-C", Path(__file__).parent, "gateway_on_host.py", "-C", hosts.ROOT / "build/dev/bin", "uv"
         )
         hosts.unpack(gateway.name, files, "/opt/bench")
-        gateway.on_host("sudo apt-get install -qq --no-install-recommends apache2-utils")
+        gateway.on_host("sudo apt-get install -qq --no-install-recommends wrk")
         uv = "sudo /opt/bench/uv --quiet --native-tls"
         gateway.on_host(f"{uv} venv /opt/litellm && {uv} pip install --python /opt/litellm '{PEER}'")
         found = json.loads(gateway.on_host("sudo python3 /opt/bench/gateway_on_host.py"))
