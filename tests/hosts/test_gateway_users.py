@@ -299,6 +299,18 @@ def test_looking_wakes_nothing_and_a_loaded_replica_is_preferred(gateway):
         assert hosts.ssh(gateway.name, f"systemctl is-active llm-{asleep}.service").returncode
 
 
+def test_an_address_that_is_shut_out_learns_nothing_about_a_key(gateway):
+    def statuses(*paths):  # from the host's own address on its uplink, which is no loopback
+        asks = [f"--oauth2-bearer {key} 10.0.2.100:4000{path}" for key in ("sk-staff", "sk-wrong") for path in paths]
+        return gateway.on_host("; ".join(f"curl -so /dev/null -w '%{{http_code}} ' {ask}" for ask in asks)).split()
+
+    assert gateway.run(llm_allow_from=["192.0.2.0/24", "2001:db8::/32"]).changed
+    assert set(statuses("/", "/v1/models", "/nothing", "/v1/load_lora_adapter", "/status.json", CHAT)) == {"403"}
+    assert json.loads(gateway.on_host("curl -s 10.0.2.100:4000/v1/models"))["error"]["code"] == "address_refused"
+    assert statuses("/health") == ["200", "200"] and served_by(gateway, {"model": "chat"}) == "chat"
+    assert gateway.run(llm_allow_from=["10.0.2.0/24"]).changed and statuses("/v1/models") == ["200", "401"]
+
+
 def test_remove_leaves_nothing(gateway):
     assert gateway.run("remove").changed
     places = "/etc/gpulab /var/log/gpulab* /var/cache/gpulab* /run/gpulab-gateway* /etc/systemd/system/gpulab*"
