@@ -240,3 +240,13 @@ def test_a_crash_fails_its_own_request_only(model):
     a = model("a")
     status, body = a.ask("POST", "/v1/completions", {"prompt": "POISON"})
     assert (status, json.loads(body)["error"]["code"]) == (502, "request_failed") and a.ask()[0] == 200
+
+
+def test_a_model_that_gets_no_room_in_time_says_so_and_does_not_queue_again(model):
+    a, b = model("a", gib=20), model("b", "--timeout=2", gib=20)
+    shorter = "from ansible_collections.gpulab.llm.plugins.module_utils._runtime import room; room.LONGEST_STAY = 0"
+    b.argv[b.argv.index(MAIN)] = f"{shorter}; {MAIN}"
+    answer = a.stream(12)
+    status, body = b.ask()
+    assert status == 503 and "llm-a did not finish answering" in body and b.log.count("to make room") == 1
+    assert is_whole(answer)

@@ -21,10 +21,10 @@ from typing import Callable, Iterator
 from .._contract.files import read_json
 from .._contract.memory import CPU, ram_for_models, total_ram
 from .._contract.shapes import fits
-from .cards import Obstacle, seen_cards
+from .cards import seen_cards
 from .eviction import Resident, to_evict
 from .locks import OwnFile, is_locked
-from .status import allow, report
+from .status import StartFailed, allow, report
 
 GATE = "gate"  # an on-demand launcher's socket. A connection to it also makes the launcher look at `leave`.
 LONGEST_STAY = 180  # seconds for which a busy model may put off a neighbour
@@ -101,7 +101,7 @@ class Room:
                     _ask_to_leave(one.folder, asking)
                 while any(is_locked(one.folder / "resident") for one in leaving):
                     if time.monotonic() > deadline:
-                        raise Obstacle(f"It found no room, as {names} did not finish answering. Try again later.")
+                        raise StartFailed(f"It found no room, as {names} did not finish answering. Try again later.")
                     self._pause()
         if not self._stays:
             self.reserve()
