@@ -52,9 +52,10 @@ class Lab:
             return 200, self._status(user)
         if path == "/usage.json":
             rows = [row for row in self._rows(_DAYS_SHOWN) if user["admin"] or row["user"] == user["name"]]
-            return 200, {"time": time.time(), "rows": rows}
+            return 200, {"format": 1, "time": time.time(), "rows": rows}
         if path == "/metrics" and user["admin"]:
-            return 200, metrics_text(self._status({**user, "models": None}), self._today())
+            on_demand = {name for one in self._backends if one.on_demand for name in one.names}
+            return 200, metrics_text(self._status({**user, "models": None}), self._today(), on_demand)
         if path == "/metrics":
             return refusal(403, "admin_only", "The metrics are for an admin's key.")
         return refusal(404, "route_not_found", "The gateway has no such route.")

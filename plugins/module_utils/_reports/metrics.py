@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 from .._cli.metrics import exposition
 from .._escaping import prometheus_label
@@ -21,7 +21,11 @@ def _labels(**values: object) -> str:
     return "{" + ",".join(f"{key}={prometheus_label(str(value or ''))}" for key, value in values.items()) + "}"
 
 
-def metrics_text(status: Mapping[str, Any], today: Sequence[Mapping[str, Any]]) -> str:
+def _is_ready(model: Mapping[str, Any], on_demand: Collection[str]) -> bool:
+    return model["state"] in ("ready", "asleep") or (model["state"] == "loading" and model["name"] in on_demand)
+
+
+def metrics_text(status: Mapping[str, Any], today: Sequence[Mapping[str, Any]], on_demand: Collection[str]) -> str:
     """The counters start again each day, so that deleting old records never makes one go back to anything but zero."""
     hosts, known = status["hosts"], [model for model in status["models"] if model["state"] != "unknown"]
     cards = {_labels(host=h["name"], card=str(c["index"])): c["memory"] for h in hosts for c in h["cards"]}
@@ -33,7 +37,7 @@ def metrics_text(status: Mapping[str, Any], today: Sequence[Mapping[str, Any]]) 
     return exposition([
         *totals,
         ("gateway_model_ready", "gauge", "Whether some replica serves the name, or will when it is asked.",
-         {_labels(model=model["name"]): model["state"] in ("ready", "asleep") for model in known}),
+         {_labels(model=model["name"]): _is_ready(model, on_demand) for model in known}),
         ("gateway_replica_state", "gauge", "Each replica's state, as a label.",
          {_labels(host=h["name"], model=m["name"], state=m["state"]): 1 for h in hosts for m in h["models"]}),
         ("gateway_host_up", "gauge", "Whether a host tells its state.",
