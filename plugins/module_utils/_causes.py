@@ -31,7 +31,7 @@ _LONGEST = 600
 
 _FIXES = {
     r"no kernel image is available": "This build has no code for the card. Take `variant` out.",
-    r"unsupported toolchain": "The driver is older than the engine's compiler. Upgrade it to R580.",
+    r"unsupported toolchain": "The driver is older than the engine's compiler. Upgrade it with the playbook `driver`.",
     r"CUDA out of memory|cudaMalloc failed": "Lower `context` or `concurrency`, or raise `memory`.",
     r"Error 802": "Install nvidia-fabricmanager in the driver's exact version, and start it.",
     r"Driver/library version mismatch": "The driver was upgraded. Reboot.",

@@ -106,16 +106,19 @@ def carry_out(plan: DriverPlan, manager: PackageManager, *, has_nvswitch: bool) 
     _note({"units": units})
 
 
+def _build_modules(release: str) -> None:
+    if shutil.which("dkms", path="/usr/sbin:/usr/bin:/sbin"):
+        attempt("dkms", "autoinstall", "-k", release)
+
+
 def _install(plan: DriverPlan, manager: PackageManager) -> None:
     if plan.packages:
         with _services_held():
             manager.install(plan.offer, plan.packages)
-    release, wanted = (
-        facts.next_kernel(),
-        (plan.offer.version, plan.offer.modules == OPEN),
-    )  # headers may bring a kernel
-    if module_of(release) != wanted and shutil.which("dkms", path="/usr/sbin:/usr/bin:/sbin"):
-        attempt("dkms", "autoinstall", "-k", release)
+    release = facts.next_kernel()  # asked only now, as headers may bring a kernel
+    wanted = (plan.offer.version, plan.offer.modules == OPEN)
+    if module_of(release) != wanted:
+        _build_modules(release)
     if module_of(release) != wanted:
         raise Failed(f"no module was built for kernel {release}, which will boot next. See make.log in /var/lib/dkms")
     if NOUVEAU in plan.files:  # or the early boot would still load it
@@ -133,8 +136,8 @@ def _undo(undo: dict[str, Any], manager: PackageManager, units: list[str]) -> st
     except Failed as failure:
         return f"Putting the old packages back has failed too: {failure}. Their copies are in {_OLD}."
     for release in {platform.release(), facts.next_kernel()} if undo["old"] else ():
-        if not module_of(release)[0] and shutil.which("dkms", path="/usr/sbin:/usr/bin:/sbin"):
-            attempt("dkms", "autoinstall", "-k", release)
+        if not module_of(release)[0]:
+            _build_modules(release)
     _resume(units)
     return (
         "The old driver is back, and its models are started again."

@@ -66,12 +66,13 @@ def dropped(driver: Mapping[str, Any], old_cards: Sequence[str], system: str) ->
     too_new = branch(version) > _LAST_BRANCH_FOR_THEM
     if not old_cards or not (too_new or driver.get("open_modules")):
         return None
-    packages = (
-        "nvidia-headless-580-server and nvidia-utils-580-server, not their -open forms"
-        if "Ubuntu" in system
-        else "nvidia-kernel-dkms, not nvidia-kernel-open-dkms, with the driver's packages held at 580"
-    )
+    packages = {
+        "Ubuntu": "nvidia-headless-580-server and nvidia-utils-580-server, not their -open forms",
+        "Debian": "nvidia-kernel-dkms, not nvidia-kernel-open-dkms, with the driver's packages held at 580 or below",
+    }
+    by_hand = "".join(f" By hand, take {names}." for word, names in packages.items() if word in system)
     return (
         f"{f'Driver {version}' if too_new else 'The open kernel module'} does not drive {', '.join(old_cards)}. "
-        f"Install R580, the last branch for Maxwell, Pascal and Volta, with the proprietary modules: {packages}."
+        "Install R580, the last branch for Maxwell, Pascal and Volta, or an earlier one, with the proprietary modules. "
+        f"The playbook `driver` does that.{by_hand}"
     )

@@ -20,6 +20,12 @@ def test_the_drivers_fault_is_told_apart(driver, words):
     assert words in diagnosis.fault({**known, **driver}, ["card 0"], "Ubuntu 24.04")
 
 
+@pytest.mark.parametrize("system", ["Ubuntu 24.04", "Debian GNU/Linux 13", "Rocky Linux 9.6"])
+def test_a_dropped_card_gets_the_playbook_and_no_other_systems_packages(system):
+    advice = diagnosis.dropped({"version": "590.1"}, ["card 0"], system)
+    assert "playbook `driver`" in advice and ("nvidia-kernel-dkms" in advice) == ("Debian" in system)
+
+
 def test_a_newer_kernel_without_the_module_is_seen_before_the_reboot(tmp_path, monkeypatch):
     (tmp_path / "lib/modules/99.10.0/kernel").mkdir(parents=True)
     (tmp_path / "lib/modules/99.9.0/kernel").mkdir(parents=True)
