@@ -25,14 +25,17 @@ def begin(units: Sequence[str]) -> float:
     if others := [unit for unit in units if unit not in on_demand]:
         _start(others)
     if on_demand:
-        # Only now that its files are in place, since a waiting request starts it again at once.
-        stopping = subprocess.run(["systemctl", "stop", "--", *on_demand], capture_output=True, text=True)
-        if "canceled" not in stopping.stderr:  # by such a start, which systemd queues as the old process ends
-            stopping.check_returncode()
+        unload(on_demand)  # only now that its files are in place, since a waiting request starts it again at once
         for unit in on_demand:
             RunFolder.of(unit).request(CHECK)
         _start(on_demand)
     return began
+
+
+def unload(units: Sequence[str]) -> None:
+    stopping = subprocess.run(["systemctl", "stop", "--", *units], capture_output=True, text=True)
+    if "canceled" not in stopping.stderr:  # by a request, whose start systemd queues as the old process ends
+        stopping.check_returncode()
 
 
 def begin_load(unit: str) -> float:

@@ -6,10 +6,10 @@ import os
 import subprocess
 import sys
 
+from .. import _starting
 from .._contract.paths import unit_name
 from .._contract.run_folder import LOAD, RunFolder
 from .._escaping import printable
-from .._starting import begin_load, watch
 
 
 def load(name: str) -> int:
@@ -17,8 +17,8 @@ def load(name: str) -> int:
         return _fail("that needs root. Run it with sudo, or send the model a request.")
     unit = unit_name(name)
     try:
-        began = begin_load(unit)
-        while (seen := watch([unit], began, 60)[unit])["state"] == "starting":
+        began = _starting.begin_load(unit)
+        while (seen := _starting.watch([unit], began, 60)[unit])["state"] == "starting":
             print(printable(f"{name}: {seen['text']}"), flush=True)
     except subprocess.CalledProcessError as error:
         return _fail(f"systemd did not start {unit}: {error.stderr.strip()}")
@@ -33,9 +33,10 @@ def unload(name: str) -> int:
         return _fail("that needs root. Run it with sudo.")
     unit = unit_name(name)
     RunFolder.of(unit).settle([LOAD])
-    done = subprocess.run(["systemctl", "stop", "--", unit], capture_output=True, text=True)
-    if done.returncode:
-        return _fail(f"systemd did not stop {unit}: {done.stderr.strip()}")
+    try:
+        _starting.unload([unit])
+    except subprocess.CalledProcessError as error:
+        return _fail(f"systemd did not stop {unit}: {error.stderr.strip()}")
     print(printable(f"{name} is unloaded. The next request loads it again."))
     return 0
 

@@ -1,5 +1,8 @@
 """What a run does to an on-demand model's socket and service."""
 
+import os
+import subprocess
+
 import pytest
 from planning import Lab
 from simulation.hardware import RTX3090, cards
@@ -101,3 +104,16 @@ def test_a_sleeping_model_is_healthy(lab, fake_host):
     assert 'gpulab_model_ready{model="a"} 1' in fake_host.gpulab("metrics")[1]
     fake_host.units[SOCKET] = {"ActiveState": "inactive"}
     assert fake_host.gpulab("status")[0] == 1 and f"systemctl start {SOCKET}" in fake_host.gpulab("doctor")[1]
+
+
+@pytest.mark.parametrize(("complaint", "status"), [(f"Job for {SERVICE} canceled.", 0), ("Access denied", 1)])
+def test_a_request_that_comes_while_it_unloads_is_no_failure(lab, fake_host, monkeypatch, complaint, status):
+    fake_host.deploy(lab)
+    answer = subprocess.run
+
+    def run(argv, **options):
+        return subprocess.CompletedProcess(argv, 1, "", complaint) if "stop" in argv else answer(argv, **options)
+
+    monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    assert fake_host.gpulab("unload", "a")[0] == status
