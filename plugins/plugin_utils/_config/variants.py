@@ -75,6 +75,7 @@ def _variant(entries: dict[str, Any], table: dict[str, Variant]) -> Variant:
         env=tuple({**dict(variant.env), **dict(parse_environment("env", entries.get("env") or {}))}.items()),
         args=(*variant.args, *parse_args("args", entries.get("args") or {})),
         start_timeout=parsers.optional(entries, "start_timeout", parsers.seconds) or variant.start_timeout,
+        timeout_is_given=entries.get("start_timeout") is not None or variant.timeout_is_given,
         build_args=(*variant.build_args, *(parsers.optional(entries, "build_args", _build_args) or ())),
     )
     if entries.get("build_args") and not variant.can_be_built:

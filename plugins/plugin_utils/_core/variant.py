@@ -96,6 +96,7 @@ class Variant:
     respelled: Mapping[Phrases, Phrases] = field(default_factory=dict)  # flags of other releases, and this one's
     flags_recorded: bool = False  # whether its engine's flags.json is from this very release
     start_timeout: int = 300
+    timeout_is_given: bool = False  # by the user, so that it is never raised
     build_args: tuple[str, ...] = ()  # further CMake options
     lacks: tuple[Download, ...] = ()  # what it does without, since the bundle does not hold it
 

@@ -90,10 +90,10 @@ def test_the_check_can_write_the_caches_that_the_model_can():
     assert "StateDirectory=scratch" in check
 
 
-@pytest.mark.parametrize(("variants", "is_long"), [([], True), ([{"name": "stock", "start_timeout": 600}], False)])
-def test_experts_get_time_to_compile_unless_the_variant_sets_its_own(variants, is_long):
-    unit = Lab(cards(H100)).plan(OSS, llm_engines=variants)["m"]["unit"]
-    assert (int(re.search(r"--timeout=(\d+)", unit)[1]) > 3600) == is_long
+@pytest.mark.parametrize("own", [{}, {"start_timeout": 600}, {"start_timeout": 900}])
+def test_experts_get_time_to_compile_unless_the_variant_sets_its_own(own):
+    unit = Lab(cards(H100)).plan(OSS, llm_engines=[{"name": "stock", **own}])["m"]["unit"]
+    assert (int(re.search(r"--timeout=(\d+)", unit)[1]) > 3600) == (not own)
 
 
 def test_its_own_libraries_come_before_the_users_and_the_systems():

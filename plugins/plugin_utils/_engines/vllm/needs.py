@@ -34,14 +34,13 @@ def with_needs(options: VllmOptions, model: Model, task: str, cards: Collection[
     if toolkit and _TOOLKIT in variant.unbundled:
         toolkit, missing = False, [*missing, variant.unbundled[_TOOLKIT]]
     is_slow = toolkit and max(cards) >= HOPPER and model.has_experts
-    has_default_timeout = variant.start_timeout == VllmVariant.start_timeout
     variant = replace(
         variant,
         additions=tuple(name for name in wanted if locked(name) not in missing),
         toolkit=toolkit,
         cuda_home=env.get("CUDA_HOME"),
         lacks=(*variant.lacks, *missing),
-        start_timeout=_FIRST_START if is_slow and has_default_timeout else variant.start_timeout,
+        start_timeout=_FIRST_START if is_slow and not variant.timeout_is_given else variant.start_timeout,
         downloads_kernels=variant.downloads_kernels and not any(name.startswith("FLASHINFER_CUBIN") for name in env),
     )
     return replace(options, variant=variant)
