@@ -102,7 +102,10 @@ def test_bench_prints_its_figures_beside_the_estimate(lab):
 
 
 def test_a_second_run_changes_nothing(lab):
+    journal = "sudo journalctl --sync; sudo journalctl --identifier sudo --output cat | grep BECOME-SUCCESS"
+    before = hosts.check(MIDDLE, journal)
     assert lab.run().changed == 0
+    assert hosts.check(MIDDLE, journal).removeprefix(before).count(" survey") == 1
     limited = lab.run("--limit", MIDDLE)
     assert limited.changed == 0 and "Survey the lab's other hosts" not in limited.output
 
