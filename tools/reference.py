@@ -24,7 +24,7 @@ SECTIONS = {
     "models": ("Models", "Only `name` and `model` are required."),
     "host": ("Host variables", ""),
     "controller": ("Files on the controller", "A relative path starts from the folder in which you run Ansible."),
-    "run": ("For one run", "Give these with `-e`."),
+    "run": ("For one run", "Give these with `-e`. The `llm_assume_` variables can also be set for each host."),
     "gateway": ("The gateway", "For the hosts of the group `llm_gateway`."),
     "driver": ("The driver", "For the playbook [`driver`](driver.md)."),
 }

@@ -42,7 +42,8 @@ class ActionModule(PlanningAction):
         typos = misspelt_variables(list(self.variables))
         if not any(name in self.variables for name in LISTS):
             Display().display(
-                f"{self.host} has no `llm_models`, and is left alone.\n{render(self.host, Plan(None, typos))}"
+                f"{self.host} has no `llm_models` or `llm_lab_models`, and is left alone.\n"
+                f"{render(self.host, Plan(None, typos))}"
             )
             return {"changed": False, "work": Plan(None, []).work(Settings().places), "urls": {}, "targets": []}
         share = None if stage == "first" else self._share()

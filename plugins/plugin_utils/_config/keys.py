@@ -163,7 +163,11 @@ KEYS_OF_A_MODEL = {
         "raw",
         default="auto",
     ),
-    "listen": Declared(parsers.address, "An IP address. Beyond loopback it needs a key.", default=DEFAULT_ADDRESS),
+    "listen": Declared(
+        parsers.address,
+        "An IP address. Beyond loopback it needs a key. With a gateway, the lab's models listen on 0.0.0.0.",
+        default=DEFAULT_ADDRESS,
+    ),
     "port": Declared(parsers.port, "From 1024 on. By default a free one from 8000.", "int"),
     "args": Declared(
         lambda key, value: () if value is None else parse_args(key, value),

@@ -55,7 +55,8 @@ class Settings:
         None,
         "models",
         None,
-        "Models that are placed over all hosts that see this variable. An entry has the keys above and these two.",
+        "Models that are placed over all hosts that see this variable. An entry is like one of `llm_models`, with two "
+        "further keys. Its `gpus` cannot name single cards.",
         kind="list",
     )
     api_key: str | None = variable(
@@ -79,7 +80,7 @@ class Settings:
         None,
         "host",
         parse_networks,
-        "Addresses and networks that may connect, besides the host itself. By default all.",
+        "Addresses and networks that may connect to its models and gateway, besides the host itself. By default all.",
         kind="list",
     )
     address: str | None = variable(
@@ -143,7 +144,7 @@ class Settings:
         None,
         "controller",
         parse_text_or_nothing,
-        "The folder that `bundle` fills. With it, `site` and `plan` use no network.",
+        "The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's nginx.",
     )
     hosts: str = variable("all", "run", None, "A pattern of hosts.")
     serial: object = variable(

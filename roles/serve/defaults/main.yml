@@ -4,7 +4,8 @@
 # The host's own models. A host with neither list is left alone. `[]` removes our units. Weights stay.
 # llm_models:
 
-# Models that are placed over all hosts that see this variable. An entry has the keys above and these two.
+# Models that are placed over all hosts that see this variable. An entry is like one of `llm_models`, with two further
+# keys. Its `gpus` cannot name single cards.
 # llm_lab_models:
 
 # The key of all models, in ASCII without spaces, quotes, commas or backslashes.
@@ -16,7 +17,7 @@
 # For gated and private repositories. The controller's own login is not used.
 # llm_hf_token:
 
-# Addresses and networks that may connect, besides the host itself. By default all.
+# Addresses and networks that may connect to its models and gateway, besides the host itself. By default all.
 # llm_allow_from:
 
 # The IPv4 address by which other nodes and the gateway reach this host. By default that of its default route.
@@ -62,5 +63,5 @@ llm_user: gpulab # noqa: var-naming[no-role-prefix]
 # The folder of builds that hosts share, by default `~/.cache/gpulab/builds`. `false` turns sharing off.
 # llm_build_cache:
 
-# The folder that `bundle` fills. With it, `site` and `plan` use no network.
+# The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's nginx.
 # llm_bundle:

@@ -87,7 +87,8 @@ argument_specs:
             default: auto
           listen:
             type: str
-            description: An IP address. Beyond loopback it needs a key.
+            description: An IP address. Beyond loopback it needs a key. With a gateway, the lab's models listen
+              on 0.0.0.0.
             default: 127.0.0.1
           port:
             type: int
@@ -140,8 +141,8 @@ argument_specs:
             description: Checks whose errors become warnings for this model.
       llm_lab_models:
         type: list
-        description: Models that are placed over all hosts that see this variable. An entry has the keys above and
-          these two.
+        description: Models that are placed over all hosts that see this variable. An entry is like one of `llm_models`,
+          with two further keys. Its `gpus` cannot name single cards.
         options:
           replicas:
             type: int
@@ -162,7 +163,8 @@ argument_specs:
         description: For gated and private repositories. The controller's own login is not used.
       llm_allow_from:
         type: list
-        description: Addresses and networks that may connect, besides the host itself. By default all.
+        description: Addresses and networks that may connect to its models and gateway, besides the host itself.
+          By default all.
       llm_address:
         type: str
         description: The IPv4 address by which other nodes and the gateway reach this host. By default that of its
@@ -215,4 +217,5 @@ argument_specs:
           off.
       llm_bundle:
         type: str
-        description: The folder that `bundle` fills. With it, `site` and `plan` use no network.
+        description: The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's
+          nginx.
