@@ -15,10 +15,10 @@ from . import facts
 from .apt import INSTALL_LINE, Apt
 from .cards import OPEN
 from .dnf import Dnf
-from .manager import Failed, attempt
+from .manager import Failed, PackageManager, attempt
 from .offers import driver_version
 
-MANAGERS = {"apt": Apt, "dnf": Dnf}
+MANAGERS: dict[str, type[PackageManager]] = {"apt": Apt, "dnf": Dnf}
 _MODULES = re.compile(r"nvidia.*dkms|^kmod-nvidia|^nvidia-(driver|kernel-source|open)|^cuda-drivers")
 
 
