@@ -23,12 +23,11 @@ from ..module_utils._contract.paths import (
     GATEWAY_UNIT,
     KEY_VARIABLE,
     KEYS,
-    STATE_FILE,
     STATUS_KEY,
     STATUS_UNIT,
     unit_name,
 )
-from ..module_utils._contract.recovery import load_state, on_disk
+from ..module_utils._contract.recovery import on_disk
 from ..module_utils._contract.state_file import is_enabled
 from ..module_utils._contract.survey import Endpoint
 from ..module_utils._contract.unit_files import launch_in, settings_named
@@ -39,9 +38,7 @@ from ..module_utils._survey.network import addresses
 
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
-    text = read_text(Path(STATE_FILE))
-    units = deployed.units(text)
-    state, unreadable, _ = load_state(text, units, platform.node())
+    (state, unreadable, _), units = deployed.state_and_units()
     models: dict[str, Endpoint] = {}
     for name, saved in on_disk(state, units, platform.node()).items():
         info, unit = saved.info, unit_name(name)

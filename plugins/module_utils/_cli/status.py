@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import platform
-from pathlib import Path
 from typing import Any
 
 from .. import _systemd
 from .._contract.events import ASLEEP, SERVING, UNLOADING
-from .._contract.files import read_text
-from .._contract.paths import GATEWAY_UNIT, STATE_FILE, socket_name, unit_name
-from .._contract.recovery import load_state
+from .._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from .._contract.shapes import fits
 from .._contract.survey import CardFacts
 from .._contract.unit_files import note_in
@@ -23,9 +20,7 @@ _HOLDING = ("ready", "loading")
 
 class Snapshot:
     def __init__(self, bindings: Any) -> None:
-        text = read_text(Path(STATE_FILE))
-        self.units = deployed.units(text)
-        self.state, self.unreadable, _ = load_state(text, self.units, platform.node())
+        (self.state, self.unreadable, _), self.units = deployed.state_and_units()
         self.services = {name: saved.info for name, saved in self.state.models.items() if saved.info}
         self.is_gateway = GATEWAY_UNIT in self.units and self.units[GATEWAY_UNIT]["ours"]
         self.gpu = cards.describe(bindings, with_power=False)

@@ -32,7 +32,8 @@ class Apt(PackageManager):
         self._versions: dict[str, dict[str, set[str]]] = {DISTRIBUTION: {}, NVIDIA: {}}
         self._in_copy = ["-c", str(scratch / "apt.conf")]
 
-    def installed(self) -> dict[str, str]:
+    @staticmethod
+    def installed() -> dict[str, str]:
         lines = run(
             "dpkg-query", "-W", "-f", "${db:Status-Status} ${Architecture} ${Package} ${Version}\n"
         ).splitlines()

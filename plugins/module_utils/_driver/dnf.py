@@ -21,7 +21,8 @@ _SECTION = re.compile(r"(?m)^(Installing|Upgrading|Downgrading|Removing)[\w /]*:
 
 
 class Dnf(PackageManager):
-    def installed(self) -> dict[str, str]:
+    @staticmethod
+    def installed() -> dict[str, str]:
         lines = run("rpm", "-qa", "--qf", "%{NAME} %{VERSION}-%{RELEASE}\n").splitlines()
         return dict(line.split() for line in lines if len(line.split()) == 2)
 

@@ -65,8 +65,9 @@ class PackageManager(ABC):
         self.nvidia_url = f"{mirror or NVIDIA_REPOSITORY}/{distribution.nvidia_folder}/x86_64"
         self.notes: list[str] = []  # of sources that could not be read
 
+    @staticmethod
     @abstractmethod
-    def installed(self) -> dict[str, str]:
+    def installed() -> dict[str, str]:
         """The version of each package that is wholly installed."""
 
     @abstractmethod

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 from .._contract.files import read_fields, read_text
-from .._contract.paths import GATEWAY_UNIT, STATE_FILE, UNITS, unit_name
-from .._contract.recovery import load_state
-from .._contract.state import State
+from .._contract.paths import GATEWAY_UNIT, UNITS, unit_name
 from .._survey import deployed, system
 from . import facts, install
 from .cards import Card
@@ -20,11 +18,6 @@ from .choice import Refused, Wishes
 from .offers import DRIVER_PACKAGE, NVIDIA
 from .plan import DriverPlan, plan_driver
 from .warnings import MANAGERS
-
-
-def _state() -> State:
-    text = read_text(Path(STATE_FILE))
-    return load_state(text, deployed.units(text), platform.node())[0]
 
 
 def _use_proxies() -> None:
@@ -35,7 +28,7 @@ def _use_proxies() -> None:
 
 
 def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: bool, applying: bool) -> dict[str, Any]:
-    hardware, distribution, state = facts.hardware(), system.distribution(), _state()
+    hardware, distribution, state = facts.hardware(), system.distribution(), deployed.state_and_units()[0].state
     if not hardware.cards:
         return {
             "lines": ["It has no NVIDIA card, and is left alone."],

@@ -45,8 +45,7 @@ def upgrade_warnings() -> Iterator[str]:
     distribution = system.distribution()
     if version and hardware.has_nvswitch and distribution.package_manager:
         with contextlib.suppress(Failed, OSError):
-            installed = MANAGERS[distribution.package_manager](distribution, None, Path("/nonexistent")).installed()
-            for name, found in installed.items():
+            for name, found in MANAGERS[distribution.package_manager].installed().items():
                 if re.match(r"nvidia-fabric-?manager(-\d+)?$", name) and driver_version(found) not in ("", version):
                     yield (
                         f"The fabric manager is {driver_version(found)} and the driver {version}. It starts only with "

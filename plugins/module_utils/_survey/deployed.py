@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 from pathlib import Path
 from typing import Literal
 
 from .. import _systemd
 from .._contract.events import WAITING
 from .._contract.files import read_text
-from .._contract.paths import JOBS, KEYS, NOTE_PREFIX, RECORDS, TARGET, UNIT_HEADER, UNITS, unit_name, wanted_by
+from .._contract.paths import (
+    JOBS,
+    KEYS,
+    NOTE_PREFIX,
+    RECORDS,
+    STATE_FILE,
+    TARGET,
+    UNIT_HEADER,
+    UNITS,
+    unit_name,
+    wanted_by,
+)
 from .._contract.records import MARKER, LoadRecord, StartRecord, finished_work, read_load_record, read_start_record
-from .._contract.recovery import load_state
+from .._contract.recovery import Loaded, load_state
 from .._contract.run_folder import RunFolder
 from .._contract.survey import ANY_UNIT, UnitFacts
 
@@ -42,6 +54,12 @@ def units(state_text: str) -> dict[str, UnitFacts]:
         for name, text in texts.items()
         for properties in [shown.get(name, {})]
     }
+
+
+def state_and_units() -> tuple[Loaded, dict[str, UnitFacts]]:
+    text = read_text(Path(STATE_FILE))
+    found = units(text)
+    return load_state(text, found, platform.node()), found
 
 
 def start_record(unit: str) -> StartRecord:
