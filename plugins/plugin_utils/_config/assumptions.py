@@ -51,5 +51,5 @@ def _own_card(key: str, item: object) -> tuple[int, CardKind]:
 
 def parse_driver(key: str, value: object) -> str:
     if not (match := re.fullmatch(r"[rR]?([1-9]\d\d(?:\.\d{1,3}){0,2})", str(value).strip())):
-        raise BadInput(f"`{key}` cannot be `{value}`. Name a branch or a version, as in 570 or 570.195.03.")
+        raise BadInput(f"{parsers.cannot_be(key, value)} Name a branch or a version, as in 570 or 570.195.03.")
     return match[1]

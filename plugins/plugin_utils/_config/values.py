@@ -98,11 +98,11 @@ def parse_port_or_off(key: str, value: object) -> int:
 
 def parse_branch(key: str, value: object) -> int:
     if not (match := re.fullmatch(r"[rR]?([1-9]\d\d)", str(value).strip())):
-        raise BadInput(f"`{key}` cannot be `{value}`. Name a branch, as in 580. It gets its newest version.")
+        raise BadInput(f"{parsers.cannot_be(key, value)} Name a branch, as in 580. It gets its newest version.")
     return int(match[1])
 
 
 def parse_source(key: str, value: object) -> str:
     if (source := str(value).strip().lower()) not in SOURCES:
-        raise BadInput(f"`{key}` cannot be `{value}`. Use {' or '.join(SOURCES)}.")
+        raise BadInput(f"{parsers.cannot_be(key, value)} Use {' or '.join(SOURCES)}.")
     return source

@@ -127,7 +127,7 @@ def _source(engine: str, value: object) -> Git | Pip | Url | OwnBinary:
 
 def _cuda(value: object) -> str:
     if not re.fullmatch(r"\d\d\.\d\d?", str(value)):
-        raise BadInput(f'`cuda` cannot be `{value}`. Write it as in cuda: "12.8".')
+        raise BadInput(parsers.cannot_be("cuda", value) + ' Write it as in cuda: "12.8".')
     return str(value)
 
 

@@ -25,6 +25,10 @@ def kind_of(value: object) -> str:
     return "empty" if value in (None, "") else next((n for t, n in kinds.items() if isinstance(value, t)), "a date")
 
 
+def cannot_be(key: str, value: object) -> str:
+    return f"`{key}` is empty." if value in (None, "") else f"`{key}` cannot be `{value}`."
+
+
 def verbatim(key: str, value: str) -> str:
     if not is_valid_text(value):
         raise BadInput(f"`{key}` holds a character that no unit can carry, such as a null byte. Take it out.")
@@ -59,7 +63,7 @@ def choice(key: str, value: object, options: Collection[str], spellings: Mapping
     word = text(key, value).lower()
     word = (spellings or {}).get(word, word)
     if word not in options:
-        raise BadInput(f"`{key}` cannot be `{value}`.{did_you_mean(word, options, 0.7)} Use {listed(options, 'or')}.")
+        raise BadInput(f"{cannot_be(key, value)}{did_you_mean(word, options, 0.7)} Use {listed(options, 'or')}.")
     return word
 
 
@@ -69,7 +73,7 @@ def truth(value: object) -> bool | None:
 
 def boolean(key: str, value: object) -> bool:
     if (found := truth(value)) is None:
-        raise BadInput(f"`{key}` cannot be `{value}`. Use true or false.")
+        raise BadInput(f"{cannot_be(key, value)} Use true or false.")
     return found
 
 
@@ -77,7 +81,7 @@ def whole_number(key: str, value: object, least: int = 1, most: int = _LARGEST) 
     match = re.fullmatch(r"(-?[0-9]{1,12})(\.0+)?", str(value).strip().replace("_", ""))
     if not match or not least <= int(match[1]) <= most:
         span = f"from {least} to {most}" if most < _LARGEST else f"of {least} or more"
-        raise BadInput(f"`{key}` cannot be `{value}`. Use a whole number {span}.")
+        raise BadInput(f"{cannot_be(key, value)} Use a whole number {span}.")
     return int(match[1])
 
 
@@ -87,7 +91,7 @@ def number(key: str, value: object, most: float = _LARGEST) -> float:
     except ValueError:
         found = math.nan
     if not 0 <= found <= most:
-        raise BadInput(f"`{key}` cannot be `{value}`. Use a number from 0 to {most:g}.")
+        raise BadInput(f"{cannot_be(key, value)} Use a number from 0 to {most:g}.")
     return found
 
 
@@ -100,7 +104,7 @@ def scaled(key: str, value: object, most: int = _LARGEST) -> int:
     factors = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": MIB, "g": 10**9, "G": GIB}
     found = float(match[1]) * factors[match[2]] if match else 0
     if not 1 <= found <= most or (match and not match[2] and found % 1):
-        raise BadInput(f"`{key}` cannot be `{value}`. Use a positive whole number, as in 32768 or 32K.")
+        raise BadInput(f"{cannot_be(key, value)} Use a positive whole number, as in 32768 or 32K.")
     return round(found)
 
 
@@ -108,7 +112,7 @@ def size(key: str, value: object) -> int:
     """Card sizes are binary whatever their label, so GB is GiB."""
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([tgm])i?b?", str(value).strip().lower())
     if not match or float(match[1]) < 0.001:
-        raise BadInput(f"`{key}` cannot be `{value}`. Use a size with its unit, as in 20GiB or 512MiB.")
+        raise BadInput(f"{cannot_be(key, value)} Use a size with its unit, as in 20GiB or 512MiB.")
     return int(float(match[1]) * {"t": 1024 * GIB, "g": GIB, "m": MIB}[match[2]])
 
 
@@ -123,7 +127,7 @@ def address(key: str, value: object) -> str:
         return str(ipaddress.ip_address("127.0.0.1" if written == "localhost" else written))
     except ValueError:
         raise BadInput(
-            f"`{key}` cannot be `{value}`. Use an IP address without a port, such as 127.0.0.1, or 0.0.0.0 for all."
+            f"{cannot_be(key, value)} Use an IP address without a port, such as 127.0.0.1, or 0.0.0.0 for all."
         ) from None
 
 

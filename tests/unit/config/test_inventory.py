@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.keys import KEYS_OF_A_MODEL
 from planning import Lab
 from simulation.hardware import A100, GIB, RTX3090, V100, Kind, cards
 
@@ -67,6 +68,15 @@ def plan(text, **variables):
 )
 def test_typed_forms_mean_the_same(model, typed, clean):
     assert plan(model + typed)["m"]["unit"] == plan(model + clean)["m"]["unit"]
+
+
+MAY_BE_EMPTY = {"adapters", "args", "draft", "env", "systemd"}
+
+
+@pytest.mark.parametrize("key", sorted(KEYS_OF_A_MODEL.keys() - {"name", "model", *MAY_BE_EMPTY}))
+def test_a_key_without_a_value_is_called_empty(key):
+    error = plan(f"{SMALL}{key}:").refusal("input")
+    assert f"`{key}`" in error and "is empty" in error and "None" not in error
 
 
 @pytest.mark.parametrize(
