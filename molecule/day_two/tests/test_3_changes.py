@@ -25,7 +25,8 @@ def test_a_bad_engine_is_rolled_back(host, play, all_up):
     host.check_output("printf '#!/bin/sh\\necho ImportError: libcudart; exit 1' | sudo install /dev/stdin /opt/new")
     variants = [{"name": name, "source": {"path": "/opt/new"}} for name in ("stock", "stock-cu12", "cuda12")]
     run = play("site", llm_engines=variants)
-    assert run.status != 0 and "ImportError: libcudart" in run.output and all_up()
+    assert run.status != 0 and run.output.count("ImportError: libcudart") == 3, run.output
+    assert all_up()
     assert "/opt/new" not in host.check_output("systemctl cat 'llm-*'")
 
 

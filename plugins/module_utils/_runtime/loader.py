@@ -86,6 +86,7 @@ class Loader:
                 raise StartFailed(f"Another program listens on port {options.port}. {fix}")
             began = time.monotonic()
             argv = [*options.engine, *(self.kind.no_p2p_flags if self._p2p_off else ())]
+            report(LOADING)  # first, as the cause of a failure is sought only in the lines after it
             self.engine.start(argv, self._environment(indices))
             self._wait_for_answer(began, asks=asks)
             self.seconds = time.monotonic() - began
@@ -130,7 +131,6 @@ class Loader:
     def _wait_for_answer(self, began: float, *, asks: bool) -> None:
         timeout = self._options.timeout
         allow(timeout)
-        report(LOADING)
         try:
             while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self.probe.healthy()):
                 self._interrupt()

@@ -16,10 +16,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.events import read_event
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.files import read_text
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import FAILURE_COUNT
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.guard import RequireKey
+from ansible_collections.gpulab.llm.plugins.module_utils._logs import Entry, last_failure
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.backoff import Backoff
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.cards import Obstacle
@@ -36,6 +38,15 @@ from ansible_collections.gpulab.llm.plugins.module_utils._main import main
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards
 cards.CARD_LOCKS = sys.argv.pop(1)
 main()
+"""
+# As on a busy host, the launcher gets no time until its child has ended.
+STARVED = """
+import subprocess
+class Popen(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.wait()
+subprocess.Popen = Popen
 """
 
 
@@ -55,11 +66,11 @@ class Unit:
         self._variables = {**variables, "PATH": os.defpath, "PYTHONPATH": paths, "RUNTIME_DIRECTORY": str(folder)}
         (folder / FAILURE_COUNT).write_text("9")  # so that it waits longest for an obstacle to pass
 
-    def start(self, *options, engine=None, **variables):
+    def start(self, *options, engine=None, launcher=LAUNCHER, **variables):
         own = ["--address=127.0.0.1", f"--port={self.port}", "--model=m", "--probe=chat", *options]
         stand_in = [sys.executable, "-c", "from simulation.engine import main; main()"]
         stand_in += ["serve" if any("--card" in option for option in options) else "--model=m", f"--port={self.port}"]
-        argv = [sys.executable, "-c", LAUNCHER, str(self.folder), "launch", *own, "--", *(engine or stand_in)]
+        argv = [sys.executable, "-c", launcher, str(self.folder), "launch", *own, "--", *(engine or stand_in)]
         with open(self.folder / "log", "w") as log:
             self.process = subprocess.Popen(argv, env={**self._variables, **variables}, stdout=log, stderr=log)
         return self
@@ -103,6 +114,13 @@ def test_the_engine_lands_on_its_own_card_though_one_before_it_is_lost(unit, sim
 
 def test_an_engine_that_is_to_run_on_the_cpu_is_told_so_in_a_way_that_vllm_takes(unit):
     unit.start(engine=["sh", "-c", 'echo "cards: [$CUDA_VISIBLE_DEVICES]"']).says("cards: [-1]")
+
+
+def test_the_words_of_an_engine_that_dies_at_once_count_as_the_cause(unit):
+    unit.start(engine=["sh", "-c", "echo ImportError: libcudart; exit 1"], launcher=STARVED + LAUNCHER)
+    unit.fails_with("exited with status 1")
+    events = map(read_event, unit.log.splitlines())
+    assert "ImportError: libcudart" in last_failure([Entry(0, "run", text, event, False) for event, text in events])
 
 
 def test_a_model_waits_for_its_weights_and_starts_once_they_are_there(unit, tmp_path):
