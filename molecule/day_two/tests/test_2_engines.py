@@ -1,12 +1,20 @@
 """Engines that die, hang or share cards."""
 
 import itertools
+import re
 import time
 
 import pytest
 from testlab import hosts
 
 
+@pytest.fixture
+def no_failures(host):
+    """A unit counts its failures until it is stopped, and those of earlier tests would lengthen its pauses."""
+    host.check_output("sudo systemctl restart llm-a")
+
+
+@pytest.mark.usefixtures("no_failures")
 def test_an_engine_that_ends_with_status_0_comes_back_and_leaves_no_worker(doctor, host, all_up, eventually, restarted):
     before = all_up()
     worker = host.check_output("curl -sS localhost:9001/become/dead")
@@ -14,18 +22,24 @@ def test_an_engine_that_ends_with_status_0_comes_back_and_leaves_no_worker(docto
     assert "Last: The engine exited with status 0." in doctor()
 
 
+@pytest.mark.usefixtures("no_failures")
 def test_pauses_grow_while_it_keeps_dying(host, all_up, eventually, restarted):
-    before = all_up()
-    host.check_output("curl -sS localhost:9001/become/dead")
-    eventually(lambda: restarted(before))
-    assert "20 s, after 2 failures. The engine exited with status 0." in host.check_output("sudo journalctl -u llm-a")
+    since = host.check_output("sleep 1; date +@%s")
+    for _ in range(3):
+        before = all_up()
+        host.check_output("curl -sS localhost:9001/become/dead")
+        eventually(lambda before=before: restarted(before))
+    log = host.check_output(f"sudo journalctl --since={since} -u llm-a")
+    pauses = re.findall(r"a pause of (\d+) s, after (\d+) failures. The engine exited with status 0", log)
+    assert pauses == [("20", "2"), ("40", "3")]
 
 
 def test_a_hung_engine_is_restarted_and_a_busy_or_idle_one_is_not(
     doctor, host, play, models, invocations, eventually, restarted
 ):
-    small = {"model": "/srv/models/Qwen3-0.6B", "gpus": [1], "hang_timeout": 5}
-    gguf = {**models[0], "hang_timeout": 5, "context": 1024}
+    patience = 15  # a busy test machine can hold up a healthy engine for some seconds
+    small = {"model": "/srv/models/Qwen3-0.6B", "gpus": [1], "hang_timeout": patience}
+    gguf = {**models[0], "hang_timeout": patience, "context": 1024}
     specs = [{**small, "name": name, "port": 9100 + n} for n, name in enumerate(("idle", "busy", "hung"))]
     specs += [{**gguf, "name": name, "port": 9103 + n} for n, name in enumerate(("busy-gguf", "hung-gguf"))]
     assert play("site", llm_models=specs).changed
@@ -33,7 +47,7 @@ def test_a_hung_engine_is_restarted_and_a_busy_or_idle_one_is_not(
     for spec in specs:
         host.check_output(f"curl -sS localhost:{spec['port']}/become/{spec['name'][:4].replace('idle', 'well')}")
     eventually(lambda: restarted(before) >= {"hung", "hung-gguf"})
-    time.sleep(6)
+    time.sleep(patience * 1.2)
     assert restarted(before) == {"hung", "hung-gguf"} and len(invocations()) == 5
     assert "model hung: It was restarted 1 times. Last: The engine hangs" in doctor()
 
