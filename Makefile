@@ -46,11 +46,17 @@ SUITES := scenario-on_demand scenario-day_two scenario-vllm scenario-offline sce
 HOST_SUITES := hosts-test_driver hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts
 JOBS ?= 3
 
+# The suites print thousands of lines, so the end repeats which tests have failed.
+define suites
+@: >build/failures.txt
+@PYTEST_PLUGINS=testlab.failures $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(1) || { cat build/failures.txt; exit 1; }
+endef
+
 test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
-	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(SUITES)
+	$(call suites,$(SUITES))
 
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
-	@$(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(HOST_SUITES)
+	$(call suites,$(HOST_SUITES))
 
 integration: build/importer/ready build/nginx/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
