@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -116,6 +117,7 @@ def measure(folder, add_host):
 
 
 def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # container images often set it, and a user's shell does not
     with contextlib.ExitStack() as stack:
 
         def add_host(name):
