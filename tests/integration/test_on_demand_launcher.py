@@ -10,9 +10,11 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.locks import is_locked
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, cards
 from testlab.hosts import free_port
@@ -80,6 +82,12 @@ class Model:
         with contextlib.closing(self.send(*request, **headers)) as connection:
             response = connection.getresponse()
             return response.status, response.read().decode()
+
+    def use(self):
+        """Returns once the launcher has noted the request's end, which its client may see first."""
+        assert self.ask()[0] == 200
+        eventually(lambda: not is_locked(self.run / "busy"), PATIENCE)
+        time.sleep(0.1)  # the times of files are coarse
 
     def stream(self, seconds):
         return self.send(body={"seconds": seconds}).getresponse()
@@ -149,10 +157,12 @@ def test_it_serves_tls_and_says_so_of_a_bad_certificate(model, tmp_path):
 
 def test_the_least_recently_used_idle_model_leaves(model):
     a, b, c = (model(name) for name in "abc")
-    assert [one.ask()[0] for one in (a, b, a, c)] == [200] * 4
+    for one in (a, b, a, c):
+        one.use()
     assert ["Unloading" in one.log for one in (a, b)] == [False, True]
     answer = a.stream(4)
-    assert c.ask()[0] == b.ask()[0] == 200 and is_whole(answer)
+    c.use()
+    assert b.ask()[0] == 200 and is_whole(answer)
     assert ["Unloading" in one.log for one in (a, c)] == [False, True]
 
 
