@@ -37,9 +37,8 @@ def test_pauses_grow_while_it_keeps_dying(host, all_up, eventually, restarted):
 def test_a_hung_engine_is_restarted_and_a_busy_or_idle_one_is_not(
     doctor, host, play, models, invocations, eventually, restarted
 ):
-    patience = 15  # a busy test machine can hold up a healthy engine for some seconds
-    small = {"model": "/srv/models/Qwen3-0.6B", "gpus": [1], "hang_timeout": patience}
-    gguf = {**models[0], "hang_timeout": patience, "context": 1024}
+    small = {"model": "/srv/models/Qwen3-0.6B", "gpus": [1], "hang_timeout": 5}
+    gguf = {**models[0], "hang_timeout": 5, "context": 1024}
     specs = [{**small, "name": name, "port": 9100 + n} for n, name in enumerate(("idle", "busy", "hung"))]
     specs += [{**gguf, "name": name, "port": 9103 + n} for n, name in enumerate(("busy-gguf", "hung-gguf"))]
     assert play("site", llm_models=specs).changed
@@ -47,7 +46,7 @@ def test_a_hung_engine_is_restarted_and_a_busy_or_idle_one_is_not(
     for spec in specs:
         host.check_output(f"curl -sS localhost:{spec['port']}/become/{spec['name'][:4].replace('idle', 'well')}")
     eventually(lambda: restarted(before) >= {"hung", "hung-gguf"})
-    time.sleep(patience * 1.2)
+    time.sleep(6)
     assert restarted(before) == {"hung", "hung-gguf"} and len(invocations()) == 5
     assert "model hung: It was restarted 1 times. Last: The engine hangs" in doctor()
 
