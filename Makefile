@@ -113,7 +113,7 @@ ask-%:
 reference: build/dev/ready ## write the reference, and the roles' defaults and argument specs, anew
 	PYTHONPATH=collections $(DEV)/python tools/reference.py
 
-record: host-tools build/dev/ready ## record what a release stores and offers: make record COMMIT=eda666f
+record: host-tools build/dev/ready ## record what a release stores and offers: make record COMMIT=de3ff43
 	$(call in_env,$(DEV)) python tests/released/record.py $(COMMIT)
 
 lock: build/dev/ready ## renew every pinned dependency

@@ -1,11 +1,11 @@
 ---
-- name: Let the first release set the host up
+- name: Let each release set its host up
   hosts: all
   gather_facts: false
   tasks:
     - name: Run its site playbook
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, testlab.release, "{{ playbook_dir }}/inventory"]
+        argv: ["{{ ansible_playbook_python }}", -m, testlab.release, set_up, "{{ release }}"]
       delegate_to: localhost
       changed_when: true
 
@@ -13,6 +13,13 @@
       ansible.builtin.shell: |
         gpulab status --json > /root/status.json
         cp -a /etc/gpulab/keys /root/keys
+        cp /var/lib/gpulab/state.json /root
         touch /root/released
       become: true
       changed_when: true
+
+    - name: Note the usage
+      ansible.builtin.shell: gpulab usage --json --by day > /root/usage.json
+      become: true
+      changed_when: true
+      when: llm_gateway_users is defined

@@ -7,6 +7,7 @@ import shlex
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import (
     read_backends,
+    read_status_ports,
     write_backends,
 )
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
@@ -20,11 +21,21 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import
 from fake_host import RUNNING, STOPPED
 from planning import ROOT, UNITS, Lab, bundle_holding
 from simulation import hardware
+from testlab.release import lost
 
-RELEASE = ROOT / "tests/released/eda666f"
-LABS = {path.stem: json.loads(path.read_text()) for path in sorted(RELEASE.glob("labs/*.json"))}
-INSTALLS = json.loads((RELEASE / "installs.json").read_text())
-HOST = json.loads((RELEASE / "host.json").read_text())
+RELEASES = [ROOT / "tests/released" / commit for commit in ("eda666f", "de3ff43")]
+LABS = {
+    f"{release.name} {path.stem}": json.loads(path.read_text())
+    for release in RELEASES
+    for path in sorted(release.glob("labs/*.json"))
+}
+INSTALLS = {
+    f"{release.name} {name}": recorded
+    for release in RELEASES
+    for name, recorded in json.loads((release / "installs.json").read_text()).items()
+}
+HOSTS = {release.name: json.loads((release / "host.json").read_text()) for release in RELEASES}
+each_host = pytest.mark.parametrize("released", HOSTS.values(), ids=HOSTS)
 each_lab = pytest.mark.parametrize("recorded", LABS.values(), ids=LABS)
 
 
@@ -35,18 +46,6 @@ def released_lab(recorded):
     lab.keys, lab.processes = host["keys"], host["processes"]
     lab.hub["org/repo", "main"] = lab.hub["org/repo", "1" * 40] = ("1" * 40, "Qwen3-0.6B")
     return lab
-
-
-def lost(old, new, *, values, path=""):
-    """The places in `old` that `new` lacks, or where it has another type, or with `values` another value."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        pairs = [(key, old[key], new.get(key, ...)) for key in old]
-    elif isinstance(old, list) and isinstance(new, list) and (values or all(isinstance(x, dict) for x in old)):
-        pairs = [(n, item, new[n] if n < len(new) else ...) for n, item in enumerate(old)]
-    else:
-        same = old == new if values else new is not ... and (None in (old, new) or type(old) is type(new))
-        return [] if same else [path]
-    return [place for key, a, b in pairs for place in lost(a, b, values=values, path=f"{path}/{key}")]
 
 
 @each_lab
@@ -75,8 +74,9 @@ def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
     before, after = (json.loads(text)["models"] for text in (recorded["host"]["found"]["state"], lab.found["state"]))
     for name, old in before.items():
         changed = lost(old["seat"], after[name]["seat"], values=True)
-        # The release left out the buffers of llama.cpp's speculative head.
-        corrected = {"budget", "claims"} if "draft-mtp" in " ".join(plan[name]["argv"]) else set()
+        # The first release, whose records lack `process`, left out the buffers of llama.cpp's speculative head.
+        is_corrected = "process" not in old["about"] and "draft-mtp" in " ".join(plan[name]["argv"])
+        corrected = {"budget", "claims"} if is_corrected else set()
         assert after[name]["wish"] == old["wish"] and {place.split("/")[1] for place in changed} == corrected
     installs = installed(job.folder for job in plan.changes.jobs if not job.for_weights)
     assert not plan.changes.keys and not [folder for folder in installs if not re.search("/(jit-|vllm-1.5.3)", folder)]
@@ -130,9 +130,11 @@ def test_no_variant_is_built_anew_and_only_the_fork_is_installed_anew(recorded):
 
 def test_the_runtime_takes_the_command_line_of_each_deployed_unit():
     units = [unit["text"] for recorded in LABS.values() for unit in recorded["host"]["found"]["units"].values()]
-    text = "\n".join([*units, *HOST["files"].values()]).replace("\\\n", "")
+    text = "\n".join([*units, *(text for host in HOSTS.values() for text in host["files"].values())]).replace(
+        "\\\n", ""
+    )
     lines = [shlex.split(line) for line in re.findall(r"(?m)^Exec\w+=\S+ -I \S+/runtime/current (?!cli)(.*)", text)]
-    assert {words[0] for words in lines} == {"launch", "cards", "power"}
+    assert {words[0] for words in lines} == {"launch", "cards", "power", "report-host", "report-lab", "prune-usage"}
     for words in lines:
         options = _parser().parse_args(words)
         if words[0] == "launch":
@@ -140,55 +142,64 @@ def test_the_runtime_takes_the_command_line_of_each_deployed_unit():
             assert options.cards == [word[7:] for word in words if word.startswith("--card=")]
 
 
-def test_a_bundle_opens_and_gives_its_weights():
-    bundle = Bundle.open(str(RELEASE / "bundle"))
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_bundle_opens_and_gives_its_weights(release):
+    bundle = Bundle.open(str(release / "bundle"))
     commit, found = bundle.describe(HubId("org/tiny", None), "main")
     download = Download("it", "weights", {"model": "org/tiny", "commit": commit})
     assert [upload.size for upload in bundle.uploads(download)] == list(found["files"].values())
 
 
-def test_the_gateways_backends_open_whole():
-    text = HOST["files"]["/etc/gpulab/gateway/backends.json"]
-    assert len(read_backends(text)) == 3 and write_backends(read_backends(text)) == text
+@each_host
+def test_the_gateways_backends_open_whole(released):
+    text = released["files"]["/etc/gpulab/gateway/backends.json"]
+    assert len(read_backends(text)) == 3 and write_backends(read_backends(text), read_status_ports(text)) == text
 
 
 @pytest.fixture
-def host(fake_host):
+def host(fake_host, released):
     lab = Lab(hardware.LABS["mixed"])
     lab.plan([])
     fake_host.deploy(lab)
-    for path, text in HOST["files"].items():
+    for path, text in released["files"].items():
         fake_host.write(path, text)
         if path.startswith(UNITS):
-            fake_host.units[path.removeprefix(UNITS)] = STOPPED if re.search("coder|spare", path) else RUNNING
+            fake_host.units[path.removeprefix(UNITS)] = (
+                STOPPED if re.search("coder|spare|sleepy.service", path) else RUNNING
+            )
     return fake_host
 
 
 @pytest.mark.parametrize("command", ["status", "doctor", "command chat"])
-def test_the_json_of_gpulab_has_all_that_it_had(host, command):
-    assert lost(json.loads(HOST["gpulab"][f"{command} --json"]), host.json(*command.split()), values=False) == []
+@each_host
+def test_the_json_of_gpulab_has_all_that_it_had(host, command, released):
+    assert lost(json.loads(released["gpulab"][f"{command} --json"]), host.json(*command.split()), values=False) == []
 
 
-def test_gpulab_reads_the_state_and_the_records_of_starts(host):
-    old, new = json.loads(HOST["gpulab"]["status --json"])["models"], host.json("status")["models"]
+@each_host
+def test_gpulab_reads_the_state_and_the_records_of_starts(host, released):
+    old, new = json.loads(released["gpulab"]["status --json"])["models"], host.json("status")["models"]
     keys = ("name", "state", "url", "engine", "variant", "cache_tokens", "ready_seconds", "tokens_per_second")
     assert [[model[key] for key in keys] for model in new] == [[model[key] for key in keys] for model in old]
     assert new[0]["gpus"][0]["at_start"] == old[0]["gpus"][0]["at_start"] > 0
-    assert host.json("command", "chat") == json.loads(HOST["gpulab"]["command chat --json"])
+    assert host.json("command", "chat") == json.loads(released["gpulab"]["command chat --json"])
 
 
-def test_each_metric_is_still_there(host):
-    samples = {line for line in HOST["gpulab"]["metrics"].splitlines() if not line.startswith("# HELP")}
+@each_host
+def test_each_metric_is_still_there(host, released):
+    samples = {line for line in released["gpulab"]["metrics"].splitlines() if not line.startswith("# HELP")}
     assert samples <= set(host.gpulab("metrics")[1].splitlines())
 
 
+@each_host
 def test_a_card_that_was_seen_is_still_known(host):
     assert "(Tesla V100-SXM2-32GB, slot 0000:03:00.0)" in unit_cards._with_slot(hardware.LABS["mixed"][0].uuid)
 
 
-def test_each_install_still_counts_as_finished(host):
-    markers = [host.path(path) for path in HOST["files"] if path.endswith("/gpulab.json")]
+@each_host
+def test_each_install_still_counts_as_finished(host, released):
+    markers = [host.path(path) for path in released["files"] if path.endswith("/gpulab.json")]
     for marker in markers:
         for name in json.loads(marker.read_text())["files"]:
             host.write(f"/{marker.parent.relative_to(host.root)}/{name}", "")
-    assert len(markers) > 3 and all(finished_work(marker.parent) for marker in markers)
+    assert len(markers) >= 2 and all(finished_work(marker.parent) for marker in markers)

@@ -50,8 +50,9 @@ def test_the_recordings_hold_with_every_field_renamed(renamed, tmp_path):
     for recorded in RECORDINGS["INSTALLS"].values():
         RECORDINGS["test_each_variant_installs_as_it_did_from_its_bundle"](recorded, tmp_path)
         RECORDINGS["test_no_variant_is_built_anew_and_only_the_fork_is_installed_anew"](recorded)
-    RECORDINGS["test_a_bundle_opens_and_gives_its_weights"]()
-    RECORDINGS["test_the_gateways_backends_open_whole"]()
+    for release in RECORDINGS["RELEASES"]:
+        RECORDINGS["test_a_bundle_opens_and_gives_its_weights"](release)
+        RECORDINGS["test_the_gateways_backends_open_whole"](RECORDINGS["HOSTS"][release.name])
 
 
 def test_no_stored_type_is_made_from_the_keys_of_a_file():

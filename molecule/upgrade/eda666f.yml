@@ -1,10 +1,11 @@
 ---
 all:
   hosts:
-    upgrade:
-      ansible_ssh_common_args: -F ../../build/hosts/upgrade/ssh_config
+    upgrade1:
+      ansible_ssh_common_args: -F ../../build/hosts/upgrade1/ssh_config
       ansible_python_interpreter: /usr/bin/python3
       testlab: {suite: bookworm, lab: mixed}
+      release: eda666f
       llm_api_keys: {chat: sk-test-chat, smol: sk-test-smol}
       llm_gateway_api_key: sk-test-gateway
       llm_power_limits: [{gpus: [1], watts: 280}]
@@ -25,4 +26,4 @@ all:
   children:
     llm_gateway:
       hosts:
-        upgrade:
+        upgrade1:

@@ -6,6 +6,8 @@ import openai
 import pytest
 from testlab import hosts
 
+testinfra_hosts = ["ansible://upgrade1"]
+
 
 def test_cards_and_ports_have_stayed(host, placement):
     def places(text):
