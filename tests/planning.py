@@ -244,6 +244,8 @@ class Lab:
                 self.found["command"] = file["text"]
         for link in changes.links:
             units[Path(link["unit"]).name]["enabled"] = True
+        for unit in changes.queue:
+            units[unit]["state"] = "starting"
         for unit in changes.start:
             units[unit]["state"] = "running"
 

@@ -50,6 +50,7 @@ class UnitWork(TypedDict):
     links: list[LinkWork]
     reload: bool
     start: list[str]
+    queue: list[str]  # started too, but not waited for
 
 
 class StepWork(UnitWork):

@@ -41,7 +41,7 @@ from .._render.helper_units import cards_unit, command_script, starts_at_boot, t
 class Service:
     name: str
     text: str | None  # None leaves the unit's file as it is
-    state: str  # started, on_demand, stopped, or `down` for one that a hardware fault keeps from starting
+    state: str  # started, on_demand, stopped, `down` for a fault of the hardware, or `waiting` for a stranger
     process: str = ""  # digest of the settings that a running process depends on
     uses_cards: bool = True
     renewed: bool = False  # its files are installed anew under a running process
@@ -70,6 +70,7 @@ class Changes:
     links: list[LinkWork] = field(default_factory=list)
     reload: bool = False
     start: list[str] = field(default_factory=list)
+    queue: list[str] = field(default_factory=list)
     prune: list[str] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
 
@@ -128,7 +129,7 @@ def find_changes(
     if services:
         _enable(changes, TARGET, True, host)
         idle = TARGET not in host.units or host.units[TARGET].state == "stopped"
-        changes.start += [TARGET] if idle and all(service.state != "down" for service in services) else []
+        changes.start += [TARGET] if idle and all(one.state not in ("down", "waiting") for one in services) else []
 
     touched = [*changes.remove, *(file["path"] for file in changes.files), *(link["path"] for link in changes.links)]
     # A reload can cut other people's containers off their cards, so it needs a reason.
@@ -224,6 +225,12 @@ def _converge(
         changes.stop += [unit] * (is_up and (new_key or new_socket))
         if is_up and new_key:
             yield f"stop {service.name}, which would go on with its old key"
+        return
+    if service.state == "waiting":
+        changes.stop += [unit] if is_up and (new_key or new_socket) else []
+        if new_key or not (is_up or socket in helpers):
+            changes.queue.append(unit)
+            yield f"{'give a new key to' if new_key else 'start'} {service.name}, which waits for its memory"
         return
     enabling = _enable(changes, unit, service.state == "started", host)
     outdated = is_outdated(service, settings, host)

@@ -44,7 +44,7 @@ def commit_or_roll_back(written: str, awaited: list[str], failures: Mapping[str,
     for name in sorted(back):
         unit, good = unit_name(name), state.pending[name]
         why = "" if name in failed else ", as it stands in another's way"
-        good = good if good and _is_safe(good, records[name]) else None
+        good = good if good and is_safe(good, records[name]) else None
         _restore(changes, unit, records[name], good)
         changes.reload = True
         if good:
@@ -77,7 +77,7 @@ def _enabled(unit: str, model: SavedModel) -> list[str]:
     return [*[unit] * (not model.on_demand), *filter(starts_at_boot, model.proxy_units)]
 
 
-def _is_safe(good: SavedModel, wanted: SavedModel) -> bool:
+def is_safe(good: SavedModel, wanted: SavedModel) -> bool:
     """A model never comes back open to more than it is now meant to be."""
     before, now = good.info, wanted.info
     if not before or not now or (now.keyed and not before.keyed):
@@ -97,7 +97,7 @@ def _to_roll_back(state: State, failed: set[str], started: list[str]) -> set[str
         for name, good in state.pending.items()
         if name in started and (not good or _differ(good, state.models[name]))
     }
-    unsafe = {name for name, good in changed.items() if good and not _is_safe(good, state.models[name])}
+    unsafe = {name for name, good in changed.items() if good and not is_safe(good, state.models[name])}
     groups = [_with_those_in_the_way(name, changed, state) for name in failed - unsafe if changed.get(name)]
     # A model that answers and cannot go back is not given up for one that has failed.
     return {name for group in groups if not group & (unsafe - failed) for name in group}

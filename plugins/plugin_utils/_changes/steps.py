@@ -27,6 +27,7 @@ def unit_work(changes: Changes, is_meant: Callable[[str], bool] = lambda _: True
         "links": [link for link in changes.links if is_meant(link["path"])],
         "reload": changes.reload,
         "start": list(filter(is_meant, changes.start)),
+        "queue": list(filter(is_meant, changes.queue)),
     }
 
 

@@ -73,6 +73,11 @@ class Model:
         return sum(part.size for part in self.parts.values())
 
     @property
+    def fingerprint(self) -> str:
+        """A unit notes it, so that other files restart the model."""
+        return self.identity[:12]
+
+    @property
     def path(self) -> str:
         return posixpath.join(self.folder, self.entry) if self.entry else self.folder
 

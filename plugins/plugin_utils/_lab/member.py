@@ -76,7 +76,8 @@ class Member:
         if errors:
             return min(errors, key=lambda problem: problem.model not in names)
         for name in names:
-            if not after.runs(name):  # a stopped one, or one whose check is ignored, gets a warning and no unit
+            # A stopped one, or one whose check is ignored, gets a warning and no unit.
+            if not after.runs(name) and name not in after.waiting:
                 return next(problem for problem in reversed(after.problems) if problem.model == name)
         cards = {one.spec.name: one.placement.cards for one in before.models if self.is_deployed(one.spec.name)}
         for one in after.models:

@@ -59,9 +59,7 @@ class Candidates:
         ]
         levels = [(cost, count) for cost, count in self._levels(request) if count <= len(spacious)]
         for goal in (0, 1):
-            leaving = MOVING if request.anchor else LEAVING * bool(request.former_cards)
-            steps = [(0, 0)] * bool(request.former_cards) + [(leaving + cost, n) for cost, n in levels]
-            for base, count in steps:
+            for base, count in _steps(request, levels):
                 groups = (
                     self._worth_trying(request, spacious, count, goal, capacity) if count else [request.former_cards]
                 )
@@ -150,6 +148,17 @@ def _levels(request: PlacementRequest) -> list[tuple[int, int]]:
         piped = request.engine.needs_pipeline(options, request.model, count)
         levels.append((CARD * count + PIPELINE * piped, count))
     return sorted(levels)
+
+
+def _steps(request: PlacementRequest, levels: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The levels, with a count of 0 for its former cards. Other weights leave those where fewer will do."""
+    if not request.former_cards:
+        return levels
+    had = len(request.former_cards)
+    staying = next(cost for cost, count in _levels(request) if count == had) if request.has_other_weights else 0
+    leaving = MOVING if request.anchor else LEAVING
+    others = [(cost if cost < staying and count < had else leaving + cost, count) for cost, count in levels]
+    return sorted([(staying, 0), *others])
 
 
 def _takes_turns(space: Space, claim: int) -> bool:

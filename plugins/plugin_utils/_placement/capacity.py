@@ -86,14 +86,33 @@ def booked(capacity: Capacity, placement: Placement, kept: Fit | None = None) ->
     """`kept` is what a deployed model has now, where the placement has the least that it could do with."""
     after, fit = dict(capacity), placement.fit
     for card, firm, easy in zip(placement.cards, fit.claims, (kept or fit).claims, strict=True):
-        space = capacity[card]
-        least_turn, turns = space.least_turn, space.turns
-        if placement.options.spec.on_demand:
-            least_turn, turns = max(least_turn, firm), tuple(sorted((*turns, easy)))
-            firm, easy = least_turn - space.least_turn, turns[-1] - max(space.turns, default=0)
-        margin = max(space.margin, fit.margin)
-        after[card] = Space(space.firm - firm, space.easy - easy, margin, space.tenants + 1, least_turn, turns)
+        after[card] = _less(capacity[card], firm, easy, fit.margin, placement.options.spec.on_demand)
     return after
+
+
+def booked_in_turns(capacity: Capacity, claims: Mapping[str, int]) -> Capacity:
+    """For an on-demand model of which only the claims are known, by UUID."""
+    return {
+        card: _less(space, claims[card.uuid], claims[card.uuid], 0, True) if card.uuid in claims else space
+        for card, space in capacity.items()
+    }
+
+
+def _less(space: Space, firm: int, easy: int, margin: int, on_demand: bool) -> Space:
+    least_turn, turns = space.least_turn, space.turns
+    if on_demand:
+        least_turn, turns = max(least_turn, firm), tuple(sorted((*turns, easy)))
+        firm, easy = least_turn - space.least_turn, turns[-1] - max(space.turns, default=0)
+    return Space(space.firm - firm, space.easy - easy, max(space.margin, margin), space.tenants + 1, least_turn, turns)
+
+
+def is_overbooked(placement: Placement, capacity: Capacity) -> bool:
+    """Whether a booked model lacks memory even while no other on-demand model is loaded."""
+    on_demand = placement.options.spec.on_demand
+    return any(
+        capacity[card].room_for_turns + capacity[card].margin < (placement.claim_on(card) if on_demand else 0)
+        for card in placement.cards
+    )
 
 
 def book_all(capacity: Capacity, placements: Mapping[PlacementRequest, Placement]) -> Capacity:

@@ -26,7 +26,17 @@ from .._placement.search import find_placements
 from .._placement.shares import share_out
 from .._placement.shortage import closest_placement, explain
 from .advice import review
-from .capacity import Capacity, Space, book_all, booked, free_bytes, open_capacity, seen_by
+from .capacity import (
+    Capacity,
+    Space,
+    book_all,
+    booked,
+    booked_in_turns,
+    free_bytes,
+    is_overbooked,
+    open_capacity,
+    seen_by,
+)
 from .driver_checks import driver_fault
 from .request import PlacementRequest
 from .variants import named_variant, runs_on_cpu, variants_for
@@ -39,6 +49,7 @@ class PlacedModel:
     uuid_by_index: dict[str, str]
     after: list[str]
     reasons: list[str]
+    is_unedited: bool  # in all that decides its size
 
 
 @dataclass
@@ -48,6 +59,8 @@ class HostPlacement:
     reserved: frozenset[Card] = frozenset()
     reserved_by_index: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    blocked: set[str] = field(default_factory=set)  # placed, though a stranger holds some of their memory
+    postponed: dict[str, ModelSpec] = field(default_factory=dict)  # of `down`, those whose edits wait for a stranger
 
 
 class Placer:
@@ -64,7 +77,14 @@ class Placer:
             reserved=reserved, reserved_by_index=uuid_by_index, problems=[] if self._driver_fault else problems
         )
 
-    def place_all(self, undisturbed: Collection[str], held_back: Collection[str]) -> HostPlacement:
+    def place_all(
+        self,
+        undisturbed: Collection[str],
+        held_back: Collection[str],
+        pinned: Collection[str],
+        postponed: Collection[str],
+    ) -> HostPlacement:
+        """The models in `pinned` keep what they have, whatever is free, unless an edit has changed their size."""
         result, host = self._result, self._host
         if len(host.cards) > CARD_LIMIT:
             result.problems.append(
@@ -81,11 +101,22 @@ class Placer:
         for spec in result.down:
             placement = self._saved[spec.name].placement
             set_aside.update(placement.claims if placement and spec.state == "started" else {})
-        started = [request for request in requests if request.spec.serves]
-        self._place(started, open_capacity((*host.cards, host.cpu), started, set_aside, undisturbed))
+        result.postponed = {request.spec.name: request.spec for request in requests if request.spec.name in postponed}
+        result.down += [spec for spec in specs if spec.name in result.postponed]
+        waiting = [host.deployed[name] for name in result.postponed if host.deployed[name].started]
+        for model in waiting:
+            set_aside.update({} if model.on_demand else model.claims)
+        started = [request for request in requests if request.spec.serves and request.spec.name not in postponed]
+        fixed = {request: request.anchor for request in started if request.anchor and request.spec.name in pinned}
+        running = {*undisturbed} - {request.spec.name for request in fixed}
+        capacity = open_capacity((*host.cards, host.cpu), started, set_aside, running)
+        for model in waiting:
+            capacity = booked_in_turns(capacity, model.claims if model.on_demand else {})
+        self._place([request for request in started if request not in fixed], book_all(capacity, fixed), fixed)
         for request in requests:
             if request.spec.state == "stopped":  # it holds no memory, so it is planned as if alone on idle cards
-                self._place([request], {card: Space(card.total, card.total, 0, 0) for card in (*host.cards, host.cpu)})
+                idle = {card: Space(card.total, card.total, 0, 0) for card in (*host.cards, host.cpu)}
+                self._place([request], idle, {})
         for spec in specs:
             result.problems += self._findings[spec.name].warnings if spec.serves else []
         return result
@@ -134,13 +165,24 @@ class Placer:
         sizing = {key: value for key, value in choices[0].sizing().items() if value is not None}
         self._sizings[spec.name] = digest(model.identity, sizing)
         same_size = bool(saved and (saved.sizing == self._sizings[spec.name] or _may_be_same(choices[0], saved)))
+        other_weights = bool(saved) and not _loads(self._saved[spec.name], model)
+        same_size &= not other_weights
         # A driver upgrade changes no engine that still fits. On the CPU an edit does not either, as that takes a build.
         kept = saved.variant if saved and (same_size or all(card.is_cpu for card in eligible.cards)) else None
         choices.sort(key=lambda options: options.variant.name != kept)
         unit = self._host.listener(spec.name)
         # One that comes back from `stopped` must not crowd out those that ran meanwhile.
         unedited = same_size and (spec.state == "stopped" or bool(unit and unit.enabled))
-        return PlacementRequest(choices, model, eligible, self._host, saved, unedited=unedited, deployed_variant=kept)
+        return PlacementRequest(
+            choices,
+            model,
+            eligible,
+            self._host,
+            saved,
+            unedited=unedited,
+            other_weights=other_weights,
+            deployed_variant=kept,
+        )
 
     def _is_deployed(self, spec: ModelSpec) -> bool:
         saved = self._saved[spec.name]
@@ -178,7 +220,10 @@ class Placer:
         chosen = replace(spec, gpus=CardChoice("cpu")) if on_cpu else spec
         return eligible_cards(chosen, uuid_by_index, self._result.reserved, host, findings)
 
-    def _place(self, requests: list[PlacementRequest], empty: Capacity) -> None:
+    def _place(
+        self, requests: list[PlacementRequest], empty: Capacity, fixed: Mapping[PlacementRequest, Placement]
+    ) -> None:
+        """The `fixed` ones are already booked in `empty`."""
         placements, capacity = share_out(find_placements(requests, empty, self._host), empty)
         # A shortage is told against what is left once the others have shrunk, since they would.
         smallest = _smallest(placements) if len(placements) < len(requests) else {}
@@ -187,7 +232,7 @@ class Placer:
             try:
                 seen = seen_by(request, tight)
                 placement = closest_placement(request, seen)
-                shortage = explain(request, placement, seen, smallest)
+                shortage = explain(request, placement, seen, {**fixed, **smallest})
                 findings, left = self._findings[request.spec.name], free_bytes(seen, placement.cards)
                 # A guess at the cache refuses nothing.
                 is_guess = placement.layout.shape.unknown and placement.layout.least(1, left).within(left)
@@ -204,6 +249,8 @@ class Placer:
                 left = free_bytes(seen_by(request, capacity), placement.cards, placement.fit.margin)
                 placements[request] = replace(placement, fit=placement.layout.forced(placement.fit, left))
                 capacity = booked(capacity, placements[request])
+        self._result.blocked |= {request.spec.name for request, one in fixed.items() if is_overbooked(one, capacity)}
+        placements |= fixed
         for request, placement in placements.items():
             self._accept(request, placement, neighbours(request, placements), rivals(request, placements, capacity))
 
@@ -224,7 +271,7 @@ class Placer:
             ]
             why = list(reasons(request, placement, [other.name for other in sharers], takes_turns_with))
             self._result.placed[spec.name] = PlacedModel(
-                placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why
+                placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why, bool(request.anchor)
             )
 
 
@@ -236,6 +283,13 @@ def _rebuilt_indices(spec: ModelSpec, saved: SavedModel, host: Host) -> dict[str
     today = {card.uuid: card.index or 0 for card in host.cards}
     uuids = sorted(set(saved.claims) - {"cpu"}, key=lambda uuid: today.get(uuid, 0))
     return dict(zip(sorted(indices, key=int), uuids, strict=True)) if len(indices) == len(uuids) else {}
+
+
+def _loads(saved: SavedModel, model: Model) -> bool:
+    """Whether its unit loads these very weights. The GGUFs of a repository all have the identity of its commit."""
+    paths = saved.info.weights if saved.info else []
+    is_same_file = not model.entry or any(path.endswith(f"/{model.entry}") for path in paths)
+    return model.fingerprint in saved.unit and is_same_file
 
 
 def _may_be_same(options: EngineOptions, saved: SavedPlacement) -> bool:

@@ -77,6 +77,8 @@ def cautions(request: PlacementRequest, placement: Placement, findings: Findings
     if saved and list(saved.claims) != [card.uuid for card in placement.cards] and not request.eligible.exact:
         former = listed(card.index for card in request.host.cards if card.uuid in saved.claims)
         why = "so that every model has room" if request.anchor else "as its former place no longer does"
+        if request.has_other_weights and len(placement.cards) < len(request.former_cards):
+            why = "as its new weights need fewer cards"
         findings.warn("cards", f"It moves from card {former} to {_numbers(placement)}, {why}.")
     if saved and (request.anchor or not (spec.context or spec.memory or placement.options.share)):
         _warn_of_new_size(saved, request.anchor, placement, findings)

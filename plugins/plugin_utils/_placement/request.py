@@ -29,6 +29,7 @@ class PlacementRequest:
         saved: SavedPlacement | None = None,
         *,
         unedited: bool = False,
+        other_weights: bool = False,
         deployed_variant: str | None = None,
     ) -> None:
         """`choices` has one entry for each variant to try. `unedited` means that `saved` was sized for this spec."""
@@ -41,7 +42,7 @@ class PlacementRequest:
         self.warnings: dict[Layout, list[Problem]] = {}
         self.counts = self._counts()
 
-        self.former_cards = self._former_cards()
+        self.former_cards, self.has_other_weights = self._former_cards(), other_weights
         # Where it is now, if that still is what the user wants.
         self.anchor: Placement | None = None
         if saved and unedited and self.former_cards and isinstance(layout := self.layout(self.former_cards), Layout):

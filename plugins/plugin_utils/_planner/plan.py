@@ -27,9 +27,10 @@ from .._core.spec import ModelSpec
 from .._core.toolchain import Toolchain
 from .._engines import ENGINES
 from .._placement.driver_checks import check_cards
-from .._placement.placer import HostPlacement, Placer
+from .._placement.placer import HostPlacement
 from .._placement.ports import assign_engine_ports, assign_ports, check_exposure
 from .._placement.request import AIM
+from .._placement.strangers import place_beside_strangers
 from .._render.helper_units import metrics_units, power_units
 from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_installing, check_machine, check_ram, check_state, check_store
@@ -37,6 +38,7 @@ from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .spanning import Peers, check_nodes, node_of
 from .status_port import plan_status_port
+from .waiting import waiting_warning, while_waiting
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Plan:
     held_back: frozenset[str] = frozenset()
     renewed: frozenset[str] = frozenset()  # models whose engines are installed anew
     leaving: frozenset[str] = frozenset()
+    blocked: frozenset[str] = frozenset()  # models that could not start now, as a stranger holds their memory
+    waiting: frozenset[str] = frozenset()  # those that are left as they are for a stranger
 
     def runs(self, name: str) -> bool:
         return any(model.spec.name == name for model in self.models) and all(one.model != name for one in self.errors)
@@ -66,7 +70,7 @@ class Plan:
 
     @property
     def awaited(self) -> list[str]:
-        return [model.spec.name for model in self.models if model.spec.serves]
+        return [model.spec.name for model in self.models if model.spec.serves and model.spec.name not in self.waiting]
 
     def work(self, places: Places) -> Work:
         jobs = [(self.job_places[job.folder], job) for job in self.changes.jobs]
@@ -94,6 +98,8 @@ class Planner:
     leaving: frozenset[str] = frozenset()  # models of the lab that serve here until they answer on another host
     assignment: Assignment | None = None
     gateways: Gateways = field(default_factory=dict)
+    waiting: frozenset[str] = frozenset()  # models that would have to start while a stranger holds their memory
+    postponed: frozenset[str] = frozenset()  # those of them that are edited
 
     @property
     def _left_alone(self) -> frozenset[str]:
@@ -113,11 +119,20 @@ class Planner:
         running = {spec.name for spec in self.settings.models if self.host.serves(spec.name)}
         while True:
             plan = self._plan(running)
+            if stuck := [m for m in plan.models if m.spec.name in plan.blocked and m.spec.unit in plan.changes.start]:
+                waiting = self.waiting | {model.spec.name for model in stuck}
+                postponed = self.postponed | {model.spec.name for model in stuck if self._is_edited(model)}
+                return replace(self, waiting=waiting, postponed=postponed)._stable_plan()
             touched = {*plan.changes.stop, *plan.changes.start}
             restarting = {model.spec.name for model in plan.models if model.spec.unit in touched} & running
             if not restarting:
                 return plan
             running -= restarting
+
+    def _is_edited(self, model: PlannedModel) -> bool:
+        deployed = self.host.deployed[model.spec.name]
+        now, before = ((one.unit, one.proxy_units, one.started) for one in (model.saved, deployed))
+        return now != before
 
     def _saved(self, name: str) -> SavedModel:
         saved = self.host.state.models.get(name, SavedModel())
@@ -131,8 +146,16 @@ class Planner:
         if self.bundle and not host.assumed:
             settings = replace(settings, engines=bundled_variants(settings.engines, self.bundle, toolchain))
         specs = settings.present_models
-        placer = Placer(settings, host, self.models, {spec.name: self._saved(spec.name) for spec in specs})
-        placing, power = placer.place_all(undisturbed, self._left_alone), plan_power(settings, host)
+        placing = place_beside_strangers(
+            settings,
+            host,
+            self.models,
+            {spec.name: self._saved(spec.name) for spec in specs},
+            undisturbed=undisturbed,
+            held_back=self._left_alone,
+            postponed=self.postponed,
+        )
+        power = plan_power(settings, host)
         problems = [*check_machine(specs, settings, host, applying=self.applying), *placing.problems]
         problems += [*check_cards(host, device_filter=settings.device_filter), *power.problems, *check_state(host)]
         planned = self._plan_models(placing, toolchain, problems)
@@ -144,17 +167,21 @@ class Planner:
         finished = host.finished | {model.folder for model in weights if model.to_fetch is None}
         jobs = self._jobs(wanted, finished, planned, problems)
 
-        left = [spec for spec in placing.down if host.our_unit(spec.name)]
-        services = [self._service(model, finished) for model in planned]
+        waiting = {name: while_waiting(spec, settings, host) for name, spec in placing.postponed.items()}
+        waiting |= {model.spec.name: model.saved for model in planned if model.spec.name in self.waiting}
+        problems += [waiting_warning(n, one, host, is_edited=n in placing.postponed) for n, one in waiting.items()]
+        left = [spec for spec in placing.down if host.our_unit(spec.name) and spec.name not in waiting]
+        services = [self._service(model, finished) for model in planned if model.spec.name not in waiting]
         services += [self._left_service(spec) for spec in left]
+        services += [Service(name, None, "waiting" if one.started else "stopped") for name, one in waiting.items()]
         records = {spec.name: self._left_record(spec) for spec in left}
-        records |= {model.spec.name: model.saved for model in planned}
+        records |= {model.spec.name: model.saved for model in planned} | waiting
         restarted = [one.name for one in services if one.state == "on_demand" and is_outdated(one, settings, host)]
         pending = still_pending(records, host.state, restarted)
         state = State(records, placing.reserved_by_index, last_good(records, host), power.uuid_by_index, pending)
         state = replace(state, lab=self.assignment)
 
-        started = [model for model in planned if model.spec.serves]
+        started = [model for model in planned if model.spec.serves and model.spec.name not in waiting]
         helpers = power_units(places, power.watts, host) | metrics_units(
             places, settings.metrics_dir if specs else None
         )
@@ -186,6 +213,8 @@ class Planner:
             self.held_back,
             frozenset(service.name for service in services if service.renewed),
             self.leaving,
+            frozenset(placing.blocked),
+            frozenset(waiting),
         )
 
     def _verifications(self, planned: Sequence[PlannedModel], toolchain: Toolchain) -> list[Job]:

@@ -233,7 +233,7 @@ def _lines(argv: list[str]) -> list[list[str]]:
 
 def _fingerprint(placement: Placement) -> str:
     setup = placement.layout.setup
-    return "".join(model.identity[:12] for model in (setup.model, *setup.companions.by_source.values()))
+    return "".join(model.fingerprint for model in (setup.model, *setup.companions.by_source.values()))
 
 
 def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[list[str], list[str], str | None]:

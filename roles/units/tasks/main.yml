@@ -57,6 +57,12 @@
     daemon_reload: true
   when: _llm_work.reload
 
+- name: Start what has to wait for its memory
+  ansible.builtin.command:
+    argv: "{{ ['systemctl', 'restart', '--no-block', '--'] + _llm_work.queue }}"
+  changed_when: true
+  when: _llm_work.queue | length > 0
+
 - name: Start models
   ansible.builtin.include_tasks: start.yml
   when: _llm_work.start | length > 0

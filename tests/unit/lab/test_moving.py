@@ -62,7 +62,8 @@ def test_memory_that_a_stranger_takes_moves_nothing(hosts):
     hosts["a"].found["units"]["llm-chat.service"]["state"] = "failed"
     hosts["a"].stranger(0, 20)
     placed = hosts.plan([CHAT, TINY])
-    assert placed.where == {"chat": "a", "tiny": "b"} and not placed.hosts["a"].ok and placed.hosts["b"].ok
+    assert placed.where == {"chat": "a", "tiny": "b"} and placed.hosts["b"].ok
+    assert placed.hosts["a"].ok and "It waits" in placed.hosts["a"].warnings("memory")
 
 
 def test_an_empty_list_empties_a_host(hosts):

@@ -1,8 +1,9 @@
 """A deployed model keeps its cards, its memory and its port, and the plan says when it cannot."""
 
 import pytest
-from planning import Lab
-from simulation.hardware import GIB, RTX3090, RTX4090, T4, cards
+from planning import Lab, known_model
+from simulation.hardware import GIB, RTX3060, RTX3090, RTX4090, T4, cards
+from simulation.models import files_of
 
 M = "/srv/models/"
 A = {"name": "a", "model": M + "Qwen3-0.6B"}
@@ -36,7 +37,7 @@ def test_a_newcomer_shrinks_a_model_only_where_it_must_and_says_so():
 
 
 def test_layers_shift_between_cards_only_where_they_must_and_the_plan_says_so():
-    lab = Lab(cards(T4, RTX4090, RTX4090)).stranger(2, 3.13)
+    lab = Lab(cards(T4, RTX4090, RTX4090._replace(reserved_mib=RTX4090.reserved_mib + 3205)))
     models = [
         {**B, "gpus": [0, 2], "context": 2048},
         {**A, "memory": "17G"},
@@ -49,8 +50,8 @@ def test_layers_shift_between_cards_only_where_they_must_and_the_plan_says_so():
     plan = lab.apply(models)
     assert "llm-b.service" in plan.changes.stop
     assert [p["message"] for p in plan.problems if (p["model"], p["check"]) == ("b", "memory")] == [
-        "So that every model has room in what is free, its budget goes from 4.28 GiB to 4.67 GiB "
-        "and its split of layers goes from 29/4 to 32/1. That takes a restart."
+        "So that every model has room in what is free, its budget goes from 4.28 GiB to 3.50 GiB "
+        "and its split of layers goes from 29/4 to 23/10. That takes a restart."
     ]
     assert untouched(lab.plan(models))
 
@@ -103,23 +104,6 @@ def test_a_dead_card_keeps_its_model_down_and_blocks_no_edit(lab, gpus):
         assert lab.plan(models, llm_refresh="a").cards("a") == [2]
 
 
-@pytest.mark.parametrize("edit", [{"llm_api_key": "k"}, {"llm_device_filter": False}])
-def test_a_model_that_restarts_gets_only_what_is_free_by_then(edit):
-    lab = Lab(cards(RTX3090))
-    lab.apply([A])
-    lab.processes = [(*process[:4], 19 * GIB) for process in lab.processes]
-    plan = lab.stranger(0, 4).plan([A], **edit)
-    assert float(plan.flag("--gpu-memory-utilization", "a")) < 19 / 23.56 and "goes from" in plan.warnings("memory")
-
-
-@pytest.mark.parametrize("state", ["starting", "failed"])
-def test_a_model_that_keeps_failing_holds_nothing(state):
-    lab = Lab(cards(RTX3090))
-    lab.apply([A])
-    lab.processes, lab.found["units"]["llm-a.service"]["state"] = [], state
-    assert "pid 4242" in lab.stranger(0, 21).plan([A]).refusal("memory")
-
-
 def test_a_flag_that_takes_no_memory_keeps_the_context():
     lab, spec = Lab(cards(RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
     context = lab.apply([spec])["a"]["context"]
@@ -134,3 +118,29 @@ def test_no_edit_moves_a_model_silently(lab):
     lab.cards, lab.driver = [], {"state": "absent", "version": None}
     assert "llm_refresh=a" in lab.plan([{**A, "port": 9000}]).refusal("cards")
     assert lab.plan([{**A, "gpus": "cpu"}]).ok
+
+
+def test_other_weights_under_the_same_name_free_the_cards_that_they_do_not_need(lab):
+    lab.paths[M + "Qwen3-8B"] = {**known_model(M + "Qwen3-8B"), "identity": "other"}
+    assert lab.apply([{"name": "a", "model": M + "DeepSeek-V2-Lite"}]).cards("a") == [0, 1]
+    plan = lab.apply([{"name": "a", "model": M + "Qwen3-8B"}])
+    assert len(plan.cards("a")) == 1 and "fewer cards" in plan.warnings("cards")
+
+
+def test_a_smaller_gguf_of_the_same_commit_frees_cards_too():
+    lab = Lab(cards(RTX3060, RTX3060))
+    files = {"x-Q8_0.gguf": "Qwen3.6-27B-Q4_K_M.gguf", "x-Q4_0.gguf": "Llama-8B-Q4_K_M.gguf"}
+    lab.hub["org/x", "main"] = ("1" * 40, {name: files_of(known)[known] for name, known in files.items()})
+    assert lab.apply([{"name": "a", "model": "org/x:Q8_0"}]).cards("a") == [0, 1]
+    assert len(lab.apply([{"name": "a", "model": "org/x:Q4_0"}]).cards("a")) == 1
+
+
+def test_other_weights_that_need_as_many_cards_stay_on_theirs(lab):
+    lab.paths[M + "Qwen3-8B"] = {**known_model(M + "Qwen3-8B"), "identity": "other"}
+    lab.apply([{**A, "gpus": [2]}])
+    assert lab.apply([{**A, "model": M + "Qwen3-8B"}]).cards("a") == [2]
+
+
+def test_an_edit_with_the_same_weights_keeps_its_cards(lab):
+    lab.apply([{**A, "gpu_count": 2}])
+    assert lab.apply([{**A, "context": 4096}]).cards("a") == [0, 1]
