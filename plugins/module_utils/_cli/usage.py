@@ -5,19 +5,17 @@ from __future__ import annotations
 import argparse
 import calendar
 import json
-import re
 import sys
 import time
 
+from .._contract.durations import seconds_in
 from .._usage import FIGURES, Usage, summed
 from .tables import columns
 
-_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-
 
 def moment(typed: str) -> float:
-    if match := re.fullmatch(r"(\d{1,5}) ?([mhdw])", typed.strip().lower()):
-        return max(time.time() - int(match[1]) * _SECONDS[match[2]], 0)
+    if (seconds := seconds_in(typed)) is not None:
+        return max(time.time() - seconds, 0)
     try:
         return max(calendar.timegm(time.strptime(typed.strip(), "%Y-%m-%d")), 0)
     except ValueError:

@@ -11,9 +11,13 @@ from .._core.flags import TypedFlag
 from .._core.parsers import kind_of, text, verbatim
 from .._core.pasting import DASHES, Quoting
 from .._core.problems import BadInput
+from .._core.secrecy import shown
 
 _FLAG = re.compile(r"(--?[A-Za-z][\w.+-]*)(?:[=\s](.*))?", re.DOTALL)
-_SECRETS = {"llm_api_key": r"api[-_]?k(e|eys?)?", "llm_hf_token": r"hft|hf[-_]?t(o|ok|oke|oken)"}
+_SECRETS = {
+    "llm_api_key": r"api[-_]?keys?|api[-_]?ke?(?![a-z])",
+    "llm_hf_token": r"hf[-_]?token(?!iz)|(hft|hf[-_]?t(o|ok|oke))(?![a-z])",
+}
 
 
 def parse_args(key: str, value: object) -> tuple[TypedFlag, ...]:
@@ -29,7 +33,7 @@ def parse_args(key: str, value: object) -> tuple[TypedFlag, ...]:
         # Among the values too, where a slip of the quotes would have put it.
         words = " ".join(["-" + flag.name, *(flag.values if isinstance(flag.values, tuple) else ())]).lower()
         for variable, pattern in _SECRETS.items():
-            if found := re.search(rf"(?:^|\s)[-\u2010-\u2015\u2212]+({pattern})(?![a-z])", words):
+            if found := re.search(rf"(?:^|\s)[-\u2010-\u2015\u2212]+({pattern})", words):
                 raise BadInput(f"`{found[1]}` in `{key}` would show in units and process lists. Set `{variable}`.")
     return tuple(flags)
 
@@ -38,20 +42,20 @@ def _word(key: str, name: str, value: object) -> str:
     if isinstance(value, Mapping | list | bool):
         return verbatim(key, json.dumps(value, ensure_ascii=False, default=str))
     if value is None:
-        raise BadInput(f"`{name}` in `{key}` has no value. Give it one, or `true` for a bare flag.")
+        raise BadInput(f"`{shown(name)}` in `{key}` has no value. Give it one, or `true` for a bare flag.")
     return verbatim(key, str(value))
 
 
 def _from_entry(key: str, name: str, value: object) -> TypedFlag:
     if not re.fullmatch(r"-{0,2}[A-Za-z][\w.+-]*", name):
-        start = re.split(r"[\s=:]", name)[0][:40]
+        start = shown(re.split(r"[\s=:]", name)[0])
         raise BadInput(f"The key that starts with `{start}` in `{key}` is not a flag's name. Write `flag: value`.")
     if isinstance(value, bool):
         return TypedFlag(name, value)
     if name.endswith("revision"):
-        text(name, value)
+        text(shown(name), value)
     if value == []:
-        raise BadInput(f"`{name}` in `{key}` is an empty list. Give it values, or take it out.")
+        raise BadInput(f"`{shown(name)}` in `{key}` is an empty list. Give it values, or take it out.")
     return TypedFlag(name, tuple(_word(key, name, item) for item in (value if isinstance(value, list) else [value])))
 
 

@@ -43,7 +43,7 @@ def _own_card(key: str, item: object) -> tuple[int, CardKind]:
         raise BadInput(f"A card in `{key}` lacks {listed(missing)}. Write it as in {example}.")
     typed = str(entry["compute_capability"]).strip()
     if not (match := re.fullmatch(r"([1-9]\d?)\.(\d)|(?:sm_?)?([3-9]|1\d)(\d)|([3-9]|1\d)", typed)):
-        raise BadInput(f"`compute_capability` in `{key}` cannot be `{typed}`. Write it as in 8.9.")
+        raise BadInput(f"{parsers.cannot_be(f'{key}.compute_capability', typed)} Write it as in 8.9.")
     major, minor, *_ = [*(int(part) for part in match.groups() if part), 0]
     name, memory = parsers.text(f"{key}.name", str(entry["name"])), parsers.size(f"{key}.memory", entry["memory"])
     return parsers.whole_number(f"{key}.count", entry.get("count", 1)), CardKind(name, (major, minor), memory)

@@ -19,12 +19,20 @@ class Declared:
     choices: Sequence[str] = ()
     default: object = None  # as the reference shows it
     section: Section = "host"
+    if_blank: str = ""  # the fix, for a variable whose default is too open to follow from a value that was forgotten
 
 
 def variable(
-    default: Any, section: Section, parser: Parser | None, description: str, *, kind: str = "str", secret: bool = False
+    default: Any,
+    section: Section,
+    parser: Parser | None,
+    description: str,
+    *,
+    kind: str = "str",
+    secret: bool = False,
+    if_blank: str = "",
 ) -> Any:
     """A field of `Settings`."""
     shown = default if isinstance(default, str | int) and kind != "raw" else None
-    declared = Declared(parser, description, kind, (), shown, section)
+    declared = Declared(parser, description, kind, (), shown, section, if_blank)
     return field(default_factory=lambda: default, repr=not secret, metadata={"declared": declared})

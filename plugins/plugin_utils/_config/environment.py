@@ -8,6 +8,7 @@ import re
 from ...module_utils._engines import ENGINES_ON_HOST
 from .._core import parsers
 from .._core.problems import BadInput
+from .._core.secrecy import HIDDEN, shown
 
 _KEY_OWNERS = "|".join(["OPENAI", "GPULAB", *(one.key_variable.partition("_")[0] for one in ENGINES_ON_HOST.values())])
 _SECRETS = {
@@ -24,7 +25,7 @@ def parse_environment(key: str, value: object) -> tuple[tuple[str, str], ...]:
 
 def _value(key: str, name: str, value: object) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        start = re.split(r"[\s=]", name)[0][:40]
+        start = _label(re.split(r"[\s=:]", name)[0])
         raise BadInput(f"The key that starts with `{start}` in `{key}` is not a variable's name. Write `NAME: value`.")
     refuse_secret(key, name)
     if name == "CUDA_VISIBLE_DEVICES":
@@ -33,14 +34,19 @@ def _value(key: str, name: str, value: object) -> str:
         raise BadInput(f"`{name}` in `{key}` must be PCI_BUS_ID, as the plan sets it. Name the cards in `gpus`.")
     if isinstance(value, bool):
         raise BadInput(
-            f'`{name}` in `{key}` is a boolean. Write the text that the engine wants, in quotes: "{value:d}".'
+            f'`{shown(name)}` in `{key}` is a boolean. Write the text that the engine wants, in quotes: "{value:d}".'
         )
     if value is None:
-        raise BadInput(f'`{name}` in `{key}` has no value. Give it one, or "" for an empty one.')
+        raise BadInput(f'`{_label(name)}` in `{key}` has no value. Give it one, or "" for an empty one.')
     return parsers.verbatim(key, json.dumps(value, default=str) if isinstance(value, dict | list) else str(value))
+
+
+def _label(name: str) -> str:
+    """In braces, any stray word is a name without a value."""
+    return shown(name) if name.isupper() else HIDDEN
 
 
 def refuse_secret(key: str, name: str) -> None:
     for variable, pattern in _SECRETS.items():
         if re.fullmatch(pattern, name.upper()):
-            raise BadInput(f"`{name}` in `{key}` would show in the unit file. Set `{variable}`.")
+            raise BadInput(f"`{shown(name)}` in `{key}` would show in the unit file. Set `{variable}`.")

@@ -6,6 +6,7 @@ import re
 
 from .._core.parsers import kind_of
 from .._core.problems import BadInput
+from .._core.secrecy import shown
 from .._core.spec import CARD_LIMIT, CardChoice, Selector
 
 _UUID = re.compile(r"(?:gpu-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
@@ -58,8 +59,8 @@ def _selector(key: str, item: object) -> Selector:
             domain, bus, device = (int(part or "0", 16) for part in match.groups())
             return Selector("pci_address", f"{domain:04x}:{bus:02x}:{device:02x}.0")
         if word.startswith(("gpu-", "mig-")):
-            raise BadInput(f"`{item}` in `{key}` is not a whole card's UUID. Copy it in full from `nvidia-smi -L`.")
+            raise BadInput(f"`{key}` holds what is not a whole card's UUID. Copy it in full from `nvidia-smi -L`.")
         if word != "all" and re.fullmatch(r"[a-z0-9][a-z0-9 _-]*", word):
             return Selector("name", str(item).strip())
-    shown = f"`{item}`" if isinstance(item, str | int | float) else kind_of(item)
-    raise BadInput(f"`{key}` holds {shown}. Use indices, UUIDs, PCI addresses in quotes, or part of a card's name.")
+    held = f"`{shown(item)}`" if isinstance(item, str | int | float) else kind_of(item)
+    raise BadInput(f"`{key}` holds {held}. Use indices, UUIDs, PCI addresses in quotes, or part of a card's name.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from .._core.problems import Problem, error
 from .._core.spec import DEFAULT_ADDRESS, ModelSpec
 from .keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB
 from .models import read_entries
+from .spelling import EXCLUSION
 
 LAB_LIMIT = 2048
 _EVERYWHERE = "0.0.0.0"
@@ -52,6 +54,8 @@ def _mistake(spec: ModelSpec, further: Mapping[str, Any]) -> str | None:
             "In `llm_lab_models`, `gpus` cannot name single cards, as the host is not yet chosen. "
             "Use part of a card's name, or move the entry to that host's `llm_models`."
         )
+    if re.search(r"!\s", further.get("among", "")):  # Ansible would look for a host whose name begins with a space
+        return f"`among` has a space after `!`. {EXCLUSION}"
     if spec.hosts and further:
         return f"`hosts` spreads one replica over those hosts, so it cannot go with `{min(further)}`. Take one out."
     return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._contract.paths import NO_P2P_VARIABLE
 from .._core import parsers
-from .._core.problems import BadInput, Problem, did_you_mean, error, listed
+from .._core.problems import BadInput, Problem, error, listed
 from .._core.spec import ModelSpec
 from .declaration import Declared
 from .keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB, REQUIRED_KEYS
@@ -34,7 +34,8 @@ def read_entries(
 ) -> tuple[list[tuple[ModelSpec, dict[str, Any]]], list[Problem]]:
     """Each spec comes with the values of those `keys` that are not a model's own."""
     if not isinstance(value, list):
-        fix = f"Write `{variable}: []` to remove all models." if value is None else "Start each model with `- name:`."
+        removal = f"Write `{variable}: []` to remove all models."
+        fix = removal if parsers.is_blank(value) else "Start each model with `- name:`."
         raise BadInput(f"`{variable}` must be a list, but is {parsers.kind_of(value)}. {fix}")
     if len(value) > limit:
         raise BadInput(
@@ -67,9 +68,11 @@ def _read_entry(entry: object, keys: Mapping[str, Declared]) -> tuple[dict[str, 
             if key in KEYS_OF_THE_LAB and key not in keys:
                 raise BadInput(f"`{key}` is a key of `llm_lab_models`. Move the entry there, or take the key out.")
             if key not in keys:
-                hint = f" Did you mean `{_MEANT[key]}`?" if key in _MEANT else did_you_mean(key.lower(), keys)
+                name, hint = parsers.unknown_key(typed, value, keys)
+                if key in _MEANT:
+                    name, hint = typed, f" Did you mean `{_MEANT[key]}`?"
                 meant += hint
-                raise BadInput(f"`{typed}` is not a key.{hint or ' Flags of the engine go under `args`.'}")
+                raise BadInput(f"`{name}` is not a key.{hint or ' Flags of the engine go under `args`.'}")
             parser = keys[key].parser
             found = parser(key, value) if parser else value
             if fields.setdefault(key, found) != found:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._core import parsers
 from .._core.problems import BadInput, Problem, did_you_mean, warning
+from .._core.secrecy import shown
 from .._core.spec import ModelSpec
 from .environment import refuse_secret
 
@@ -92,30 +93,34 @@ def _name(key: str, typed: str) -> str:
     hint = "" if name.lower() in _known() else did_you_mean(name, _known().values(), 0.8)
     if hint or not re.fullmatch(r"[A-Z][A-Za-z0-9]*", name):
         raise BadInput(
-            f"`{typed[:40]}` in `{key}` is no setting of a service.{hint or ' Write it as in MemoryMax: 64G.'}"
+            f"`{shown(typed)}` in `{key}` is no setting of a service.{hint or ' Write it as in MemoryMax: 64G.'}"
         )
     return name
 
 
 def _value(key: str, name: str, value: object) -> str:
     if isinstance(value, Mapping | list) or value is None:
-        raise BadInput(f'`{name}` in `{key}` is {parsers.kind_of(value)}. Give it a value, a list of values, or "".')
+        raise BadInput(
+            f'`{shown(name)}` in `{key}` is {parsers.kind_of(value)}. Give it a value, a list of values, or "".'
+        )
     if name.endswith(("UMask", "Mode")) and type(value) is int:  # YAML reads 0027 as 23
-        raise BadInput(f'`{name}` in `{key}` needs quotes, as in "0027", or YAML changes the number.')
+        raise BadInput(f'`{shown(name)}` in `{key}` needs quotes, as in "0027", or YAML changes the number.')
     text = ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
     for variable in re.findall(r"(\w+)=", text) if name == "Environment" else ():
         refuse_secret(key, variable)
     if not text.isprintable() or text.endswith("\\"):
-        raise BadInput(f"`{name}` in `{key}` has a line break or ends in a backslash. Write it on one line.")
+        raise BadInput(f"`{shown(name)}` in `{key}` has a line break or ends in a backslash. Write it on one line.")
     return text
 
 
 def check_service_settings(spec: ModelSpec) -> Iterator[Problem]:
     for name, value in spec.systemd:
         if name.lower() not in _known():
-            yield warning(spec.name, "input", f"`{name}` in `systemd` is not known here, and systemd may ignore it.")
+            yield warning(
+                spec.name, "input", f"`{shown(name)}` in `systemd` is not known here, and systemd may ignore it."
+            )
         elif _loosens(name, value):
-            yield warning(spec.name, "exposure", f"`{name}` in `systemd` loosens the model's sandbox.")
+            yield warning(spec.name, "exposure", f"`{shown(name)}` in `systemd` loosens the model's sandbox.")
 
 
 def confining_settings(settings: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:

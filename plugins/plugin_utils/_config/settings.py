@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -11,12 +12,14 @@ from .._core import parsers
 from .._core.catalogue import CardKind
 from .._core.places import Places
 from .._core.problems import BadInput, Problem, did_you_mean, error, warning
+from .._core.secrecy import HIDDEN, shown
 from .._core.spec import ModelSpec, Selector
 from .._core.variant import Variant
 from .._engines import BUILT_IN
 from .assumptions import parse_cards, parse_driver
 from .declaration import Declared, variable
 from .gpus import parse_selectors
+from .hints import variable_hint
 from .lab_models import LabModels, parse_lab_models
 from .models import parse_specs
 from .users import User, parse_users
@@ -65,9 +68,16 @@ class Settings:
         parse_secret,
         "The key of all models, in ASCII without spaces, quotes, commas or backslashes.",
         secret=True,
+        if_blank="Give it a key, or take it out for models without one.",
     )
     api_keys: Mapping[str, str] = variable(
-        {}, "host", parse_secrets, "Keys by model name. They win over `llm_api_key`.", kind="dict", secret=True
+        {},
+        "host",
+        parse_secrets,
+        "Keys by model name. They win over `llm_api_key`.",
+        kind="dict",
+        secret=True,
+        if_blank="Give it keys, or take it out.",
     )
     hf_token: str | None = variable(
         None,
@@ -82,6 +92,7 @@ class Settings:
         parse_networks,
         "Addresses and networks that may connect to its models and gateway, besides the host itself. By default all.",
         kind="list",
+        if_blank="List addresses, or take it out to allow all.",
     )
     address: str | None = variable(
         None,
@@ -90,7 +101,12 @@ class Settings:
         "The IPv4 address by which other nodes and the gateway reach this host. By default that of its default route.",
     )
     reserved_gpus: tuple[Selector, ...] = variable(
-        (), "host", parse_selectors, "Cards never to use, written like `gpus`.", kind="raw"
+        (),
+        "host",
+        parse_selectors,
+        "Cards never to use, written like `gpus`.",
+        kind="raw",
+        if_blank="Name cards, or write `[]` to reserve none.",
     )
     power_limits: tuple[PowerLimit, ...] = variable(
         (),
@@ -98,6 +114,7 @@ class Settings:
         parse_power_limits,
         "Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.",
         kind="list",
+        if_blank="Give it entries, or write `[]` for no limits.",
     )
     device_filter: bool = variable(
         True, "host", parsers.boolean, "Whether the kernel enforces each model's pin to its cards.", kind="bool"
@@ -113,9 +130,15 @@ class Settings:
         "`nvidia` (the folder that holds `debian12` and the like).",
         kind="dict",
         secret=True,
+        if_blank="Give it addresses, or take it out to use the public ones.",
     )
     engines: tuple[Variant, ...] = variable(
-        BUILT_IN, "host", parse_variants, "Variants of your own, or changes to ours.", kind="list"
+        BUILT_IN,
+        "host",
+        parse_variants,
+        "Variants of your own, or changes to ours.",
+        kind="list",
+        if_blank="Give it variants, or write `[]` for none of your own.",
     )
     metrics_dir: str | None = variable(
         None, "host", parse_folder, "The folder of node_exporter's textfile collector, to get our own figures."
@@ -126,6 +149,7 @@ class Settings:
         parse_port_or_off,
         "Where the host tells the gateway its state, if there is one. By default 4001, and `false` for nowhere.",
         kind="raw",
+        if_blank="Give it a port, or write `false` for none.",
     )
     plan_dir: str | None = variable(
         None, "controller", parsers.text, "A folder that gets each host's plan as `HOST.json`."
@@ -145,10 +169,16 @@ class Settings:
         "controller",
         parse_text_or_nothing,
         "The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's nginx.",
+        if_blank="Name a folder, or take it out to use the network.",
     )
     hosts: str = variable("all", "run", None, "A pattern of hosts.")
     serial: object = variable(
-        None, "run", None, "Hosts at a time. The run then stops at its first failure.", kind="raw"
+        None,
+        "run",
+        lambda _, value: value,
+        "Hosts at a time. The run then stops at its first failure.",
+        kind="raw",
+        if_blank="Give it a number, or take it out to change all hosts at once.",
     )
     refresh: tuple[str, ...] = variable(
         (),
@@ -163,6 +193,7 @@ class Settings:
         parsers.boolean,
         "Whether `status` fails for a host that has an error or does not answer.",
         kind="bool",
+        if_blank="Write true or false.",
     )
     assume_gpus: tuple[CardKind, ...] | None = variable(
         None,
@@ -198,6 +229,7 @@ class Settings:
         parse_branch,
         "As in `580`. By default the newest that runs all of the host's cards and engines.",
         kind="int",
+        if_blank="Name a branch, or take it out for the newest.",
     )
     driver_source: str | None = variable(
         None, "driver", parse_source, "`distribution` or `nvidia`. By default the first of these that has the branch."
@@ -209,6 +241,7 @@ class Settings:
         parse_secret,
         "The key of the admin `default`, by default that host's `llm_api_key`. There must be one, or a user.",
         secret=True,
+        if_blank="Give it a key, or take it out to make `llm_api_key` the admin's key.",
     )
     gateway_users: tuple[User, ...] = variable(
         (),
@@ -218,11 +251,23 @@ class Settings:
         "`max_requests`, `requests_per_minute`, `expires` and `admin`.",
         kind="list",
         secret=True,
+        if_blank="Write `llm_gateway_users: []` to remove all users.",
     )
     gateway_usage_days: int = variable(
-        90, "gateway", partial(parsers.whole_number, most=36500), "How long records of usage are kept.", kind="int"
+        90,
+        "gateway",
+        partial(parsers.days, most=36500),
+        "How long records of usage are kept.",
+        kind="int",
+        if_blank="Give it a number, or take it out.",
     )
-    gateway_listen: str = variable("0.0.0.0", "gateway", parsers.address, "An IP address.")
+    gateway_listen: str = variable(
+        "0.0.0.0",
+        "gateway",
+        parsers.address,
+        "An IP address.",
+        if_blank="Give it an address, or write 0.0.0.0 for all.",
+    )
     gateway_port: int = variable(
         4000, "gateway", partial(parsers.whole_number, most=65535), "Any port, 443 too.", kind="int"
     )
@@ -231,8 +276,15 @@ class Settings:
         "gateway",
         parsers.path,
         "The certificate chain, as a PEM file on that host outside `/home`, `/root` and `/tmp`.",
+        if_blank="Name the file, or take it out to serve without TLS.",
     )
-    gateway_tls_key: str | None = variable(None, "gateway", parsers.path, "Its private key, likewise.")
+    gateway_tls_key: str | None = variable(
+        None,
+        "gateway",
+        parsers.path,
+        "Its private key, likewise.",
+        if_blank="Name the file, or take it out to serve without TLS.",
+    )
 
     @property
     def places(self) -> Places:
@@ -267,6 +319,15 @@ PARSERS = {name: declared.parser for name, declared in VARIABLES.items() if decl
 LISTS = ("llm_models", "llm_lab_models")
 
 
+def parse_variable(name: str, value: object) -> Any:
+    """None if it counts as not set."""
+    items = value if isinstance(value, list) else [value]
+    turned_off = name == "llm_bundle" and value == ""  # as by `-e llm_bundle=`, for one run with the network
+    if (fix := VARIABLES[name].if_blank) and items and all(map(parsers.is_blank, items)) and not turned_off:
+        raise BadInput(f"`{name}` is empty. {fix}")
+    return None if value is None else PARSERS[name](name, value)
+
+
 def parse_settings(
     variables: Mapping[str, Any],
     host: str = "",
@@ -286,9 +347,9 @@ def parse_settings(
         usable = True
     except BadInput as mistake:
         specs, problems, usable = [], [error(None, "input", mistake.message)], False
-    for name, parser in PARSERS.items():
+    for name in PARSERS:
         try:
-            if variables.get(name) is not None and (value := parser(name, variables[name])) is not None:
+            if name in variables and (value := parse_variable(name, variables[name])) is not None:
                 given[name.removeprefix("llm_")] = value
         except BadInput as mistake:
             problems.append(error(None, "input", mistake.message))
@@ -296,24 +357,29 @@ def parse_settings(
     settings = Settings(models=tuple(sorted(specs, key=lambda spec: spec.name)), lab_models=lab, **given)
     if not problems and not (lab and (lab.problems or not lab.names)):
         names = {*(spec.name for spec in specs), *(lab.names if lab else ())}
-        for listing, used in (("llm_api_keys", settings.api_keys), ("llm_refresh", settings.refresh)):
-            problems += [
-                warning(
-                    None,
-                    "input",
-                    f"`{listing}` names `{name}`, no model of this host.{did_you_mean(name, sorted(names))}",
-                )
-                for name in used
-                if name not in names and name not in ("llm_reserved_gpus", "llm_power_limits")
-            ]
+        problems += _unknown_models(settings, names)
     return settings, problems, usable
+
+
+def _unknown_models(settings: Settings, names: Collection[str]) -> Iterator[Problem]:
+    for listing, used in (("llm_api_keys", settings.api_keys), ("llm_refresh", settings.refresh)):
+        for name in used:
+            if name in names or name in ("llm_reserved_gpus", "llm_power_limits"):
+                continue
+            hint, label = did_you_mean(name, sorted(names)), name
+            if listing == "llm_api_keys" and not hint:  # the name and the key may have been swapped
+                label = HIDDEN if settings.api_keys[name] in names else shown(name)
+            yield warning(None, "input", f"`{listing}` names `{label}`, no model of this host.{hint}")
 
 
 def misspelt_variables(names: list[str]) -> list[Problem]:
     """Ansible accepts any variable, so a typo in ours would otherwise do nothing, silently."""
-    hints = {
-        name: did_you_mean(name, VARIABLES, 0.85) for name in names if name.startswith("llm") and name not in VARIABLES
-    }
-    return [
-        warning(None, "input", f"Nothing reads the variable `{name}`.{hint}") for name, hint in hints.items() if hint
-    ]
+    problems = []
+    for typed in names:
+        if typed.lower().startswith("llm") and typed not in VARIABLES:
+            name = re.split(r"[^\w-]", typed)[0]  # a value follows where the space after the colon is missing
+            hint = variable_hint(name, VARIABLES) if name == typed else " Put a space after its colon."
+            if hint or name.startswith("llm_gateway_"):
+                shortened = name if name == typed else f"{name}:{HIDDEN}"
+                problems.append(warning(None, "input", f"Nothing reads the variable `{shortened}`.{hint}"))
+    return problems

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import hashlib
 import re
 from collections import Counter
@@ -11,12 +10,22 @@ from typing import Any
 
 from .._core import parsers
 from .._core.problems import BadInput, listed
+from .._core.secrecy import holds_key, shown
+from .days import parse_day
 from .values import parse_secret, parse_words
 
 DEFAULT_USER = "default"  # who has `llm_gateway_api_key`
 USER_LIMIT = 5000
 _KEYS = ("name", "key", "key_sha256", "models", "max_requests", "requests_per_minute", "expires", "admin")
 _MOST_OPEN = 1024
+_SHORTEST_KEY = 20  # of those that programs make. `sk-lab` can be a name
+# A blank one is a slip more often than the wish for no limit.
+_IF_BLANK = {
+    "models": "Take it out to allow all models, or write `models: []` to allow none.",
+    "max_requests": "Give a number, or take it out for no limit.",
+    "requests_per_minute": "Give a number, or take it out for no limit.",
+    "expires": "Give the key's last day, or take it out for a key that never expires.",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,10 @@ class User:
     requests_per_minute: int | None = None
     expires: str | None = None  # its last day
     admin: bool = False
+
+    @property
+    def is_limited(self) -> bool:
+        return any(one is not None for one in (self.models, self.max_requests, self.requests_per_minute, self.expires))
 
 
 def hash_of(key: str) -> str:
@@ -47,12 +60,19 @@ def parse_users(key: str, value: object) -> tuple[User, ...]:
             raise BadInput(f"User {position} of `{key}`: {mistake.message}") from None
     for name, count in Counter(user.name for user in users).items():
         if count > 1:
-            raise BadInput(f"`{key}` has {count} users named {name}. Give each key a name of its own.")
+            positions = listed(position for position, user in enumerate(users, 1) if user.name == name)
+            raise BadInput(
+                f"`{key}` has {count} users named {shown(name)}, in entries {positions}. Give each a name of its own."
+            )
     for digest, count in Counter(user.key_sha256 for user in users).items():
         if count > 1:
-            names = listed(user.name for user in users if user.key_sha256 == digest)
+            names = listed(_label(user, at) for at, user in enumerate(users, 1) if user.key_sha256 == digest)
             raise BadInput(f"In `{key}`, {names} have the same key. Give each their own.")
     return tuple(sorted(users, key=lambda user: user.name))
+
+
+def _label(user: User, position: int) -> str:
+    return user.name if shown(user.name) == user.name else f"user {position}"
 
 
 def _user(entry: dict[str, Any]) -> User:
@@ -60,10 +80,13 @@ def _user(entry: dict[str, Any]) -> User:
     name = parsers.text("name", str(typed) if type(typed) is int else typed)
     if len(name) > 64 or not name.isprintable() or name in (DEFAULT_USER, "0"):
         raise BadInput(f"`name` takes up to 64 printable characters, and cannot be `{DEFAULT_USER}` or `0`. Rename it.")
+    if len(name) >= _SHORTEST_KEY and holds_key(name):
+        raise BadInput("`name` looks like a key, or holds one, and names show in plans and records. Put it in `key`.")
     if ("key" in entry) == ("key_sha256" in entry):
-        raise BadInput(f"{name} needs either `key` or `key_sha256`, and not both.")
-    if entry.get("models", []) is None:
-        raise BadInput("`models` is empty. Take it out to allow all models, or write `models: []` to allow none.")
+        raise BadInput("It needs either `key` or `key_sha256`, and not both.")
+    for key, fix in _IF_BLANK.items():
+        if key in entry and parsers.is_blank(entry[key]):
+            raise BadInput(f"`{key}` is empty. {fix}")
     given = {key: value for key, value in entry.items() if value is not None}
     most = {"max_requests": _MOST_OPEN, "requests_per_minute": 1_000_000}
     limits = {key: parsers.whole_number(key, given[key], most=most[key]) for key in most if key in given}
@@ -73,7 +96,7 @@ def _user(entry: dict[str, Any]) -> User:
         parse_words("models", given["models"]) if "models" in given else None,
         limits.get("max_requests"),
         limits.get("requests_per_minute"),
-        _day(given["expires"]) if "expires" in given else None,
+        parse_day("expires", given["expires"]) if "expires" in given else None,
         parsers.boolean("admin", given.get("admin", False)),
     )
 
@@ -84,12 +107,3 @@ def _digest(value: object) -> str:
     if match[1] == hash_of(""):
         raise BadInput("`key_sha256` is the hash of an empty key. Make it again, with the key in place.")
     return match[1]
-
-
-def _day(value: object) -> str:
-    try:
-        if match := re.fullmatch(r"(\d{4})-(\d\d?)-(\d\d?)", str(value).strip()):
-            return datetime.date(*map(int, match.groups())).isoformat()
-    except ValueError:
-        pass
-    raise BadInput(f"`expires` cannot be `{value}`. Give the key's last day, as in 2027-06-30.")

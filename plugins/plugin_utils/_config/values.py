@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ...module_utils._driver.offers import SOURCES
 from .._core import parsers
 from .._core.problems import BadInput
+from .._core.secrecy import is_number, shown
 from .._core.spec import Selector
 from .gpus import parse_selectors
 
@@ -42,7 +43,7 @@ def parse_prefix(key: str, value: object) -> str:
 def parse_account(key: str, value: object) -> str:
     name = parsers.text(key, value)
     if name == "root" or not re.fullmatch(r"[a-zA-Z_][\w.-]{0,30}", name, re.ASCII):
-        raise BadInput(f"`{key}` cannot be `{name}`. Name an unprivileged account; it is made if it is missing.")
+        raise BadInput(f"`{key}` cannot be `{shown(name)}`. Name an unprivileged account; it is made if it is missing.")
     return name
 
 
@@ -56,16 +57,28 @@ def parse_mirrors(key: str, value: object) -> dict[str, str]:
 
 def parse_words(key: str, value: object) -> tuple[str, ...]:
     """A list, or what `-e` makes of one."""
-    items = value if isinstance(value, list) else str(value).strip("[]").split(",")
-    return tuple(parsers.text(key, str(item).strip(" '\"")) for item in items if str(item).strip())
+    if isinstance(value, str):
+        value = value.strip("[]").split(",")
+    return tuple(_word(key, item) for item in (value if isinstance(value, list) else [value]) if str(item).strip())
+
+
+def _word(key: str, item: object) -> str:
+    return parsers.text(key, str(item).strip(" '\"") if type(item) in (str, int, float) else item)
 
 
 def parse_networks(key: str, value: object) -> tuple[str, ...]:
     words = [word for item in parse_words(key, value) for word in item.split() if word.lower() != "localhost"]
+    return tuple(sorted({_network(key, position, word) for position, word in enumerate(words, 1)}))
+
+
+def _network(key: str, position: int, word: str) -> str:
     try:
-        return tuple(sorted({str(ipaddress.ip_network(word.strip("[]"), strict=False)) for word in words}))
-    except ValueError as mistake:
-        raise BadInput(f"In `{key}`, {mistake}. Use addresses or networks, as in 10.0.0.0/24, and no names.") from None
+        return str(ipaddress.ip_network(word.strip("[]"), strict=False))
+    except ValueError:
+        which = f"`{word}`" if is_number(word) else f"entry {position}"
+        raise BadInput(
+            f"In `{key}`, {which} is no address. Use addresses or networks, as in 10.0.0.0/24, and no names."
+        ) from None
 
 
 def parse_power_limits(key: str, value: object) -> tuple[PowerLimit, ...]:
@@ -80,7 +93,11 @@ def parse_power_limits(key: str, value: object) -> tuple[PowerLimit, ...]:
 
 
 def parse_secrets(key: str, value: object) -> dict[str, str]:
-    return {name: parse_secret(f"{key}.{name}", item) for name, item in parsers.mapping(key, value).items()}
+    entries = parsers.mapping(key, value)
+    for position, item in enumerate(entries.values(), 1):
+        if item is None:  # so its name may be a key
+            raise BadInput(f"Entry {position} of `{key}` is empty. Write `MODEL: KEY`, with a space after the colon.")
+    return {name: parse_secret(f"{key}.{shown(name)}", item) for name, item in entries.items()}
 
 
 def parse_folder_or_switch(key: str, value: object) -> str | bool:

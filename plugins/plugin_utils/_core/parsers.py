@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import ipaddress
 import math
 import posixpath
@@ -10,8 +11,10 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from ...module_utils._contract.durations import DAY, seconds_in
 from ...module_utils._escaping import is_valid_text
 from .problems import GIB, MIB, BadInput, did_you_mean, listed
+from .secrecy import HIDDEN, is_number, shown
 
 T = TypeVar("T")
 Parser = Callable[[str, Any], Any]
@@ -19,14 +22,34 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "
 _LARGEST = 2**31 - 1
 
 
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def kind_of(value: object) -> str:
     """Says what a value is without showing it: it may be a secret in the wrong place."""
     kinds = {bool: "a boolean", int: "a number", float: "a number", str: "text", list: "a list", dict: "a mapping"}
-    return "empty" if value in (None, "") else next((n for t, n in kinds.items() if isinstance(value, t)), "a date")
+    return "empty" if is_blank(value) else next((n for t, n in kinds.items() if isinstance(value, t)), "a date")
 
 
 def cannot_be(key: str, value: object) -> str:
-    return f"`{key}` is empty." if value in (None, "") else f"`{key}` cannot be `{value}`."
+    if is_blank(value):
+        return f"`{key}` is empty."
+    if isinstance(value, Mapping | list):
+        return f"`{key}` cannot be {kind_of(value)}."
+    if isinstance(value, bool) or is_number(str(value)):
+        return f"`{key}` cannot be `{value}`."
+    return f"`{key}` cannot have that value."
+
+
+def unknown_key(typed: object, value: object, known: Collection[str]) -> tuple[str, str]:
+    """How to show it, and a hint. In braces, YAML takes `key:sk-1` and any other stray word for a key with no value."""
+    name = str(typed)
+    start = re.split(r"[\s:=]", name)[0]
+    if start != name and start in known:
+        return f"{start}{name[len(start)]}{HIDDEN}", f" Put a space after `{start}:`."
+    hint = did_you_mean(start.lower(), known)
+    return shown(name) if value is not None or did_you_mean(name, known, 0.8) else HIDDEN, hint
 
 
 def verbatim(key: str, value: str) -> str:
@@ -36,11 +59,11 @@ def verbatim(key: str, value: str) -> str:
 
 
 def text(key: str, value: object) -> str:
-    if isinstance(value, int | float):
-        raise BadInput(
-            f"`{key}` must be text, and YAML read it as {kind_of(value)}, {value}. "
-            f'Put it in quotes, as in {key}: "{value}", but with every zero that you typed: YAML may have changed it.'
-        )
+    if isinstance(value, int | float | datetime.date):
+        reading = f"`{key}` must be text, and YAML read it as {kind_of(value)}. Put it in quotes"
+        if isinstance(value, bool) or not is_number(str(value)):
+            raise BadInput(f"{reading}.")
+        raise BadInput(f'{reading}, as in {key}: "{value}", but with every zero that you typed.')
     if not isinstance(value, str) or not value.strip():
         raise BadInput(f"`{key}` must be text, but is {kind_of(value)}. Give it a value, or take the key out.")
     return verbatim(key, value.strip())
@@ -53,9 +76,10 @@ def texts(key: str, value: object) -> tuple[str, ...]:
 def mapping(key: str, value: object, known: Collection[str] | None = None) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise BadInput(f"`{key}` must be a mapping of `name: value` lines, but is {kind_of(value)}.")
-    for name in value:
-        if known is not None and name not in known:
-            raise BadInput(f"`{key}` has no key `{name}`.{did_you_mean(str(name), known)} It takes {listed(known)}.")
+    for typed, item in value.items():
+        if known is not None and typed not in known:
+            name, hint = unknown_key(typed, item, known)
+            raise BadInput(f"`{key}` has no key `{name}`.{hint} It takes {listed(known)}.")
     return {str(name): item for name, item in value.items()}
 
 
@@ -63,7 +87,8 @@ def choice(key: str, value: object, options: Collection[str], spellings: Mapping
     word = text(key, value).lower()
     word = (spellings or {}).get(word, word)
     if word not in options:
-        raise BadInput(f"{cannot_be(key, value)}{did_you_mean(word, options, 0.7)} Use {listed(options, 'or')}.")
+        mistake = f"`{key}` cannot be `{value}`." if did_you_mean(word, options) else cannot_be(key, value)
+        raise BadInput(f"{mistake}{did_you_mean(word, options, 0.7)} Use {listed(options, 'or')}.")
     return word
 
 
@@ -117,8 +142,25 @@ def size(key: str, value: object) -> int:
 
 
 def seconds(key: str, value: object, least: int = 1) -> int:
-    match = re.fullmatch(r"([0-9]{1,6}) ?(s|m|min|h)", str(value).strip())
-    return whole_number(key, int(match[1]) * {"s": 1, "h": 3600}.get(match[2], 60) if match else value, least)
+    found = _duration(value, "s")
+    if found is None or not least <= found <= _LARGEST:
+        raise BadInput(
+            f"{cannot_be(key, value)} Use seconds from {least} on, or a time with units, as in 90s, 15m, 1h30m or 1d."
+        )
+    return found
+
+
+def days(key: str, value: object, most: int) -> int:
+    found = _duration(value, "d")
+    if not found or found % DAY or found > most * DAY:
+        raise BadInput(f"{cannot_be(key, value)} Use whole days from 1 to {most}, as in 90, 90d or 12w.")
+    return found // DAY
+
+
+def _duration(value: object, unit: str) -> int | None:
+    """In seconds. `unit` is that of a bare number."""
+    bare = re.fullmatch(r"([0-9]+)(\.0+)?", str(value).strip().replace("_", ""))
+    return seconds_in(bare[1] + unit if bare else str(value))
 
 
 def address(key: str, value: object) -> str:
@@ -134,7 +176,7 @@ def address(key: str, value: object) -> str:
 def path(key: str, value: object) -> str:
     written = text(key, value)
     if not written.startswith("/"):
-        raise BadInput(f"`{key}` cannot be `{written}`. Write the whole path on the host, starting with /.")
+        raise BadInput(f"{cannot_be(key, value)} Write the whole path on the host, starting with /.")
     if re.search(r"[\x00-\x1f\x7f]", written):
         raise BadInput(f"`{key}` holds a line break or another control character. Take it out.")
     return posixpath.normpath("/" + written.lstrip("/"))
@@ -150,6 +192,8 @@ _TYPE_SPELLINGS |= dict.fromkeys(("float", "fp32", "f32"), "float32")
 
 def type_name(key: str, value: object) -> str | None:
     word = text(key, value).lower()
+    if not re.fullmatch(r"[a-z]{1,12}[0-9]{0,2}(?:[-_][a-z0-9]{1,8}){0,4}", word):
+        raise BadInput(f"{cannot_be(key, value)} Name a type as the engine does, such as float16, fp8 or q8_0.")
     return None if word == "auto" else _TYPE_SPELLINGS.get(word, word)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from .secrecy import without_keys
+
 MIB = 2**20
 GIB = 2**30
 CHECKS = (
@@ -25,21 +27,21 @@ class Problem:
 
 
 def error(model: str | None, check: str, message: str, lack: int | None = None) -> Problem:
-    return Problem(model, check, "error", message, lack)
+    return Problem(model, check, "error", without_keys(message), lack)
 
 
 def warning(model: str | None, check: str, message: str) -> Problem:
-    return Problem(model, check, "warning", message)
+    return Problem(model, check, "warning", without_keys(message))
 
 
 class Refusal(Exception):
     """A sure failure. The message names the cause and the fix."""
 
     def __init__(self, check: str, message: str, lack: int | None = None) -> None:
-        super().__init__(message)
         self.check = check
         self.lack = lack
-        self.message = message
+        self.message = without_keys(message)
+        super().__init__(self.message)
 
 
 class BadInput(Refusal):

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from .._core.options import EngineOptions
 from .._core.problems import BadInput, Findings, did_you_mean, listed
+from .._core.secrecy import shown
 from .._core.setup import Setup
 from .._core.spec import ModelSpec
 from .._engines import ENGINES
@@ -62,7 +63,7 @@ def _review_idle_settings(options: EngineOptions, findings: Findings) -> None:
         if not engine.knows_flag(variant, name) and not re.fullmatch(r"-O\d?", name):
             hint = did_you_mean(name, [known for known in flag_table.takes if engine.knows_flag(variant, known)], 0.8)
             lacks = "has no flag" if variant.flags_recorded else "is not known to have the flag"
-            findings.warn("engine", f"{release} {lacks} `{name}`, so it may not start.{hint}")
+            findings.warn("engine", f"{release} {lacks} `{shown(name)}`, so it may not start.{hint}")
         elif name in engine.unfollowed_flags:
             findings.warn("memory", f"The estimate does not follow `{name}`. If it is wrong, add `ignore: [memory]`.")
 

@@ -139,7 +139,7 @@ def test_a_key_without_a_value_is_called_empty(key):
         ("llm_models: {name: a}", "must be a list"),
         ("llm_models: []\nllm_user: root", "unprivileged"),
         ("llm_models: []\nllm_prefix: opt", "starting with /"),
-        ("llm_models: []\nllm_api_key: ''", "not empty"),
+        ("llm_models: []\nllm_api_key: ''", "is empty"),
         ("llm_models: []\nllm_mirrors: {hbu: 'http://x'}", "Did you mean `hub`?"),
         ("llm_models: []\nllm_allow_from: [lab.example]", "Use addresses or networks"),
         ("llm_models: []\nllm_power_limits: [{watts: 280}]", "needs both its keys"),

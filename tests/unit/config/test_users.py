@@ -19,7 +19,7 @@ def users(text):
     [
         "key: sk-secret, models: [a, b], expires: 2027-06-03",
         'key: "sk-secret\\n", models: "a, b", expires: "2027-6-3", admin: no',
-        f'key_sha256: "{DIGEST.upper()}  -", models: [a, b], expires: "2027-06-03", max_requests: null',
+        f'key_sha256: "{DIGEST.upper()}  -", models: [a, b], expires: "2027-06-03", admin: null',
     ],
 )
 def test_spellings_of_one_user(typed):
@@ -39,7 +39,7 @@ def test_spellings_of_one_user(typed):
         ("[{name: default, key: sk-secret}]", "Rename"),
         ("[{name: a, key: sk-secret, model: [x]}]", "Did you mean `models`"),
         ("[{name: a, key: sk-secret, models: null}]", "to allow none"),
-        ("[{name: a, key: sk-secret, expires: 30.06.2027}]", "as in 2027-06-30"),
+        ("[{name: a, key: sk-secret, expires: 31.06.2027}]", "as in 2027-06-30"),
         ("[{name: a, key: sk-secret, max_requests: 0}]", "from 1 to 1024"),
         ("[{name: a, key: sk-secret}, {name: a, key: b}]", "2 users named a"),
         (f"[{{name: a, key: sk-secret}}, {{name: b, key_sha256: {DIGEST}}}]", "a and b have the same key"),

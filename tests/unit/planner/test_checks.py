@@ -95,7 +95,7 @@ def test_the_disk_is_checked_before_a_download(lab):
 @pytest.mark.parametrize(
     ("listen", "allowed", "gateways", "words"),
     [
-        ("127.0.0.1", None, {"gate": ["10.0.0.9"]}, "listens on loopback"),
+        ("127.0.0.1", ["0.0.0.0/0"], {"gate": ["10.0.0.9"]}, "listens on loopback"),
         ("0.0.0.0", ["10.1.0.0/16"], {"gate": ["10.0.0.9"]}, "Add 10.0.0.9 to it"),
         ("0.0.0.0", ["10.1.0.0/16"], {"gate": []}, "Set its `llm_address`"),
         ("0.0.0.0", ["10.0.0.0/16", "::/0"], {"gate": ["10.0.0.9"]}, ""),
