@@ -18,6 +18,7 @@ class Eligible:
     cards: tuple[Card, ...]
     exact: bool  # all of them, rather than some
     uuid_by_index: dict[str, str] = field(default_factory=dict)
+    reserved: tuple[Card, ...] = ()  # those that it could have too, but for `llm_reserved_gpus`
 
 
 class HardwareFault(Refusal):
@@ -89,7 +90,8 @@ def eligible_cards(
             f"It needs {spec.gpu_count or 'a'} card{'s' * bool(spec.gpu_count)}, and can have {len(usable)}"
             f"{': ' + '; '.join(why) if why else ''}. Change `gpus`, `gpu_count` or `{RESERVED}`.",
         )
-    return Eligible(tuple(usable), exact=False)
+    kept_back = tuple(card for card in matches if not card.fault and card in reserved)
+    return Eligible(tuple(usable), exact=False, reserved=kept_back)
 
 
 def _exactly(

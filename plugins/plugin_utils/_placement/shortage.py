@@ -10,6 +10,7 @@ from .._core.layout import Group, Layout, Placement
 from .._core.problems import Refusal, gib, listed
 from .._core.setup import Setup
 from .capacity import Capacity, free_bytes
+from .eligible import RESERVED
 from .request import PlacementRequest
 
 _LEAST_USEFUL_CONTEXT = 256
@@ -48,13 +49,16 @@ def closest_placement(request: PlacementRequest, capacity: Capacity) -> Placemen
         return min(placements, key=lambda placement: max(_lack(placement, capacity)))
     if not refusals:
         count, have = request.counts[0], len(request.eligible.cards)
-        raise Refusal(
-            "parallelism", f"Its flags ask for {count} cards, and it can have {have}. Lower the parallel size."
-        )
+        message = f"Its flags ask for {count} cards, and it can have {have}. Lower the parallel size."
+        raise Refusal("parallelism", message + _reservation(request))
     cards, refusal = max(refusals, key=lambda pair: (pair[1].check != "cards", pair[0][0].capability or (0, 0)))
-    raise Refusal(
-        refusal.check, refusal.message + _oldest(request, cards, refusal) + _with_plain_cache(request, cards, capacity)
-    )
+    notes = _oldest(request, cards, refusal) + _with_plain_cache(request, cards, capacity) + _reservation(request)
+    raise Refusal(refusal.check, refusal.message + notes)
+
+
+def _reservation(request: PlacementRequest) -> str:
+    able = [card.label for card in request.eligible.reserved if isinstance(request.setup((card,)), Setup)]
+    return f" `{RESERVED}` keeps it off {listed(able)}." if able else ""
 
 
 def _oldest(request: PlacementRequest, cards: Group, refusal: Refusal) -> str:
@@ -103,7 +107,7 @@ def explain(
         takers = _takers(card, kept_free, _in_the_way(request, card, others))
         sentences.append(f"Of the {gib(card.total)} of {card.label}, {left} is left for it{takers}.")
     ways = list(_ways_out(request, placement, capacity))
-    sentences.append(f"You can {listed(ways, 'or')}.")
+    sentences.append(f"You can {listed(ways, 'or')}.{_reservation(request)}")
     return Refusal("host" if card.is_cpu else "memory", " ".join(sentences), max(_lack(placement, capacity)))
 
 
