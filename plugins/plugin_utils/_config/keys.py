@@ -9,6 +9,7 @@ from typing import get_args
 
 from .._core import parsers
 from .._core.problems import CHECKS, BadInput
+from .._core.secrecy import shown
 from .._core.spec import AUTO, CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Task, Verify, hub_id
 from .._engines import ENGINES
 from .args import parse_args
@@ -37,7 +38,7 @@ def _name(key: str, value: object) -> str:
     name = parsers.text(key, value)
     if not re.fullmatch(r"[A-Za-z0-9._/-]{1,100}", name):
         raise BadInput(
-            f"`name` cannot be {name[:110]!r}: a unit's name takes up to 100 letters, digits and `._-/`. "
+            "`name` is that of a unit too, so it takes up to 100 letters, digits and `._-/`. "
             "Shorten it, and put what clients ask for in `served_names`."
         )
     return name
@@ -49,7 +50,7 @@ def _model(key: str, value: object) -> str | HubId:
         return found
     if written.startswith(("/", "~", ".", "$")) or written.lower().endswith(".gguf"):
         return parsers.path(key, written)
-    raise BadInput(f"`{key}` cannot be `{written}`. Use a whole path on the host, org/repo, or org/repo:Q4_K_M.")
+    raise BadInput(f"{parsers.cannot_be(key, value)} Use a whole path on the host, org/repo, or org/repo:Q4_K_M.")
 
 
 def _companion(key: str, value: object) -> str:
@@ -64,9 +65,9 @@ def _adapters(key: str, value: object) -> tuple[tuple[str, str], ...]:
     if len(value or ()) > _ADAPTER_LIMIT:
         raise BadInput(f"`{key}` has more than the limit of {_ADAPTER_LIMIT}.")
     names = {parsers.text(key, str(name)): source for name, source in (value or {}).items()}
-    if odd := [name for name in names if not re.fullmatch(r"\w[\w.:/@+-]{0,99}", name, re.ASCII)]:
-        raise BadInput(f"An adapter cannot be named {odd[0][:110]!r}. Use up to 100 letters, digits and `._-/:@+`.")
-    return tuple((name, _companion(f"{key}.{name}", source)) for name, source in sorted(names.items()))
+    if not all(re.fullmatch(r"\w[\w.:/@+-]{0,99}", name, re.ASCII) for name in names):
+        raise BadInput(f"A name in `{key}` takes up to 100 letters, digits and `._-/:@+`. Rename the adapter.")
+    return tuple((name, _companion(f"{key}.{shown(name)}", source)) for name, source in sorted(names.items()))
 
 
 def _pattern(key: str, value: object) -> str:

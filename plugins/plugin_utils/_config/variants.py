@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils._fetching import without_login
 from .._core import parsers
 from .._core.problems import BadInput, did_you_mean, listed
+from .._core.secrecy import is_name
 from .._core.variant import Capability, Git, OwnBinary, Pip, Url, Variant
 from .._engines import BUILT_IN, ENGINES
 from .args import parse_args, split_line
@@ -29,7 +30,7 @@ def parse_variants(key: str, value: object) -> tuple[Variant, ...]:
         raise BadInput(f"`{key}` must be a list, but is {parsers.kind_of(value)}. Start each variant with `- name:`.")
     table = {variant.name: variant for variant in BUILT_IN}
     for position, item in enumerate(value, 1):
-        label = item.get("name", position) if isinstance(item, dict) else position
+        label = item["name"] if isinstance(item, dict) and is_name(str(item.get("name", ""))) else position
         try:
             variant = _variant(parsers.mapping("the variant", item, _KEYS), table)
         except BadInput as mistake:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 
 from .._core.problems import Problem, gib, listed
+from .._placement.eligible import RESERVED
 from .search import NEAREST, Outcome, Search
 from .wanted import Wanted, some
 
@@ -27,6 +28,9 @@ def explain(model: Wanted, search: Search, outcome: Outcome) -> Problem:
         parts.append(f"Or {listed(ways, 'or')}.")
     if faults := [name for name, member in search.members.items() if member.fault and name in model.specs]:
         parts.append(f"There may be room on {some(faults)} once the fault there is mended.")
+    others = sorted(model.specs.keys() & search.members.keys() - {host})
+    if reserving := [name for name in others if search.plan(name, frozenset()).reserved]:
+        parts.append(f"`{RESERVED}` keeps it off cards on {some(reserving)}.")
     return Problem(model.name, problem.check, problem.severity, " ".join(parts), problem.lack)
 
 

@@ -23,6 +23,7 @@ class Wanted:
     replicas: int
     specs: Mapping[str, ModelSpec]  # by each host that may run it, as that host's variables give it
     described: Mapping[str, Described] = field(default_factory=dict)  # in place of the hub's answers
+    among: str = "all"
 
     @property
     def spec(self) -> ModelSpec:
@@ -77,7 +78,7 @@ def _wanted(name: str, entries: Mapping[str, LabEntry], own: Mapping[str, set[st
             f"`replicas` is {first.replicas}, each needs a host of its own, and {len(specs)} may run it: {some(specs)}."
             f"{taken} Lower `replicas`, or add a host."
         )
-    return Wanted(name, first.replicas, specs)
+    return Wanted(name, first.replicas, specs, among=first.among)
 
 
 def some(names: Collection[str], most: int = 6) -> str:

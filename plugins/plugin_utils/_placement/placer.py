@@ -118,7 +118,10 @@ class Placer:
                 idle = {card: Space(card.total, card.total, 0, 0) for card in (*host.cards, host.cpu)}
                 self._place([request], idle, {})
         for spec in specs:
-            result.problems += self._findings[spec.name].warnings if spec.serves else []
+            if spec.serves:
+                result.problems += self._findings[spec.name].warnings
+            elif spec in result.down:  # of a stopped model, only why it is left out
+                result.problems += self._findings[spec.name].warnings[-1:]
         return result
 
     def _refuse(self, spec: ModelSpec, refusal: Refusal) -> None:

@@ -12,6 +12,7 @@ from .._core.host import Host
 from .._core.model import Model
 from .._core.options import EngineOptions
 from .._core.problems import BadInput, Findings, Refusal, did_you_mean, listed
+from .._core.secrecy import shown
 from .._core.setup import Setup
 from .._core.spec import ModelSpec
 from .._core.variant import OwnBinary, Variant, version_numbers
@@ -22,9 +23,8 @@ def named_variant(spec: ModelSpec, variants: Sequence[Variant]) -> Variant | Non
     variant = next((variant for variant in variants if variant.name == spec.variant), None)
     if spec.variant and not variant:
         names = [variant.name for variant in variants]
-        raise BadInput(
-            f"`variant` cannot be `{spec.variant}`.{did_you_mean(spec.variant, names)} Use {listed(names, 'or')}."
-        )
+        hint = did_you_mean(spec.variant, names)
+        raise BadInput(f"`variant` cannot be `{shown(spec.variant)}`.{hint} Use {listed(names, 'or')}.")
     if variant and spec.engine not in (None, variant.engine):
         raise BadInput(
             f"`variant: {variant.name}` is a variant of {variant.engine}, and `engine` is {spec.engine}. Take one out."

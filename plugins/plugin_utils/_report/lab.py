@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from ...module_utils._cli.tables import columns
 from ...module_utils._escaping import printable
 from .._core.problems import listed
 from .._lab.plan import LabPlan
+from .._lab.wanted import some
 from .table import warning_lines
 
 
@@ -22,10 +23,20 @@ def render_lab(plan: LabPlan) -> str:
         if len(plan.holders[one.name]) < one.replicas
     ]
     lines = [f"The lab: {_count(len(plan.wanted), 'model')} over {_count(len(hosts), 'host')}"]
-    blocks = [columns(rows), [f"Without a host: {listed(short)}"] * bool(short), list(warning_lines(plan.problems))]
+    blocks = [columns(rows), _patterns(plan), [f"Without a host: {listed(short)}"] * bool(short)]
+    blocks.append(list(warning_lines(plan.problems)))
     for block in filter(None, blocks):
         lines += ["", *(f"  {line}".rstrip() for line in block)]
     return "\n".join([*map(printable, lines), ""])
+
+
+def _patterns(plan: LabPlan) -> list[str]:
+    """Each `among` as it was read, since YAML or a typo can change its meaning without any error."""
+    models = defaultdict(list)
+    for one in plan.wanted:
+        if one.among != "all":
+            models[one.among, some(one.specs)].append(one.name)
+    return [f"`among: {among}` allows {hosts} for {some(names)}" for (among, hosts), names in models.items()]
 
 
 def _count(number: int, noun: str) -> str:
