@@ -5,6 +5,11 @@
   vars:
     ansible_pipelining: true  # so that not even a temporary folder is left on the host
   tasks:
+    - name: Plan the gateway
+      ansible.builtin.import_role:
+        name: gpulab.llm.gateway
+        tasks_from: plan.yml
+
     - name: Plan
       ansible.builtin.import_role:
         name: gpulab.llm.plan

@@ -8,6 +8,12 @@
   vars:
     ansible_pipelining: true
   tasks:
+    - name: Plan the gateway
+      ansible.builtin.import_role:
+        name: gpulab.llm.gateway
+        tasks_from: plan.yml
+      tags: [llm_plan, llm_gateway]
+
     - name: Serve the models
       block:
         - name: Serve
@@ -18,6 +24,12 @@
           when: _serve_done is not defined
           block:
             # A host that has failed takes no part in the next play, and a failed rollout has none.
+            - name: Be no gateway any more
+              ansible.builtin.include_role:
+                name: gpulab.llm.gateway
+                tasks_from: retire.yml
+              when: _llm_first_plan.is_former_gateway | default(false)
+
             - name: Have the gateway follow what is deployed
               ansible.builtin.include_role:
                 name: gpulab.llm.gateway
@@ -51,4 +63,11 @@
       ansible.builtin.include_role:
         name: gpulab.llm.gateway
       when: "'llm_gateway' in group_names"
+      tags: [llm_gateway]
+
+    - name: Be no gateway any more
+      ansible.builtin.include_role:
+        name: gpulab.llm.gateway
+        tasks_from: retire.yml
+      when: _llm_first_plan.is_former_gateway | default('llm_gateway' not in group_names)
       tags: [llm_gateway]

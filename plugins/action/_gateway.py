@@ -6,30 +6,22 @@ from typing import Any
 
 from ..module_utils._contract.backends import Backend, StatusPort, read_backends, read_status_ports
 from ..module_utils._contract.distributions import Distribution
-from ..module_utils._contract.paths import with_port
 from ..plugin_utils._actions import Result
 from ..plugin_utils._changes.runtime import runtime_arguments, runtime_digest
 from ..plugin_utils._config.inventory import read_settings
 from ..plugin_utils._core.problems import did_you_mean
-from ..plugin_utils._planning import PlanningAction
+from ..plugin_utils._core.secrecy import shown
+from ..plugin_utils._gateways import GatewayAction
+from ..plugin_utils._lab.comparison import check_machines
 from ..plugin_utils._render.backends import backends_of, status_port_of
-from ..plugin_utils._render.gateway import gateway_units, public_files, secret_files, users_of
+from ..plugin_utils._render.gateway import gateway_units, gateway_url, public_files, secret_files, users_of
 from ..plugin_utils._render.helper_units import command_script
-
-_OWN = (
-    "gateway_listen",
-    "gateway_port",
-    "gateway_api_key",
-    "gateway_tls_certificate",
-    "gateway_tls_key",
-    "gateway_users",
-    "gateway_usage_days",
-)
+from ..plugin_utils._report.table import sentence
 
 
-class ActionModule(PlanningAction):
+class ActionModule(GatewayAction):
     def act(self, gateway: str, only_if_set_up: bool = False, must_answer: bool = False) -> Result:
-        variables = self.variables if gateway == self.host else self.held_by(gateway)
+        variables = self.variables_of(gateway)
         # Not as an argument, since the answers hold keys.
         answers = {answer["item"]: answer for answer in self.variables["_gateway_asked"]["results"]}
         if must_answer and "models" not in answers[gateway]:
@@ -38,16 +30,20 @@ class ActionModule(PlanningAction):
             )
         if only_if_set_up and not answers[gateway].get("is_gateway"):
             return {"changed": False}
-        settings = read_settings(
-            self.templar_of(variables), variables, *_OWN, "api_key", "user", "allow_from", "prefix"
-        )
-        users, stored = users_of(settings, gateway), answers[gateway].get("forwarded", "")
+        settings, stored = self.settings_in(variables), answers[gateway].get("forwarded", "")
         asked = [answer for answer in answers.values() if not answer.get("skipped")]
+        # Its plan has said all this, unless the role runs alone or after a failure.
+        problems = self.problems(gateway, variables, settings, answers[gateway].get("users", ()), read_backends(stored))
+        problems += check_machines({answer["item"]: answer.get("machine") for answer in asked})
+        if errors := [sentence(problem) for problem in problems if problem.severity == "error"]:
+            return self.fail(errors)
+        for problem in problems:
+            self.say(f"Warning: {problem.message}")
+        users = users_of(settings, gateway)
         backends = [one for answer in asked for one in self._backends(answer, read_backends(stored), gateway)]
         serving = [one for one in asked if one["item"] != gateway or one.get("models") or one.get("status")]
         hosts = [self._status_port(answer, read_status_ports(stored), gateway) for answer in serving]
-        address = gateway if settings.gateway_listen in ("0.0.0.0", "::") else settings.gateway_listen
-        url = f"http{'s' * bool(settings.gateway_tls_key)}://{with_port(address, settings.gateway_port)}/v1"
+        url = gateway_url(gateway, settings)
         result = self.module(
             "_gateway",
             files=public_files(backends, settings, answers[gateway].get("js_module", Distribution.js_module)),
@@ -63,7 +59,8 @@ class ActionModule(PlanningAction):
         names = sorted({name for backend in backends for name in backend.names})
         self.say(f"The lab's endpoint is {url}, with: {', '.join(names) or 'no model yet'}")
         for name in sorted({name for user in users for name in user.models or ()} - {*names}):
-            self.say(f"Warning: `llm_gateway_users` names `{name}`, which no host serves.{did_you_mean(name, names)}")
+            hint = did_you_mean(name, names)
+            self.say(f"Warning: `llm_gateway_users` names `{shown(name)}`, which no host serves.{hint}")
         return result
 
     def _status_port(self, answer: dict[str, Any], stored: list[StatusPort], gateway: str) -> StatusPort:

@@ -17,8 +17,10 @@ from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._config.inventory import read_settings, read_variables
 from ..plugin_utils._config.settings import LISTS, Settings, misspelt_variables
-from ..plugin_utils._core.problems import BadInput, error
+from ..plugin_utils._core.problems import BadInput, Problem, error, warning
+from ..plugin_utils._lab.comparison import summary_of
 from ..plugin_utils._planner.gateway_checks import Gateways
+from ..plugin_utils._planner.lists import check_unlisted
 from ..plugin_utils._planner.plan import Plan
 from ..plugin_utils._planner.share import Share, read_share
 from ..plugin_utils._planner.spanning import Peers, summaries_of
@@ -27,6 +29,13 @@ from ..plugin_utils._planning import PlanningAction, hub_of
 from ..plugin_utils._report.document import document
 from ..plugin_utils._report.table import render, sentence
 from ..plugin_utils._report.targets import targets_of
+
+_FORMER_GATEWAY = warning(
+    None,
+    "exposure",
+    "It is a gateway, and has left the group `llm_gateway`. So `site` stops that gateway, and keeps its users and its "
+    "records of usage. To delete them, run `remove`.",
+)
 
 
 class ActionModule(PlanningAction):
@@ -41,11 +50,7 @@ class ActionModule(PlanningAction):
     ) -> Result:
         typos = misspelt_variables(list(self.variables))
         if not any(name in self.variables for name in LISTS):
-            Display().display(
-                f"{self.host} has no `llm_models` or `llm_lab_models`, and is left alone.\n"
-                f"{render(self.host, Plan(None, typos))}"
-            )
-            return {"changed": False, "work": Plan(None, []).work(Settings().places), "urls": {}, "targets": []}
+            return self._without_lists(typos, bundling=bundling)
         share = None if stage == "first" else self._share()
         try:
             variables = self.our_variables(self.variables, bundling=bundling)
@@ -72,9 +77,16 @@ class ActionModule(PlanningAction):
             )
         except BadInput as mistake:
             settings, plan = Settings(), Plan(None, [error(None, "input", mistake.message)])
+        is_former_gateway = bool(
+            plan.host and plan.host.is_gateway and self.has_left_gateways(plan.host.machine.identity)
+        )
+        if is_former_gateway:
+            plan.problems.append(_FORMER_GATEWAY)
+        about = {"summary": json.dumps(summary_of(plan)), "is_former_gateway": is_former_gateway}
         others = sorted({name for spec in settings.models if spec.spans for name in spec.hosts} - {self.host})
         if others and compare is None and not bundling:  # the next task plans again, knowing their summaries
-            return {"changed": False, "others": others, "summaries": {} if plan.errors else summaries_of(plan.models)}
+            summaries = {} if plan.errors else summaries_of(plan.models)
+            return {"changed": False, "others": others, "summaries": summaries, **about}
         plan.problems.extend(typos)
         if held_back:
             for name in sorted(plan.held_back - set(held_back)):
@@ -85,12 +97,30 @@ class ActionModule(PlanningAction):
             Display().display(render(self.host, plan))
             self._save(plan)
         if own := [problem for problem in plan.errors if not (share and problem in share.errors)]:
-            return self.fail(list(map(sentence, own)))
+            return {**self.fail(list(map(sentence, own))), **about}
         if plan.errors:
             return self.failed_above(len(plan.errors), of="the lab")
         if bundling:
             return {"changed": False, "plan": json.dumps(document(self.host, plan))}
-        return self._result(plan, settings)
+        return {**self._result(plan, settings), **about}
+
+    def _without_lists(self, problems: list[Problem], *, bundling: bool) -> Result:
+        seen = None if bundling or "llm_assume_gpus" in self.variables else self.glance()
+        errors = list(check_unlisted(self.host, seen.state)) if seen else []
+        is_former_gateway = bool(seen and seen.is_gateway and not errors and self.has_left_gateways(seen.machine))
+        if is_former_gateway:
+            problems = [*problems, _FORMER_GATEWAY]
+        warnings = render(self.host, Plan(None, problems))
+        Display().display(f"{self.host} has no `llm_models` or `llm_lab_models`, and is left alone.\n{warnings}")
+        if errors:
+            return self.fail(list(map(sentence, errors)))
+        nothing = Plan(None, [])
+        machine = seen.machine if seen and self.host in self.gateway_names else None
+        about = {
+            "summary": json.dumps({**summary_of(nothing), "machine": machine}),
+            "is_former_gateway": is_former_gateway,
+        }
+        return {"changed": False, "work": nothing.work(Settings().places), "urls": {}, "targets": [], **about}
 
     def _result(self, plan: Plan, settings: Settings) -> Result:
         address = read_variables(self._templar, self.variables, ["ansible_host"]).get("ansible_host", self.host)

@@ -19,15 +19,14 @@ from ._contract.paths import (
     GATEWAY_FOLDER,
     GATEWAY_RUN,
     GATEWAY_UNIT,
+    NGINX,
     REPORT_UNIT,
     UNIT_HEADER,
     UNITS,
 )
 from ._logs import journal
 from ._packages import INSTALL_SCRIPTS, play_proxies
-from ._survey import system
-
-_NGINX = "/usr/sbin/nginx"
+from ._survey.gateway import missing_packages
 
 
 class GatewayError(Exception):
@@ -118,11 +117,9 @@ class Gateway:
             write_whole(self._folder / name, text, 0o644 if name.startswith("page/") else 0o600)
 
     def _install(self) -> None:
-        found = system.distribution()
-        if found.js_package and not os.path.exists(found.js_module):
-            ours_alone = not os.path.exists(_NGINX)
-            script, packages = INSTALL_SCRIPTS["apt"], [*["nginx"] * ours_alone, found.js_package]
-            if ours_alone:  # or the package would put its own site on port 80
+        if packages := missing_packages():
+            script = INSTALL_SCRIPTS["apt"]
+            if "nginx" in packages:  # or the package would put its own site on port 80
                 guard = "systemctl unmask --runtime nginx; systemctl disable nginx"
                 script = f"systemctl mask --runtime nginx; trap '{guard}' EXIT; {script}"
             job = [
@@ -141,7 +138,7 @@ class Gateway:
                 script,
                 "sh",
                 *packages,
-                doing=f"install nginx and {found.js_package}",
+                doing=f"install {' and '.join(packages)}",
             )
         try:
             pwd.getpwnam(self._account)
@@ -158,7 +155,7 @@ class Gateway:
                 moved = text.replace(f"{GATEWAY_RUN}/", f"{scratch}/").replace(GATEWAY_BODIES, scratch)
                 Path(scratch, name).parent.mkdir(exist_ok=True)
                 Path(scratch, name).write_text(moved, encoding="utf-8")
-            argv = [_NGINX, "-t", "-q", "-e", "stderr", "-p", f"{scratch}/", "-c", f"{scratch}/nginx.conf"]
+            argv = [NGINX, "-t", "-q", "-e", "stderr", "-p", f"{scratch}/", "-c", f"{scratch}/nginx.conf"]
             _run(*argv, doing="use the gateway's new settings, so it keeps its old ones")
 
     def _reload(self) -> None:

@@ -18,6 +18,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._contract.backends import BACKENDS_FILE
 from ..module_utils._contract.files import read_fields, read_text
+from ..module_utils._contract.machine import machine_identity
 from ..module_utils._contract.paths import (
     GATEWAY_FOLDER,
     GATEWAY_UNIT,
@@ -31,6 +32,7 @@ from ..module_utils._contract.recovery import on_disk
 from ..module_utils._contract.state_file import is_enabled
 from ..module_utils._contract.survey import Endpoint
 from ..module_utils._contract.unit_files import launch_in, settings_named
+from ..module_utils._contract.users import TABLE_FILE, users_in
 from ..module_utils._engines import ENGINES_ON_HOST
 from ..module_utils._survey import deployed, system
 from ..module_utils._survey.network import addresses
@@ -69,6 +71,8 @@ def main() -> None:
         addresses=list(addresses()),
         js_module=system.distribution().js_module,
         is_gateway=GATEWAY_UNIT in units,
+        machine=machine_identity(),
+        users=list(users_in(read_text(Path(GATEWAY_FOLDER, TABLE_FILE)))),
         forwarded=read_text(Path(GATEWAY_FOLDER, BACKENDS_FILE)),
     )
 

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.template import Templar
 
 from ..module_utils._contract.survey import Survey
@@ -17,6 +17,7 @@ from ._config.inventory import read_variables
 from ._config.settings import LISTS, PARSERS, Settings
 from ._core.packages import nvml_source
 from ._hub import Hub
+from ._planner.glance import GLANCE, Glance, read_glance
 from ._planner.no_host import empty_survey, needs_no_host
 from ._planner.repositories import AskHub
 from ._planner.survey_request import key_digests, survey_request
@@ -30,6 +31,16 @@ class PlanningAction(Action):
     @property
     def gateway_names(self) -> list[str]:
         return list(self.variables["groups"].get("llm_gateway", []))
+
+    def has_left_gateways(self, machine: str | None) -> bool:
+        """Whether the group of gateways lacks this machine, under any name."""
+        asked = self.variables.get("_plan_gateways", {}).get("results", [])
+        return self.host not in self.gateway_names and all(answer.get("machine") != machine for answer in asked)
+
+    def has_list(self, name: str) -> bool:
+        """In the inventory, which is where other hosts' plans and the gateway look for it."""
+        held = self.variables["hostvars"][name]
+        return any(variable in held for variable in LISTS)
 
     def held_by(self, name: str) -> Mapping[str, Any]:
         """Unlike `hostvars`, with the variables of the play and its roles."""
@@ -63,6 +74,14 @@ class PlanningAction(Action):
             return empty_survey(survey_request(settings))
         found: Survey = json.loads(text)
         return found
+
+    def glance(self) -> Glance | None:
+        """For a host that is not ours to survey. It needs neither root nor Python, and may fail in any way."""
+        try:
+            done = self._low_level_execute_command(GLANCE, sudoable=False)  # type: ignore[no-untyped-call]
+        except AnsibleError:
+            return None
+        return read_glance(str(done["stdout"]), self.host)
 
     def _ask_runtime(self, prefix: str, asked: object) -> str | None:
         """A host that has this very code needs no module, which takes longer to pack and unpack than to run."""

@@ -22,7 +22,8 @@ class Snapshot:
     def __init__(self, bindings: Any) -> None:
         (self.state, self.unreadable, _), self.units = deployed.state_and_units()
         self.services = {name: saved.info for name, saved in self.state.models.items() if saved.info}
-        self.is_gateway = GATEWAY_UNIT in self.units and self.units[GATEWAY_UNIT]["ours"]
+        gateway = self.units.get(GATEWAY_UNIT)  # one that has left the group keeps its unit, disabled and stopped
+        self.is_gateway = bool(gateway and gateway["ours"] and (gateway["enabled"] or gateway["state"] != "stopped"))
         self.gpu = cards.describe(bindings, with_power=False)
         watched = [*map(unit_name, self.services), *[GATEWAY_UNIT] * self.is_gateway]
         self.shown = _systemd.show(watched if _systemd.is_init() else [], *_PROPERTIES)

@@ -26,6 +26,7 @@ GATEWAY_BODIES = "/var/cache/gpulab-gateway"
 USAGE_FOLDER = "/var/log/gpulab-gateway"
 STATUS_KEY = "/etc/gpulab/status.key"
 COMMAND = "/usr/local/bin/gpulab"
+NGINX = "/usr/sbin/nginx"
 PYTHON = "/usr/bin/python3"
 
 TARGET = "llm.target"

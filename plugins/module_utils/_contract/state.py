@@ -110,3 +110,5 @@ class State:
     pending: Mapping[str, SavedModel | None] = field(default_factory=dict)
     rolled_back: dict[str, str] = field(default_factory=dict)  # by model, why the last run did that
     lab: Assignment | None = None
+    host: str | None = None  # its name in the inventory of the last run
+    gateways: list[str] = field(default_factory=list)  # of that inventory

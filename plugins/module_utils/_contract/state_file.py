@@ -55,10 +55,10 @@ def write_state(state: State) -> str:
     }
     if state.lab:
         parts["lab"] = assignment_json(state.lab)
-    return (
-        json.dumps({"format": FORMAT, **{key: dict(sorted(part.items())) for key, part in parts.items()}}, indent=1)
-        + "\n"
-    )
+    stored: Json = {"format": FORMAT, **{key: dict(sorted(part.items())) for key, part in parts.items()}}
+    if state.host:
+        stored.update(host=state.host, gateways=state.gateways)
+    return json.dumps(stored, indent=1) + "\n"
 
 
 def read_state(text: str) -> State:
@@ -78,6 +78,8 @@ def read_state(text: str) -> State:
         pending={name: model and _model(model) for name, model in stored["unproven"].items()},
         rolled_back=stored["rolled_back"],
         lab=read_assignment(stored["lab"]) if fits(stored, {"lab": _ASSIGNMENT}) else None,
+        host=stored["host"] if fits(stored, {"host": str}) else None,
+        gateways=stored["gateways"] if fits(stored, {"gateways": [str]}) else [],
     )
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, final
 
+from .users import UserChanges
+
 ANY_UNIT = "*"  # among the digests of the keys, for a unit that has none of its own
 
 
@@ -41,6 +43,7 @@ class MachineFacts(TypedDict):
     lacks_verbs: bool  # it has InfiniBand devices, and not their library
     distribution: str  # its key in the table of distributions
     gateway_obstacle: str | None
+    identity: str | None
 
 
 class ModuleFacts(TypedDict, total=False):
@@ -175,6 +178,17 @@ class Survey(TypedDict):
     named: dict[str, int]
     stored: dict[str, dict[str, ModelFacts]]  # by repository and commit
     partial: dict[str, dict[str, int]]
+
+
+class GatewayFacts(TypedDict):
+    missing_packages: list[str]
+    js_module: str
+    unit: str
+    is_enabled: bool
+    # Only root can tell the rest.
+    config: str
+    backends: str  # as in backends.json, without the keys
+    users: UserChanges | None
 
 
 class Endpoint(TypedDict):

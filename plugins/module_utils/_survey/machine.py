@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .. import _systemd
 from .._contract.files import read_fields, read_text
+from .._contract.machine import machine_identity
 from .._contract.memory import total_ram
 from .._contract.paths import FABRIC_MANAGER, PYTHON
 from .._contract.survey import DiskFacts, MachineFacts
@@ -41,6 +42,7 @@ def describe() -> MachineFacts:
         "lacks_verbs": any(Path("/dev/infiniband").glob("uverbs*")) and not libraries.loads("libibverbs.so.1"),
         "distribution": system.key(),
         "gateway_obstacle": system.why_no_gateway(),
+        "identity": machine_identity(),
     }
 
 

@@ -35,9 +35,7 @@ def steps_of(
     changes: Changes, awaited: list[str], planned: Models, limits: Mapping[str, int], host: Host | None
 ) -> list[StepWork]:
     """`limits` has the most seconds that each planned model takes to drain and to start."""
-    running = {name: model for name, model in host.deployed.items() if host.serves(name)} if host else {}
-    going = {name: model for name, model in running.items() if unit_name(name) in (*changes.stop, *changes.start)}
-    coming = {name: model for name, model in planned.items() if unit_name(name) in changes.start}
+    running, going, coming = _movements(changes, planned, host)
     later = _to_put_off(running, going, coming)
     stems = {stem for name in later for stem in _stems(name)}
 
@@ -56,6 +54,20 @@ def steps_of(
         }
 
     return [step(is_later=False), *[step(is_later=True)] * bool(later)]
+
+
+def interrupted_names(changes: Changes, planned: Models, host: Host) -> list[str]:
+    running, going, coming = _movements(changes, planned, host)
+    later = _to_put_off(running, going, coming)
+    staying = {name for one, model in running.items() if one not in going or one in later for name in _names(model)}
+    return sorted({name for one in going.keys() & coming for name in _names(going[one])} - staying)
+
+
+def _movements(changes: Changes, planned: Models, host: Host | None) -> tuple[Models, Models, Models]:
+    """The models that run, those of them that go down, and those that start."""
+    running = {name: model for name, model in host.deployed.items() if host.serves(name)} if host else {}
+    going = {name: model for name, model in running.items() if unit_name(name) in (*changes.stop, *changes.start)}
+    return running, going, {name: model for name, model in planned.items() if unit_name(name) in changes.start}
 
 
 def _names(model: SavedModel) -> list[str]:

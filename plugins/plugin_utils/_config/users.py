@@ -8,13 +8,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils._contract.users import DEFAULT_USER
 from .._core import parsers
 from .._core.problems import BadInput, listed
 from .._core.secrecy import holds_key, shown
 from .days import parse_day
 from .values import parse_secret, parse_words
 
-DEFAULT_USER = "default"  # who has `llm_gateway_api_key`
 USER_LIMIT = 5000
 _KEYS = ("name", "key", "key_sha256", "models", "max_requests", "requests_per_minute", "expires", "admin")
 _MOST_OPEN = 1024

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ...module_utils._contract.distributions import DISTRIBUTIONS
 from ...module_utils._contract.memory import CPU, ram_for_models
-from ...module_utils._contract.paths import socket_name, unit_name
+from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
 from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.survey import Survey
@@ -36,6 +36,7 @@ class Machine:
     lacks_verbs: bool = False  # it has InfiniBand devices, and not their library
     distribution: str = "debian"  # its key in the table
     gateway_obstacle: str | None = None
+    identity: str | None = None
 
     @property
     def package_manager(self) -> str | None:
@@ -118,6 +119,12 @@ class Host:
     def cpu_only(self) -> bool:
         """A driver that is out of order may hide cards, so it never counts."""
         return not self.cards and self.driver.state in ("absent", "ok")
+
+    @property
+    def is_gateway(self) -> bool:
+        """Now, or after a boot."""
+        unit = self.units.get(GATEWAY_UNIT)
+        return bool(unit and unit.ours and (unit.enabled or unit.state != "stopped"))
 
     def links_among(self, cards: Sequence[Card]) -> list[Link]:
         return [self.links.get(frozenset((a.uuid, b.uuid)), Link()) for a, b in itertools.combinations(cards, 2)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,6 +56,11 @@ def gib(size: float) -> str:
 def listed(items: Iterable[object], last: str = "and") -> str:
     *others, final = [str(item) for item in items] or ["none"]
     return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def some(names: Collection[str], most: int = 6) -> str:
+    shown = sorted(names)
+    return listed(shown if len(shown) <= most else [*shown[: most - 1], f"{len(shown) - most + 1} more"])
 
 
 def did_you_mean(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .._core.problems import Problem, listed, warning
+from .._core.problems import Problem, error, listed, some, warning
+from .._planner.lists import undefined
 from .holdings import Lab
 from .member import in_order
 from .records import hosts_of
 from .search import Outcome, Search
-from .wanted import Wanted, some
+from .wanted import Wanted
 
 
 def check_absent(lab: Lab, holders: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
@@ -21,6 +22,18 @@ def check_absent(lab: Lab, holders: Mapping[str, Sequence[str]]) -> Iterator[Pro
             shown = ",".join(names) if len(names) <= 6 else "NAME"
             fix = f"To place {them} elsewhere, run with `-e llm_refresh={shown}`."
             yield warning(None, "host", f"{subject}, so what is there stays there: {some(names)}. {fix}")
+
+
+def check_departed(lab: Lab, inventory: Collection[str]) -> Iterator[Problem]:
+    """The hosts to which the lab has given models, and that no longer see its list."""
+    assigned = {host for one in lab.record.models.values() for host in one.hosts}
+    for host in sorted(assigned - {*lab.members, *lab.absent}):
+        names = some([name for name, one in lab.record.models.items() if host in one.hosts])
+        if host in inventory:
+            yield error(None, "input", undefined("llm_lab_models", f"{host} has {names} from the lab's list"))
+        else:
+            message = f"{host} has left the inventory, so the lab is planned without what it has: {names}."
+            yield warning(None, "host", f"{message} What runs there goes on until you run `remove` on it.")
 
 
 def check_left_behind(lab: Lab, holders: Mapping[str, Sequence[str]]) -> Iterator[Problem]:

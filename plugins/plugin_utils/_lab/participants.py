@@ -11,6 +11,7 @@ from ...module_utils._contract.survey import Survey
 from .._config.lab_models import LabModels, parse_lab_models
 from .._config.settings import Settings
 from .._core.problems import Refusal
+from .._planner.lists import check_lists
 from .._planner.repositories import AskHub, Repositories
 from .._planner.steps import OpenBundle, Surveyed, check_settings, read_surveyed
 
@@ -62,7 +63,8 @@ class Reader:
             surveyed = read_surveyed(name, settings, report.survey, *sources, applying=self._applying)
         except Refusal:
             return Participant(settings, None, UNREADABLE)
-        return Participant(settings, surveyed, report.absence)
+        lacks_a_list = any(check_lists(report.variables, settings, surveyed.host.state))
+        return Participant(settings, surveyed, report.absence or (UNREADABLE if lacks_a_list else None))
 
     def _list(self, value: object, *, has_gateway: bool) -> LabModels:
         if not (found := next((models for typed, models in self._lists if typed == value), None)):

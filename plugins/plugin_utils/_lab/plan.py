@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._contract.state import Assignment
-from .._core.problems import Problem, warning
+from .._core.problems import Problem, some, warning
 from .._core.spec import HubId
 from .._planner.locate import sources_of
 from .._planner.share import Share
-from .checks import check_absent, check_hosts, check_left_behind, check_unsure
+from .checks import check_absent, check_departed, check_hosts, check_left_behind, check_unsure
 from .holdings import Holdings, Lab, holdings_of
 from .leaving import departures, leaving_from, must_wait
 from .member import Member, Models, in_order
@@ -19,7 +19,7 @@ from .ranking import Ranking
 from .records import merged, revised
 from .refusals import explain
 from .search import Outcome, Search
-from .wanted import MatchHosts, Wanted, gather, some
+from .wanted import MatchHosts, Wanted, gather
 from .weights import like_deployed, with_quantizations
 
 
@@ -57,6 +57,7 @@ def is_settled(hosts: Mapping[str, Participant], match: MatchHosts) -> bool:
 
 def plan_lab(hosts: Mapping[str, Participant], match: MatchHosts, absent_gateways: Collection[str] = ()) -> LabPlan:
     lab, wanted, problems = _read(hosts, match)
+    problems += check_departed(lab, match("all"))
     holdings = holdings_of(lab, wanted)
     missing = {model: model.replicas - len(holdings.staying[model.name]) for model in wanted}
     unsure = [model for model in wanted if missing[model] and _may_be_elsewhere(model, lab, holdings)]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .._core.problems import Problem, gib, listed
+from .._core.problems import Problem, gib, listed, some
 from .._placement.eligible import RESERVED
 from .search import NEAREST, Outcome, Search
-from .wanted import Wanted, some
+from .wanted import Wanted
 
 
 def explain(model: Wanted, search: Search, outcome: Outcome) -> Problem:

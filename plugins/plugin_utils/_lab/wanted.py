@@ -9,7 +9,7 @@ from functools import cache
 
 from .._config.lab_models import LabEntry
 from .._config.settings import Settings
-from .._core.problems import BadInput, Problem, error, listed
+from .._core.problems import BadInput, Problem, error, listed, some
 from .._core.spec import HubId, ModelSpec
 from .._planner.quantizations import with_quantization
 from .._planner.repositories import Described
@@ -79,8 +79,3 @@ def _wanted(name: str, entries: Mapping[str, LabEntry], own: Mapping[str, set[st
             f"{taken} Lower `replicas`, or add a host."
         )
     return Wanted(name, first.replicas, specs, among=first.among)
-
-
-def some(names: Collection[str], most: int = 6) -> str:
-    shown = sorted(names)
-    return listed(shown if len(shown) <= most else [*shown[: most - 1], f"{len(shown) - most + 1} more"])

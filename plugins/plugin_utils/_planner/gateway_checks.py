@@ -1,4 +1,4 @@
-"""Whether the lab's gateways can reach a host's models."""
+"""What the lab's gateways mean for a host's models."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from .._config.settings import Settings
 from .._core.host import Host
 from .._core.problems import Problem, error, listed, warning
 from .models import PlannedModel
+from .user_checks import check_bypass
 
 Gateways = Mapping[str, Sequence[str]]  # by host, the addresses that it may come from, if they are known
 
@@ -27,9 +28,17 @@ def check_reach(models: Sequence[PlannedModel], gateways: Gateways, settings: Se
                     yield warning(model.spec.name, "exposure", shut_out)
 
 
-def check_gateway(gateways: Gateways, host: Host) -> Iterator[Problem]:
-    if host.name in gateways and host.machine.gateway_obstacle and not host.assumed:
-        yield error(None, "host", host.machine.gateway_obstacle)
+def check_gateway(
+    gateways: Gateways, serving: Sequence[PlannedModel], settings: Settings, host: Host
+) -> Iterator[Problem]:
+    if host.name in gateways:
+        if host.machine.gateway_obstacle and not host.assumed:
+            yield error(None, "host", host.machine.gateway_obstacle)
+        keyless = [model.spec.name for model in serving if model.url("") and not model.launch.has_key]
+        yield from check_bypass(settings.gateway_users, keyless, host.name)
+    for name in sorted({*host.state.gateways} - {*gateways, host.name, host.state.host}):
+        message = f"{name} has left the group `llm_gateway`. It takes requests with its old keys"
+        yield warning(None, "exposure", f"{message} until a run of `site` or `remove` reaches it.")
 
 
 def _filtered(gateway: str, addresses: Sequence[str], allowed: Sequence[str]) -> str | None:

@@ -12,7 +12,7 @@ from .._changes.difference import Changes, Service, find_changes, is_outdated
 from .._changes.offline import AskBundle, bundled_variants, from_bundle
 from .._changes.pruning import add_pruning, last_good
 from .._changes.rollback import still_pending
-from .._changes.steps import steps_of
+from .._changes.steps import interrupted_names, steps_of
 from .._changes.verification import Trial, verifications
 from .._changes.work import JobPlace, job_spec, work_of
 from .._config.service_settings import check_service_settings
@@ -71,6 +71,12 @@ class Plan:
     @property
     def awaited(self) -> list[str]:
         return [model.spec.name for model in self.models if model.spec.serves and model.spec.name not in self.waiting]
+
+    @property
+    def interrupted(self) -> list[str]:
+        """The names whose replicas on this host all restart at once."""
+        planned = {model.spec.name: model.saved for model in self.models}
+        return interrupted_names(self.changes, planned, self.host) if self.host else []
 
     def work(self, places: Places) -> Work:
         jobs = [(self.job_places[job.folder], job) for job in self.changes.jobs]
@@ -179,7 +185,7 @@ class Planner:
         restarted = [one.name for one in services if one.state == "on_demand" and is_outdated(one, settings, host)]
         pending = still_pending(records, host.state, restarted)
         state = State(records, placing.reserved_by_index, last_good(records, host), power.uuid_by_index, pending)
-        state = replace(state, lab=self.assignment)
+        state = replace(state, lab=self.assignment, host=host.name, gateways=sorted(self.gateways))
 
         started = [model for model in planned if model.spec.serves and model.spec.name not in waiting]
         helpers = power_units(places, power.watts, host) | metrics_units(
@@ -189,7 +195,7 @@ class Planner:
             unit: text for saved in records.values() if saved.started for unit, text in saved.proxy_units.items()
         }
         status, complaints = plan_status_port(self.gateways, [one.port for one in records.values()], settings, host)
-        problems += [*complaints, *check_gateway(self.gateways, host)]
+        problems += [*complaints, *check_gateway(self.gateways, started, settings, host)]
         helpers |= status
         changes = find_changes(services, helpers, jobs, state, self.runtime_digest, settings, host)
         every_job = with_all_needs(wanted)

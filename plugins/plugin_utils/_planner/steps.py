@@ -14,6 +14,7 @@ from .._core.host import Host, as_assumed, read_host
 from .._core.problems import Problem, Refusal, error, listed, warning
 from .._core.spec import ModelSpec
 from .gateway_checks import Gateways, check_reach
+from .lists import check_lists
 from .locate import Locator, locate_models
 from .plan import Plan, Planner
 from .quantizations import as_chosen_before, choose_quantizations, with_quantization
@@ -136,6 +137,8 @@ def plan_host(
         )
     except Refusal as refusal:
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
+    if missing := list(check_lists(variables, settings, surveyed.host.state)):
+        return settings, Plan(None, [*problems, *missing])
     if settings.lab_models and not share:  # or the lab's models would pass for unwanted
         message = "The lab was planned without this host. Use the `linear` strategy, and run again."
         return settings, Plan(None, [*problems, error(None, "host", message)])

@@ -6,9 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .._config.users import User, hash_of
-from .._core.problems import Problem, error, listed, warning
-
-_MOST_NAMED = 5
+from .._core.problems import Problem, error, some, warning
 
 
 def check_user_keys(users: Sequence[User], model_keys: Mapping[str, str | None]) -> Iterator[Problem]:
@@ -22,7 +20,7 @@ def check_user_keys(users: Sequence[User], model_keys: Mapping[str, str | None])
             yield error(
                 None,
                 "input",
-                f"The user {user.name} has the key of {_some(models[user.key_sha256])}. With it, they can reach "
+                f"The user {user.name} has the key of {some(models[user.key_sha256])}. With it, they can reach "
                 "the model directly, past all limits and after their removal. Give them a key of their own.",
             )
 
@@ -34,10 +32,5 @@ def check_bypass(users: Sequence[User], keyless: Collection[str], gateway: str) 
             None,
             "exposure",
             f"Users of the gateway have limits, but local accounts on {gateway} can bypass them, as no key is needed "
-            f"there for {_some(keyless)}. Set `llm_api_key`.",
+            f"there for {some(keyless)}. Set `llm_api_key`.",
         )
-
-
-def _some(names: Collection[str]) -> str:
-    first, others = sorted(names)[:_MOST_NAMED], len(names) - _MOST_NAMED
-    return listed([*first, f"{others} more"] if others > 0 else first)

@@ -19,8 +19,9 @@ from ...module_utils._contract.backends import (
 from ...module_utils._contract.distributions import Distribution
 from ...module_utils._contract.paths import GATEWAY_UNIT, PRUNE_UNIT, REPORT_UNIT, with_port
 from ...module_utils._contract.unit_files import with_note
+from ...module_utils._contract.users import DEFAULT_USER, TABLE_FILE
 from .._config.settings import Settings
-from .._config.users import DEFAULT_USER, User, hash_of
+from .._config.users import User, hash_of
 from .._core.layout import ceil_div
 from .._core.problems import BadInput
 from .templates import render_template, role_files
@@ -88,7 +89,17 @@ def users_of(settings: Settings, gateway: str) -> list[User]:
     for user in users:
         if key and user.key_sha256 == hash_of(key):
             raise BadInput(f"The user {user.name} has the gateway's own key, which is an admin's. Give them another.")
-    return [User(DEFAULT_USER, hash_of(key), admin=True), *users] if key else users
+    return with_default_user(settings)
+
+
+def with_default_user(settings: Settings) -> list[User]:
+    key = settings.gateway_api_key or settings.api_key
+    return [*([User(DEFAULT_USER, hash_of(key), admin=True)] if key else []), *settings.gateway_users]
+
+
+def gateway_url(gateway: str, settings: Settings) -> str:
+    address = gateway if settings.gateway_listen in ("0.0.0.0", "::") else settings.gateway_listen
+    return f"{'https' if settings.gateway_tls_key else 'http'}://{with_port(address, settings.gateway_port)}/v1"
 
 
 def nginx_conf(backends: Sequence[Backend], settings: Settings, js_module: str = Distribution.js_module) -> str:
@@ -132,14 +143,18 @@ def _lines(entries: Mapping[str, object]) -> str:
     return "".join(f"\n{key}\t{json.dumps(entry)}" for key, entry in entries.items()) + "\n"
 
 
-def secret_files(backends: Sequence[Backend], hosts: Sequence[StatusPort], users: Sequence[User]) -> dict[str, str]:
+def table_js(backends: Sequence[Backend], users: Sequence[User]) -> str:
     table: dict[str, Mapping[str, object]] = {
         "users": {user.key_sha256: {k: v for k, v in asdict(user).items() if k != "key_sha256"} for user in users},
         "models": {name_digest(name): _model_entry(name, found) for name, found in _by_name(backends).items()},
         "backend_keys": {_label(backend): f"Bearer {backend.key}" for backend in backends if backend.key},
     }
+    return f"export default {json.dumps({name: _lines(entries) for name, entries in table.items()})};\n"
+
+
+def secret_files(backends: Sequence[Backend], hosts: Sequence[StatusPort], users: Sequence[User]) -> dict[str, str]:
     return {
-        "table.js": f"export default {json.dumps({name: _lines(entries) for name, entries in table.items()})};\n",
+        TABLE_FILE: table_js(backends, users),
         BACKENDS_FILE: write_backends(backends, hosts),
         REPORT_FILE: write_backends([replace(backend, key=None) for backend in backends], hosts),
     }

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 
 from ...module_utils._cli.tables import columns
 from ...module_utils._escaping import printable
-from .._core.problems import listed
+from .._core.problems import listed, some
 from .._lab.plan import LabPlan
-from .._lab.wanted import some
 from .table import warning_lines
 
 

@@ -4,11 +4,12 @@
   gpulab.llm._addresses:
   delegate_to: "{{ item }}"
   loop: "{{ groups.llm_gateway | default([]) if groups.all | length > 1 else [] }}"
-  when: hostvars[item].llm_address | default(none) is none and llm_assume_gpus is not defined
+  when: llm_assume_gpus is not defined
   run_once: true
   register: _plan_gateways
   ignore_unreachable: true
   failed_when: false
+  tags: [llm_gateway]
 
 - name: Plan
   gpulab.llm._plan:
@@ -19,3 +20,8 @@
 - name: Plan again
   ansible.builtin.include_tasks: again.yml
   when: _llm_first_plan.work is not defined
+
+- name: Compare the hosts' plans # noqa: run-once[task]
+  gpulab.llm._compare:
+  run_once: true
+  when: groups.all | length > 1

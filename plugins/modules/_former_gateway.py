@@ -1,0 +1,10 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+DOCUMENTATION = r"""
+module: _former_gateway
+short_description: Internal. Find a gateway whose host has left the group
+description: Not for use outside this collection. It runs on the controller, as an action plugin.
+author: The gpulab.llm maintainers
+"""

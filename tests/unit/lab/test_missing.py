@@ -1,0 +1,109 @@
+"""What is missing from the inventory by accident removes nothing, and is named."""
+
+import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state
+from ansible_collections.gpulab.llm.plugins.plugin_utils._lab.comparison import (
+    check_last_replicas,
+    check_names,
+    summary_of,
+)
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.lists import check_unlisted
+from labs import Hosts, Placed, entry
+from planning import Lab
+from simulation.hardware import RTX3090, cards
+
+CHAT, OWN = entry("chat", "Qwen3-8B"), entry("own", "Qwen3-0.6B", gpus=[1])
+
+
+@pytest.fixture
+def hosts():
+    lab = Hosts(a=[RTX3090, RTX3090], b=[RTX3090])
+    lab.own["a"] = {"llm_models": [OWN]}
+    lab.apply([{**CHAT, "among": "a"}])
+    return lab
+
+
+def test_a_host_keeps_the_labs_models_while_the_list_is_undefined(hosts):
+    message = hosts["a"].plan([OWN]).refusal("input")
+    assert "It has chat from the lab's list" in message and "`llm_lab_models: []`" in message
+
+
+def test_and_its_own_while_theirs_is(hosts):
+    hosts.own["a"] = {}
+    placed = hosts.plan([CHAT])
+    assert placed.where == {"chat": "a"} and "a" not in placed.shares
+    assert "`llm_models: []`" in hosts["a"].plan({"llm_lab_models": [CHAT]}).refusal("input")
+
+
+def test_an_empty_list_removes_them_and_can_then_be_taken_out(hosts):
+    hosts.apply([])
+    assert hosts.running() == {"own": "a"} and hosts["a"].plan([OWN]).ok
+
+
+def test_a_model_can_go_from_one_list_to_the_other(hosts):
+    assert hosts["a"].plan([OWN, CHAT]).ok
+    hosts.own["a"] = {}
+    assert hosts.plan([CHAT, entry("own", "Qwen3-0.6B")]).hosts["a"].ok
+
+
+def test_a_host_with_neither_list_is_refused_only_under_the_name_that_has_models(hosts):
+    state = read_state(hosts["a"].found["state"])
+    assert ["`llm_lab_models: []`" in one.message for one in check_unlisted("a", state)] == [True]
+    assert not [*check_unlisted("a-admin", state), *check_unlisted("b", read_state(hosts["b"].found["state"]))]
+
+
+def test_the_lab_does_not_place_anew_what_a_host_without_the_list_has(hosts):
+    reports = {"b": hosts.reports([CHAT])["b"]}
+    (message,) = Placed(hosts.place(reports)).errors
+    assert "a has chat from the lab's list" in message and "`llm_lab_models: []`" in message
+
+
+def test_a_host_that_has_left_the_inventory_is_named(hosts):
+    del hosts.hosts["a"]
+    placed = hosts.plan([CHAT])
+    assert placed.where == {"chat": "b"} and "a has left the inventory" in placed.warnings
+
+
+def test_a_gateway_that_has_left_the_group_is_named_by_the_hosts_that_it_served():
+    lab = Lab(cards(RTX3090))
+    lab.apply([CHAT], gateways={"old": ["10.0.0.1"]})
+    assert "has left" not in lab.plan([CHAT], gateways={"old": ["10.0.0.1"]}).warnings("exposure")
+    assert "old has left the group" in lab.plan([CHAT], gateways={"new": ["10.0.0.2"]}).warnings("exposure")
+
+
+def test_users_with_limits_beside_a_model_without_a_key_are_warned_of():
+    users, lab = [{"name": "bob", "key": "sk-bob", "max_requests": 1}], Lab(cards(RTX3090))
+    assert "can bypass" in lab.plan([CHAT], gateways={"lab": []}, llm_gateway_users=users).warnings("exposure")
+    assert not lab.plan([CHAT], gateways={"lab": []}, llm_gateway_users=users, llm_api_key="k").warnings("exposure")
+
+
+def summary(lab, models, name):
+    lab.name = name
+    return summary_of(lab.plan(models).plan)
+
+
+def test_two_names_for_one_machine():
+    lab = Lab(cards(RTX3090), identity="1")
+    lab.apply([CHAT])
+    both = {name: summary(lab, [CHAT], name) for name in ("lab", "twin")}
+    assert ["lab and twin are one machine" in one.message for one in check_names(both, bool)] == [True]
+    assert ["was set up as lab" in one.message for one in check_names({"twin": both["twin"]}, bool)] == [True]
+    renamed, swapped = {"twin": both["twin"]}, {**both, "lab": {**both["lab"], "machine": "2"}}
+    assert not [*check_names(renamed, lambda name: name != "lab"), *check_names(swapped, bool)]
+
+
+@pytest.mark.parametrize(
+    ("other", "warned"), [("live", False), ("outside", False), ("silent", True), ("waiting", True), ("none", False)]
+)
+def test_an_edit_of_the_last_live_replica_is_warned_of(other, warned):
+    a, b = Lab(cards(RTX3090)), Lab(cards(RTX3090))
+    for lab in (a, b):
+        lab.apply([CHAT])
+    if other == "waiting":
+        b.processes, b.found["units"]["llm-chat.service"]["state"] = [], "failed"
+        b.stranger(0, 20)
+    labs = {"a": a, "b": b} if other in ("live", "waiting") else {"a": a}
+    seen = {name: summary(lab, [{**CHAT, "context": 2048}], name) for name, lab in labs.items()}
+    unseen = {"b": ["chat"]} if other in ("outside", "silent") else {}
+    found = [one.message for one in check_last_replicas(seen, unseen, ["b"] if other == "silent" else [])]
+    assert ["a restarts the last live replica of chat" in message for message in found] == ([True] if warned else [])
