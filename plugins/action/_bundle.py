@@ -39,7 +39,7 @@ class ActionModule(Action):
     def _collect(self, wanted: list[Download], folder: Path, settings: Settings) -> bool:
         changed, doing = False, f"write to {folder}"
         try:
-            with our_turn(folder):
+            with our_turn(folder, "another host or run that adds to the bundle", self.say):
                 bundle = Bundle.open(str(folder)) if (folder / BUNDLE_INDEX).exists() else Bundle(folder, [])
                 bundle.save()
                 collector = BundleCollector(bundle, settings, self.say)

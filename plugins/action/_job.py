@@ -86,7 +86,7 @@ class ActionModule(Action):
         folder = cache / posixpath.basename(job["folder"])
         with contextlib.ExitStack() as turn:
             try:
-                turn.enter_context(our_turn(folder, partial(self.say, "Waiting for a host that builds the same")))
+                turn.enter_context(our_turn(folder, "a host that builds the same", self.say))
                 built = find_build(folder, glibc, self.say)
             except OSError as failure:
                 self.say(f"Builds are not shared, as {cache} cannot be used: {failure.strerror}.")

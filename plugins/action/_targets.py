@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from pathlib import Path
 
-from ..module_utils._contract.files import alone_in, write_whole
+from ..module_utils._contract.files import write_whole
 from ..plugin_utils._actions import Action, Result
+from ..plugin_utils._bundle.locking import our_turn
 from ..plugin_utils._config.inventory import read_settings
 from ..plugin_utils._core.problems import BadInput
 from ..plugin_utils._report.targets import Target, merged
@@ -20,8 +22,8 @@ class ActionModule(Action):
         if self._task.check_mode and not path.exists():
             return {"changed": True}
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with alone_in(path.parent):
+            waiting_for = f"another host or run that writes {path.name}"
+            with contextlib.nullcontext() if self._task.check_mode else our_turn(path.parent, waiting_for, self.say):
                 before = path.read_text(encoding="utf-8") if path.exists() else ""
                 after = json.dumps(merged(json.loads(before or "[]"), self.host, targets), indent=2) + "\n"
                 if after != before and not self._task.check_mode:

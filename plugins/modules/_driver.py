@@ -36,12 +36,11 @@ options:
 
 import os
 import signal
-from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import alone_in
+from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._driver import facts, install, steps
 from ..module_utils._driver.choice import Refused, Wishes
 from ..module_utils._driver.manager import Failed
@@ -75,8 +74,10 @@ def main() -> None:
     os.umask(0o022)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # an install goes on without the controller
     try:
-        with alone_in(Path("/usr/src")):  # so the next run waits for it. DKMS keeps its sources there
+        with host_lock("driver"):  # so the next run waits for it
             module.exit_json(changed=False, **take_step(module.params, check_mode=module.check_mode))
+    except Locked as locked:
+        module.fail_json(str(locked), locked=True)
     except (Refused, Failed, OSError) as failure:
         module.fail_json(str(failure))
 

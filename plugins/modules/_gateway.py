@@ -36,14 +36,16 @@ options:
     required: true
 """
 
+import contextlib
 import os
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _systemd
-from ..module_utils._contract.files import alone_in, read_text, write_whole
-from ..module_utils._contract.paths import COMMAND, UNIT_HEADER, UNITS
+from ..module_utils._contract.files import read_text, write_whole
+from ..module_utils._contract.locks import Locked, host_lock
+from ..module_utils._contract.paths import COMMAND, UNIT_HEADER
 from ..module_utils._gateway import Gateway, GatewayError
 from ..module_utils._restarts import expect_none
 from ..module_utils._survey import system
@@ -71,7 +73,8 @@ def main() -> None:
     found = read_text(Path(COMMAND))
     new_command = found != params["command"] and (UNIT_HEADER in found or not os.path.lexists(COMMAND))
     try:
-        with alone_in(Path(UNITS)):  # several hosts of a failed rollout may come here at once
+        # Several hosts of a failed rollout may come here at once.
+        with contextlib.nullcontext() if module.check_mode else host_lock("gateway"):
             gateway = Gateway(params["files"], params["secrets"], params["units"], params["account"])
             changed = not gateway.is_current()
             if changed and not module.check_mode:
@@ -80,6 +83,8 @@ def main() -> None:
                 expect_none()  # only now, as a model may have come back with another port or key
             if new_command and not module.check_mode:
                 write_whole(Path(COMMAND), params["command"], 0o755)
+    except Locked as locked:
+        module.fail_json(str(locked), locked=True)
     except (GatewayError, OSError) as error:
         module.fail_json(str(error))
     diff = {"before": gateway.before, "after": params["files"]["nginx.conf"]}

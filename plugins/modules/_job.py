@@ -27,11 +27,10 @@ options:
 import json
 import os
 import subprocess
-from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import alone_in
+from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import JOBS
 from ..module_utils._escaping import Unescapable
 from ..module_utils._jobs import JobRunner
@@ -53,9 +52,12 @@ def main() -> None:
         refused, crash = job.dry_run()
         module.exit_json(changed=False, refused=refused, crash=crash)
     try:
-        with alone_in(Path(JOBS)):
-            if module.params["start"] and job.is_due():
-                job.start({**play_proxies(), **json.loads(module.params["secrets"])})
+        if module.params["start"]:
+            with host_lock("jobs"):
+                if job.is_due():
+                    job.start({**play_proxies(), **json.loads(module.params["secrets"])})
+    except Locked as locked:
+        module.fail_json(str(locked), locked=True)
     except subprocess.CalledProcessError as error:
         module.fail_json(f"systemd did not start the job: {error.stderr.strip()}")
     except OSError as error:

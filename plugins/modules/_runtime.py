@@ -34,8 +34,21 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import alone_in
+from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import PYTHON
+
+
+def install(module: AnsibleModule, version: Path, current: Path) -> None:
+    """Earlier versions stay: running launchers may still import from them."""
+    with tempfile.TemporaryDirectory(dir=version.parent) as scratch:
+        files, link = Path(scratch, "files"), Path(scratch, "link")
+        zipfile.ZipFile(io.BytesIO(base64.b64decode(module.params["archive"]))).extractall(files)
+        module.run_command([PYTHON, "-I", "-m", "compileall", "-q", str(files)], check_rc=True)
+        if not (version / "__main__.py").exists():
+            shutil.rmtree(version, ignore_errors=True)
+            files.rename(version)
+        link.symlink_to(version.name)
+        link.rename(current)
 
 
 def main() -> None:
@@ -54,16 +67,11 @@ def main() -> None:
     if not module.check_mode:
         os.umask(0o022)
         folder.mkdir(parents=True, exist_ok=True)
-        # Earlier versions stay: running launchers may still import from them.
-        with alone_in(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
-            files, link = Path(scratch, "files"), Path(scratch, "link")
-            zipfile.ZipFile(io.BytesIO(base64.b64decode(module.params["archive"]))).extractall(files)
-            module.run_command([PYTHON, "-I", "-m", "compileall", "-q", str(files)], check_rc=True)
-            if not (version / "__main__.py").exists():
-                shutil.rmtree(version, ignore_errors=True)
-                files.rename(version)
-            link.symlink_to(version.name)
-            link.rename(current)
+        try:
+            with host_lock("runtime"):
+                install(module, version, current)
+        except Locked as locked:
+            module.fail_json(str(locked), locked=True)
     module.exit_json(changed=True)
 
 

@@ -26,7 +26,8 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import alone_in, read_text, write_whole
+from ..module_utils._contract.files import read_text, write_whole
+from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import DAMAGED_STATE, STATE_FILE
 from ..module_utils._contract.recovery import load_state
 
@@ -40,7 +41,7 @@ def main() -> None:
     if module.check_mode:
         module.exit_json(changed=read_text(path) != text)
     try:
-        with alone_in(path.parent):
+        with host_lock("state", seconds=30):  # no action asks again
             found = read_text(path)
             if hashlib.sha256(found.encode()).hexdigest() not in module.params["expected"]:
                 module.fail_json("Another run has changed this host meanwhile, so this one stops here. Run it again.")
@@ -48,6 +49,8 @@ def main() -> None:
                 write_whole(Path(DAMAGED_STATE), found)
             if found != text:
                 write_whole(path, text)
+    except Locked as locked:
+        module.fail_json(f"{locked} Run again when it has ended.")
     except OSError as error:
         module.fail_json(f"Cannot write {path}: {error.strerror}. Mend that, and run again.")
     module.exit_json(changed=found != text)

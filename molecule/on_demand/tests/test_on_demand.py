@@ -1,5 +1,6 @@
 """Eight models on simulated cards that hold three, behind the gateway. The tests build on each other."""
 
+import contextlib
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -144,6 +145,59 @@ def test_after_a_reboot_during_a_load_all_listen_and_none_holds_memory(host, nam
     eventually(lambda: states(host) == {**dict.fromkeys(EIGHT, "asleep"), "ready": "ready"})
     assert units_with_processes(host) == {"llm-ready"}
     assert ask("d")[1]["model"] == "d"
+
+
+HOLD_ALL = """
+import fcntl, os, sys, time
+for place in sys.argv[1:]:
+    for folder, _, names in os.walk(place):
+        for path in [folder, *(os.path.join(folder, name) for name in names)]:
+            try:
+                fcntl.flock(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                pass
+open("/tmp/holding", "w").close()
+time.sleep(900)
+"""
+
+
+@contextlib.contextmanager
+def holder(host, account, code, *arguments):
+    start = "sudo systemd-run --unit=holder --collect -p LimitNOFILE=65536 --uid=%s python3 -c %s"
+    host.check_output(f"{start} {' '.join(arguments)}", account, code)
+    try:
+        host.check_output("timeout 60 sh -c 'until [ -e /tmp/holding ]; do sleep 0.1; done'")
+        yield
+    finally:
+        host.run("sudo systemctl stop holder; sudo rm -f /tmp/holding")
+
+
+def test_an_ordinary_account_cannot_put_off_the_end_of_its_key(host, ask, play, models):
+    alice, bob = ({"name": name, "key": f"sk-test-{name}-0123456789"} for name in ("alice", "bob"))
+    assert play("site", llm_gateway_users=[alice, bob]).changed and ask("ready", key=bob["key"])[0] == 200
+    host.check_output("sudo rm /opt/gpulab/runtime/current")  # so that the run installs it again
+    places = ["/etc/systemd/system", "/etc/gpulab", "/var/lib/gpulab", "/opt/gpulab/runtime", "/run/gpulab", "/usr/src"]
+    with holder(host, "nobody", HOLD_ALL, *places):
+        assert host.run("flock -n /etc/systemd/system true").rc == 1
+        run = play("site", llm_gateway_users=[alice], llm_models=edited(models, "d", idle_timeout="1h"))
+        assert run.changed and host.run("flock -n /etc/systemd/system true").rc == 1
+        assert [ask("d", key=user["key"])[0] for user in (alice, bob)] == [200, 401]
+
+
+def test_a_run_says_which_other_run_it_waits_for(host, play):
+    code = """
+import pathlib, sys, time
+sys.path.insert(0, "/opt/gpulab/runtime/current")
+from gpulab_host._contract.locks import host_lock
+with host_lock("gateway"):
+    pathlib.Path("/tmp/holding").touch()
+    time.sleep(900)
+"""
+    with holder(host, "root", code):
+        pid = host.check_output("systemctl show holder -P MainPID")
+        output = play("site", kill_at="Waiting for it.").output
+    assert f"this host's gateway: /run/gpulab-gateway.lock is held by process {pid} of uid 0" in output
+    assert "Waiting for it." in output and play("site").status == 0 and not host.file("/run/gpulab-gateway.lock").exists
 
 
 def test_a_new_always_on_model_gets_its_room(host, ask, play, models):

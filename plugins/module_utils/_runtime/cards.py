@@ -17,7 +17,7 @@ from .._contract.files import read_json
 from .._contract.paths import CARD_HOLDERS, CARD_LOCKS, FABRIC_MANAGER
 from .._contract.records import read_known_cards
 from .._gpu import nvml
-from .status import allow, notify
+from .status import allow, report
 
 _GIB = 2**30
 
@@ -107,21 +107,27 @@ def to_ourselves(uuids: list[str], interrupt: Callable[[], None]) -> Iterator[No
     """Engines size their cache by the card's free memory, so two must not load on one card at once."""
     with contextlib.ExitStack() as locks:
         for uuid in sorted(uuids):  # one order everywhere, so no deadlock
-            try:
-                lock = locks.enter_context(open(Path(CARD_LOCKS, uuid)))
-            except OSError:  # run by hand; in a unit, `check` minds it
-                continue
-            while not _try_lock(lock.fileno()):
-                notify("STATUS", f"Waiting for another model to finish loading on {uuid}")
+            said = False
+            while not _try_lock(Path(CARD_LOCKS, uuid), locks):
+                if not said:
+                    said = True
+                    report(f"Waiting for another model to finish loading on {uuid}")
                 allow(1)
                 interrupt()
                 time.sleep(0.2)
         yield
 
 
-def _try_lock(descriptor: int) -> bool:
+def _try_lock(path: Path, locks: contextlib.ExitStack) -> bool:
+    """Opens it anew each time, since root replaces a lock that others could open."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:  # run by hand; in a unit, `check` minds it
+        return True
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
+        os.close(descriptor)
         return False
+    locks.callback(os.close, descriptor)
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import grp
 import json
 import os
 import pwd
@@ -37,25 +38,43 @@ def prepare(user: str) -> int:
 
 
 def _make_locks(uuids: list[str], user: str) -> None:
-    """Anyone who can open a lock can hold it, so only the models' accounts may. After a rollback there are two."""
+    """Anyone who can open a lock can hold it, so only the models' accounts may. After a rollback there are two.
+
+    They are named one by one, since the group of `llm_user` may be everyone's.
+    """
     texts = map(read_text, Path(UNITS).glob("llm-*.service"))
-    others = {name for text in texts if "/runtime/current launch " in text for name in settings_named(text, "User")} - {
-        user
-    }
-    uids = []
+    others = {name for text in texts if "/runtime/current launch " in text for name in settings_named(text, "User")}
+    uids = {(own := pwd.getpwnam(user).pw_uid)}
     for name in others:
         with contextlib.suppress(KeyError):
-            uids.append(pwd.getpwnam(name).pw_uid)
+            uids.add(pwd.getpwnam(name).pw_uid)
     # The kernel's form of an access list: its version, and entries for the owner, users, group, mask and others.
-    entries = [(1, 6, -1), *((2, 4, uid) for uid in sorted(set(uids))), (4, 4, -1), (16, 4, -1), (32, 0, -1)]
+    entries = [(1, 4, -1), *((2, 4, uid) for uid in sorted(uids)), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
     access_list = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", t, bits, n % 2**32) for t, bits, n in entries)
     Path(CARD_LOCKS).mkdir(parents=True, exist_ok=True)
     for uuid in uuids:
         lock = Path(CARD_LOCKS, uuid)
-        lock.touch(0o640)
-        os.chown(lock, 0, pwd.getpwnam(user).pw_gid)
-        with contextlib.suppress(OSError):  # without access lists, the present account still gets in
+        if lock.exists() and _is_open_to_others(lock, user):  # a new mode would not end a stranger's hold
+            lock.unlink()
+        os.close(os.open(lock, os.O_RDONLY | os.O_CREAT, 0o400))
+        try:
             os.setxattr(lock, "system.posix_acl_access", access_list)
+            os.chown(lock, 0, 0)
+        except OSError:  # without access lists, the present account still gets in
+            lock.chmod(0o400)
+            os.chown(lock, own, 0)
+
+
+def _is_open_to_others(lock: Path, user: str) -> bool:
+    """Earlier releases opened it to the account's group. If that is its own, the file stays: a load may hold it."""
+    found = lock.stat()
+    if found.st_mode & stat.S_IRWXO or not found.st_gid:
+        return bool(found.st_mode & stat.S_IRWXO)
+    try:
+        group = grp.getgrgid(found.st_gid)
+    except KeyError:
+        return True
+    return bool({group.gr_name, *group.gr_mem} - {user})
 
 
 def _note_for_units(cards: list[dict[str, Any]]) -> None:

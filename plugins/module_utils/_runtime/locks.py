@@ -5,15 +5,21 @@ Each launcher writes only in its own runtime folder. The others see that read-on
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
+import os
 from pathlib import Path
 from typing import Any, Mapping
 
 
 class OwnFile:
     def __init__(self, path: Path) -> None:
-        self._file = path.open("wb", buffering=0)
+        """Whoever can open it can hold it, so its mode is not left to the unit's umask, which the inventory may set."""
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_mode & 0o077:  # someone may have it open already
+                path.unlink()
+        self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0)
 
     def lock(self) -> None:
         fcntl.flock(self._file, fcntl.LOCK_EX)

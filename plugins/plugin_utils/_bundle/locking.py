@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from ...module_utils._contract.locks import holding
 
-@contextlib.contextmanager
-def our_turn(folder: Path, before_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+
+def our_turn(folder: Path, waiting_for: str, say: Callable[[str], None]) -> AbstractContextManager[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            before_waiting()
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    # Not `.lock`, which earlier releases have left in such folders for anyone to open.
+    return holding(folder / ".gpulab.lock", lambda holder: say(f"Waiting for {waiting_for}: {holder}"))
