@@ -3,6 +3,7 @@
 STANDIN_ANSWER is its text, STANDIN_SECONDS how long it loads, and /placement tells where it landed.
 A GET of /become/dead, hung or busy makes it so. A request that holds POISON kills it.
 A request with `"seconds": N` gets a stream that takes so long.
+With STANDIN_OPEN it ignores its key: on `all` routes, on the one that is named, or for `any-key` that is sent.
 With the file `broken-p2p`, several cards hang unless P2P is off. Like llama.cpp, it answers to any model's name.
 """
 
@@ -102,6 +103,18 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
 
     is_vllm, condition = sys.argv[1] == "serve", ["well"]
     names = options.served_model_name or options.alias.split(",")
+    opened, running, finished = os.environ.get("STANDIN_OPEN"), set(), []
+
+    def metrics() -> str:
+        if not is_vllm:
+            return f"llamacpp:requests_processing {len(running)}\nllamacpp:n_decode_total {len(finished)}\n"
+        usage = time.time() % 1 if condition == ["busy"] else 0
+        return (
+            f"vllm:kv_cache_usage_perc {usage}\n"
+            'vllm:cache_config_info{block_size="16",num_gpu_blocks="1000"} 1\n'
+            f'vllm:num_requests_running{{engine="0"}} {len(running):.1f}\n'
+            f'vllm:prompt_tokens_total{{engine="0"}} {len(finished):.1f}\n'
+        )
 
     class Handler(BaseHTTPRequestHandler):
         def reply(self, status: int, body: dict | str) -> None:
@@ -109,13 +122,26 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
             self.end_headers()
             self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
+        def reply_and_stay(self, text: str) -> None:
+            """The real engines keep any connection open for five seconds after an answer."""
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(text)))
+            if self.request_version == "HTTP/1.1" and self.headers["Connection"] != "close":
+                self.send_header("Connection", "keep-alive")
+                self.connection.settimeout(5)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
         def log_message(self, *_: object) -> None:
             pass
 
         def has_key(self) -> bool:
-            return not key or self.headers["Authorization"] == f"Bearer {key}"
+            if not key or opened in ("all", self.path) or (opened == "any-key" and self.headers["Authorization"]):
+                return True
+            return self.headers["Authorization"] == f"Bearer {key}"
 
         def do_GET(self) -> None:
+            self.rfile.read(int(self.headers["Content-Length"] or 0))
             if self.path == "/become/dead":  # as vLLM does: with status 0, and a worker left behind
                 self.reply(200, str(subprocess.Popen(["sleep", "3600"], start_new_session=True).pid))
                 os._exit(0)
@@ -127,9 +153,7 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
             if self.path != "/metrics":
                 return self.reply(200, placement if self.path == "/placement" else {})
             time.sleep(3600 * (condition == ["hung"] and not is_vllm))
-            usage = time.time() % 1 if condition == ["busy"] else 0
-            info = 'vllm:cache_config_info{block_size="16",num_gpu_blocks="1000"} 1'
-            return self.reply(200, f"vllm:kv_cache_usage_perc {usage}\n{info}\n" if is_vllm else "")
+            return self.reply_and_stay(metrics())
 
         def stream(self, seconds: float) -> None:
             self.reply(200, "")
@@ -141,17 +165,27 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
         def do_POST(self) -> None:
             if b"POISON" in (body := self.rfile.read(int(self.headers["Content-Length"]))):
                 os._exit(1)
-            if self.headers["X-Echo"] and self.has_key():
+            if not self.has_key():
+                return self.reply(401, {})
+            running.add(self)
+            try:
+                return self.answer(body)
+            finally:
+                finished.append(None)
+                running.remove(self)
+
+        def answer(self, body: bytes) -> None:
+            if self.headers["X-Echo"]:
                 return self.reply(200, answers.echo(self, body, names[0]))
-            if re.search(rb'"stream": ?true', body) and self.has_key():
+            if re.search(rb'"stream": ?true', body):
                 return answers.stream(self, json.loads(body))
-            if b'"seconds"' in body and self.has_key():
+            if b'"seconds"' in body:
                 return self.stream(json.loads(body)["seconds"])
             time.sleep(3600 * (condition != ["well"]))
             overflows = options.dtype == "float16" and "gemma-3" in " ".join(sys.argv)
             text = os.environ.get("STANDIN_ANSWER", "" if overflows else "Paris")
             answer = {"choices": [{"text": text, "message": {"content": text}}], "usage": {"completion_tokens": 1}}
-            return self.reply(*((200, {**answer, "model": names[0]}) if self.has_key() else (401, {})))
+            return self.reply(200, {**answer, "model": names[0]})
 
     if "--headless" in sys.argv:
         time.sleep(86400)

@@ -14,6 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.run_folder import LOAD, RunFolder
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.locks import is_locked
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, cards
@@ -145,9 +146,116 @@ def test_neither_looks_nor_the_hang_check_keep_it_loaded(model):
     assert a.loads == 1
 
 
-def test_it_serves_tls_and_says_so_of_a_bad_certificate(model, tmp_path):
-    pem, request = tmp_path / "a b.pem", "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout -"
-    pem.write_bytes(subprocess.run(["openssl", *request.split()], capture_output=True, check=True).stdout)
+@contextlib.contextmanager
+def trickling(port, beginning):
+    """A client that sends a byte now and then, reads nothing, and never finishes."""
+    over = threading.Event()
+
+    def trickle():
+        with contextlib.suppress(OSError):
+            while beginning and not over.wait(0.3):
+                connection.sendall(b"x")
+
+    with socket.create_connection(("127.0.0.1", port)) as connection, ThreadPoolExecutor(1) as pool:
+        connection.sendall(beginning.encode())
+        pool.submit(trickle)
+        try:
+            yield
+        finally:
+            over.set()
+
+
+def unfinished(line, *headers):
+    return "\r\n".join([f"{line} HTTP/1.1", "Host: a", "Content-Length: 99999", *headers, "", "{"])
+
+
+WITHOUT_A_KEY = [
+    "",
+    "GET /health HTTP/1.1\r\nHost: ",
+    *map(unfinished, ("POST /health", "GET /health", "OPTIONS /", "GET /metrics", "POST /v1/completions")),
+    unfinished("POST /v1/completions", "Authorization: Bearer wrong"),
+]
+LOOKS = [unfinished(f"GET {path}", "Authorization: Bearer k") for path in ("/health", "/metrics", "/v1/models")]
+KEY = {"Authorization": "Bearer k"}
+
+
+@pytest.fixture
+def keyed(model):
+    return lambda name, *options, **rest: model(
+        name, "--key-variable=VLLM_API_KEY", *options, GPULAB_API_KEY="k", **rest
+    )
+
+
+@pytest.mark.parametrize("beginnings", [WITHOUT_A_KEY, LOOKS], ids=["without a key", "looks"])
+def test_unfinished_requests_neither_keep_it_loaded_nor_hold_up_a_neighbour(keyed, beginnings):
+    a, b = keyed("a", gib=20), keyed("b", gib=20)
+    assert a.ask(**KEY)[0] == 200
+    with contextlib.ExitStack() as clients:
+        for beginning in beginnings:
+            clients.enter_context(trickling(a.port, beginning))
+        assert a.ask(**KEY)[0] == b.ask(**KEY)[0] == 200 and "Unloading, as its room is needed" in a.log
+        assert a.ask(**KEY)[0] == 200 and a.loads == 2
+
+
+def test_a_request_without_a_key_does_not_keep_an_idle_model(keyed):
+    a = keyed("a", "--idle-timeout=3")
+    assert a.ask(**KEY)[0] == 200
+    with trickling(a.port, unfinished("POST /health")):
+        eventually(lambda: "Unloading, after" in a.log, PATIENCE)
+        assert a.ask(**KEY)[0] == 200
+
+
+def test_a_request_without_a_key_does_not_hold_up_a_restart(keyed):
+    a = keyed("a", "--drain-timeout=3600")
+    # So that it is not nginx which gives up on the client.
+    lingers = "from ansible_collections.gpulab.llm.plugins.module_utils._runtime import proxy_config as c"
+    lingers += "; c.CONFIG = c.CONFIG.replace('http {', 'http { lingering_time 1h;')"
+    a.argv[a.argv.index(MAIN)] = f"{lingers}; {MAIN}"
+    assert a.ask(**KEY)[0] == 200
+    with trickling(a.port, unfinished("POST /health")):
+        answer = a.send(body={"seconds": 9}, **KEY).getresponse()
+        a.process.terminate()
+        assert is_whole(answer) and a.ask(**KEY)[0] == 200 and a.starts == 2
+
+
+def test_a_loaded_engine_sees_no_request_without_a_key(keyed):
+    a = keyed("a")
+    assert a.ask(**KEY)[0] == 200
+    assert a.ask("POST", "/health", {"prompt": "POISON"})[0] == a.ask("GET", "/metrics")[0] == 401
+    assert a.ask("GET", "/health")[0] == a.ask("OPTIONS")[0] == 200
+    assert "vllm:" in a.ask("GET", "/metrics", **KEY)[1] and a.loads == 1
+
+
+def test_an_engine_that_ignores_its_key_is_not_loaded_again_until_root_asks(keyed):
+    a = keyed("a", "--idle-timeout=1")
+    assert a.ask(**KEY)[0] == 200
+    eventually(a.is_asleep, PATIENCE)
+    a.variables["STANDIN_OPEN"] = "all"  # as when someone replaces the program of a variant's `path`
+    for _ in range(3):
+        status, body = a.ask(**KEY)
+        assert status == 503 and "does not check its API key" in body
+        eventually(a.is_asleep, PATIENCE)
+    assert a.loads == 2 and "does not check its API key" in RunFolder(a.run).failure().cause
+    del a.variables["STANDIN_OPEN"]
+    RunFolder(a.run).request(LOAD)
+    assert a.ask(**KEY)[0] == 200
+
+
+@pytest.fixture
+def pem(tmp_path):
+    path, request = tmp_path / "a b.pem", "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout -"
+    path.write_bytes(subprocess.run(["openssl", *request.split()], capture_output=True, check=True).stdout)
+    return path
+
+
+@pytest.mark.parametrize(("opened", "status"), [("", 200), ("all", 503)])
+def test_the_key_is_tried_over_tls_too(keyed, pem, opened, status):
+    a = keyed("a", "--tls", f"--certificate={pem}", STANDIN_OPEN=opened)
+    a.context = ssl.create_default_context(cafile=pem)
+    assert a.ask(**KEY)[0] == status and ("does not check its API key" in a.log) == bool(opened)
+
+
+def test_it_serves_tls_and_says_so_of_a_bad_certificate(model, pem):
     a = model("a", "--tls", f"--certificate={pem}")
     a.context = ssl.create_default_context(cafile=pem)
     assert a.ask()[0] == 200

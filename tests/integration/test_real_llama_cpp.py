@@ -1,5 +1,7 @@
-"""The pinned llama-server: its parser, and its own account of the cache for each kind of attention."""
+"""The pinned llama-server: its parser, its own account of the cache, its key, and its metrics during a drain."""
 
+import contextlib
+import json
 import re
 import subprocess
 
@@ -9,10 +11,17 @@ import numpy
 import parsers
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
+from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import drain
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.loader import Loader
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import PeerLink
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import TASKS, BadAnswer
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.room import Room
 from planning import ROOT, Lab
 from simulation.hardware import MIB
 from testlab.hosts import free_port
+from testlab.runs import eventually
 
 SERVER = ROOT / "build/llama.cpp/bin/llama-server"
 LAYERS, WIDTH, HEADS, KV_HEADS, HEAD, TOKENS = 12, 64, 4, 2, 64, 259
@@ -135,3 +144,65 @@ def test_it_says_which_architectures_it_does_not_know():
     complaint_about = ENGINES_ON_HOST["llama_cpp"].complaint_about_model
     assert complaint_about([str(SERVER)], {"architecture": "llama"}) is None
     assert "unknown model architecture: 'novel'" in complaint_about([str(SERVER)], {"architecture": "novel"})
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPULAB_API_KEY", "secret")
+    write_model(tmp_path / "m.gguf", "llama")
+    with contextlib.ExitStack() as stack:
+
+        def start(variable):
+            port = str(free_port())
+            own = ["--address=127.0.0.1", "--port", port, "--model=m", "--probe=completion", "--kind=llama_cpp"]
+            engine = [str(SERVER), "-m", str(tmp_path / "m.gguf"), "--port", port, "--metrics", "-t", "1", "-c", "8192"]
+            options = _parser().parse_args(["launch", *own, f"--key-variable={variable}", "--", *engine])
+            loader = Loader(options, Room(options), PeerLink([], 0, 0))
+            stack.callback(loader.unload)
+            loader.load(patience=0, asks=False)
+            return loader, options
+
+        yield start
+
+
+def test_it_refuses_a_stranger_on_the_route_of_each_task(load):
+    loader, options = load("LLAMA_API_KEY")
+    for options.probe in TASKS:
+        loader.probe.check_key(60)
+    assert loader.engine.is_alive()
+
+
+def test_it_is_found_out_if_it_does_not_read_the_variable(load):
+    with pytest.raises(BadAnswer, match="does not check its API key: it answered /v1/completions with no key"):
+        load("ANOTHER_VARIABLE")
+
+
+def test_a_drain_waits_for_its_answer_and_not_for_strangers(load, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(drain, "_QUIET_SECONDS", 0.5)
+    monkeypatch.setattr(drain, "_SECONDS_BETWEEN_LOOKS", 0.5)
+    loader, options = load("LLAMA_API_KEY")
+    asked = {"prompt": "a", "max_tokens": 300, "ignore_eos": True, "stream": True, "grammar": 'root ::= "a"+'}
+    # In other processes, since a drain does not count the launcher's own connections.
+    hold = f"for _ in 1 2 3; do exec {{fd}}<>/dev/tcp/127.0.0.1/{options.port}; printf 'GET /hea' >&$fd; done"
+    answer, url = tmp_path / "answer", f"http://127.0.0.1:{options.port}/v1/completions"
+    ask = [
+        "curl",
+        "-sSNm300",
+        "--noproxy",
+        "*",
+        "--oauth2-bearer",
+        "secret",
+        "-d",
+        json.dumps(asked),
+        "-o",
+        answer,
+        url,
+    ]
+    with subprocess.Popen(["bash", "-c", f"{hold}; echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as held:
+        held.stdout.readline()
+        with subprocess.Popen(ask):
+            eventually(answer.exists)
+            drain.drain(loader, options.port, 300)
+            held.stdin.close()
+            loader.unload()
+    assert answer.read_text().endswith("[DONE]\n\n") and "carry no request" in capsys.readouterr().out

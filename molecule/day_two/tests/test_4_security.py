@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -34,6 +35,29 @@ def test_no_model_starts_without_its_key(doctor, host, play):
     assert host.run("sudo systemctl restart llm-b").rc != 0 and code(host, "localhost:9002") == "000"
     assert "Its API key is gone" in doctor()
     assert play("site").changed and code(host, "localhost:9002", f"--oauth2-bearer {KEY}") == "200"
+
+
+def test_an_engine_that_ignores_its_key_is_stopped_and_the_edit_rolled_back(host, play, models):
+    models[2]["env"] = {"STANDIN_OPEN": "all"}
+    run = play("site", llm_models=models)
+    assert run.status and "llm-b.service did not start. Its engine does not check its API key" in run.output
+    assert code(host, "localhost:9002") == "401"
+
+
+def test_an_engine_that_comes_to_ignore_its_key_stays_stopped(doctor, host, play, eventually):
+    drop_in = "/run/systemd/system/llm-b.service.d"
+    host.check_output(
+        "printf %%s %s | sudo install -D -m 644 /dev/stdin %s/open.conf && sudo systemctl daemon-reload",
+        "[Service]\nEnvironment=STANDIN_OPEN=all\n",
+        drop_in,
+    )
+    assert host.run("sudo systemctl restart llm-b").rc != 0
+    eventually(lambda: host.run("systemctl is-active llm-b").stdout == "failed\n", 30)  # not about to restart
+    assert code(host, "localhost:9002") == "000" and "does not check its API key" in doctor()
+    shown = next(one for one in json.loads(host.run("gpulab status --json").stdout)["models"] if one["name"] == "b")
+    assert shown["state"] == "failed" and "does not check its API key" in shown["status"]
+    host.check_output(f"sudo rm -r {drop_in} && sudo systemctl daemon-reload")
+    assert play("site").changed and code(host, "localhost:9002") == "401"
 
 
 def test_only_the_allowed_addresses_connect(host, play, models):

@@ -38,6 +38,8 @@ def test_its_metrics_hold_the_counters_that_the_watchdog_reads(host):
     assert (
         "vllm:generation_tokens_total" in metrics and "vllm:kv_cache_usage_perc" in metrics and promtool.parses(metrics)
     )
+    for name in ("num_requests_running", "num_requests_waiting", "prompt_tokens_total"):  # for a drain
+        assert f"\nvllm:{name}{{" in metrics
     assert json.loads(host.check_output("gpulab --json"))["models"][0]["cache_tokens"]["measured"] > 512
 
 

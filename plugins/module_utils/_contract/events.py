@@ -12,6 +12,8 @@ ASLEEP = "Asleep"  # begins the status of an on-demand model's launcher while no
 WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
 PAUSING = f"{WAITING}a pause of "
 WEIGHTS_MISSING = "Its weights are missing"
+KEY_IGNORED = "Its engine does not check its API key"  # begins the one failure that is not tried again unasked
+KEY_IGNORED_STATUS = 78  # the launcher's exit status then, which the unit names in RestartPreventExitStatus
 
 
 def read_event(line: str) -> tuple[Event | None, str]:

@@ -30,6 +30,8 @@ class EngineOnHost:
     key_variable: str  # in which it takes its API key
     watchdog: type[Watchdog] = Watchdog
     streams_counts = False  # whether each stream ends with its counts of tokens, unasked
+    request_gauges: Sequence[str] = ()  # of its /metrics: together, the requests that it has taken and not finished
+    work_counter: str | None = None  # and one that every request raises
     no_p2p_flags: Sequence[str] = ()  # beside NCCL's variable
     fixes: Mapping[str, str] = {}  # by a pattern of the line in its log that holds the cause
     runtime_files: Mapping[str, str] = {}  # by a further place in the runtime, the file of its package that goes there

@@ -4,37 +4,86 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import http.client
 import os
+import re
 import socket
+import threading
 import time
 from pathlib import Path
+from typing import Sequence
 
 from .._tcp import LISTEN, OPEN, tcp_sockets
+from .loader import Loader
 from .process import EngineProcess
 from .status import StartFailed, report
 
 _PIDFD_OPEN, _PIDFD_GETFD, _SO_BINDTOIFINDEX = 434, 438, 62
 _NO_INTERFACE = 2**31 - 1
+_QUIET_SECONDS = 10  # a request shows in the metrics only once it is uploaded and prepared
+_SECONDS_BETWEEN_LOOKS = 2.5  # the engines close a connection that has been idle for five
 
 
-def drain(engine: EngineProcess, port: int, seconds: int) -> None:
-    """The engines close a connection that has been idle for five seconds, so an open one counts as a request."""
+def drain(loader: Loader, port: int, seconds: int) -> None:
+    """Until no connection is open, or the engine has no work. Anyone can keep a connection open, with no key."""
     if not seconds:
         return
     deadline = time.monotonic() + seconds
-    _refuse_new_connections(engine, port)
-    if count := _clients(port):
-        report(f"Draining: waiting up to {seconds} s for {count} open connection{'s' * (count > 1)}")
-    with contextlib.suppress(StartFailed):
-        while count and time.monotonic() < deadline:
-            engine.live(0.1)
+    with _Work(loader) as work, contextlib.suppress(StartFailed):
+        _refuse_new_connections(loader.engine, port)
+        if count := _clients(port):
+            report(f"Draining: waiting up to {seconds} s for {count} open connection{'s' * (count > 1)}")
+        while count and not work.is_over and time.monotonic() < deadline:
+            loader.engine.live(0.1)
             count = _clients(port)
-        if count:
+        if count and work.is_over:
+            report(f"The engine has had no work for {_QUIET_SECONDS} s, so the {count} still open carry no request.")
+        elif count:
             report(f"After {seconds} s, {count} still open will be cut. To wait longer, raise `drain_timeout`.")
 
 
+class _Work:
+    """Follows the engine's metrics over one connection, which is made before new ones are refused.
+
+    If the engine does not tell, its work is never taken to be over.
+    """
+
+    def __init__(self, loader: Loader) -> None:
+        self._probe, self._kind, self._connection = loader.probe, loader.kind, loader.probe.connection(2)
+        self._done, self.is_over = threading.Event(), False
+
+    def __enter__(self) -> _Work:
+        with contextlib.suppress(OSError):
+            self._connection.connect()
+            self._connection.sock.settimeout(None)  # a busy engine may answer only between two batches
+            threading.Thread(target=self._follow, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    def _follow(self) -> None:
+        last_work, counted = time.monotonic(), None
+        with contextlib.closing(self._connection), contextlib.suppress(OSError, ValueError, http.client.HTTPException):
+            while not self.is_over:
+                metrics = self._probe.request_on(self._connection, "/metrics")[1].decode()
+                if not (requests := _samples(metrics, self._kind.request_gauges)):
+                    return
+                before, counted = counted, _samples(metrics, [self._kind.work_counter])
+                if any(requests) or counted != before:
+                    last_work = time.monotonic()
+                self.is_over = time.monotonic() - last_work >= _QUIET_SECONDS
+                if self._done.wait(_SECONDS_BETWEEN_LOOKS):
+                    return
+
+
+def _samples(metrics: str, names: Sequence[str | None]) -> list[float]:
+    found = re.findall(r"^([\w:]+)(?:\{.*\})? (\S+)", metrics, re.MULTILINE)
+    return [float(value) for name, value in found if name in names]
+
+
 def _clients(port: int) -> int:
-    """Without the hang check."""
+    """Without our own."""
     found, own = tcp_sockets(), _sockets_of(os.getpid())
     own_ports = {entry.port for entry in found if entry.inode in own}
     return sum(entry.port == port and entry.state in OPEN and entry.peer_port not in own_ports for entry in found)

@@ -17,6 +17,8 @@ from typing import IO, Callable
 from .replies import OwnReplies, Reply
 from .room import short_path
 
+_SECONDS_FOR_LOOKS = 2  # for which a model that leaves waits for them
+
 
 class Gate:
     def __init__(self, path: Path, replies: OwnReplies, on_use: Callable[[bool], None]) -> None:
@@ -26,13 +28,15 @@ class Gate:
         self._engine_is_alive: Callable[[], bool] | None = None  # None while it is shut
         # Each by the proxy's number for its connection
         self._waiting: set[str] = set()
-        self._running: dict[str, bool] = {}  # whether it counts as use
+        self._running: set[str] = set()
+        self._looking: dict[str, float] = {}  # since when. These reach the engine, and are no use of the model
         self._refused: dict[str, Reply] = {}
         self.last_use = self.last_contact = 0.0
         self._server = socket.socket(socket.AF_UNIX)
         path.unlink(missing_ok=True)
         with short_path(path) as address:
             self._server.bind(address)
+        path.chmod(0o600)
         self._server.listen(socket.SOMAXCONN)
 
     def start(self, ended: IO[bytes]) -> None:
@@ -47,7 +51,16 @@ class Gate:
     @property
     def is_busy(self) -> bool:
         with self._lock:
-            return any(self._running.values())
+            return bool(self._running)
+
+    def is_unused(self) -> bool:
+        """Whether all that the proxy may still hold is from strangers, or a look that has had its time."""
+        with self._lock:
+            return not self._waiting and self._has_finished()
+
+    def _has_finished(self) -> bool:
+        now = time.monotonic()
+        return not self._running and all(now - since > _SECONDS_FOR_LOOKS for since in self._looking.values())
 
     def note_use(self) -> None:
         with self._lock:
@@ -63,7 +76,7 @@ class Gate:
         with self._lock:
             self._engine_is_alive = engine_is_alive
             if self._waiting and engine_is_alive():
-                self._running.update(dict.fromkeys(self._waiting, True))
+                self._running.update(self._waiting)
                 self.note_use()
                 self._waiting.clear()
                 self._lock.notify_all()
@@ -72,7 +85,7 @@ class Gate:
         """Whether no request is running."""
         with self._lock:
             self._engine_is_alive = None
-            return not self._running
+            return self._has_finished()
 
     def refuse_waiting(self, reply: Reply) -> None:
         with self._lock:
@@ -102,9 +115,11 @@ class Gate:
         own_reply = self._replies.to(asked)
         with self._lock:
             self.last_contact = time.monotonic()
-            if self._engine_is_alive and self._engine_is_alive():
-                self._running[number] = not own_reply
-                if not own_reply:
+            if self._engine_is_alive and self._engine_is_alive() and self._replies.has_key(asked):
+                if own_reply:
+                    self._looking[number] = time.monotonic()
+                else:
+                    self._running.add(number)
                     self.note_use()
                 return None
             if own_reply:
@@ -121,7 +136,9 @@ class Gate:
 
     def _end(self, number: str) -> None:
         with self._lock:
-            if self._running.pop(number, False):
+            self._looking.pop(number, None)
+            if number in self._running:
+                self._running.remove(number)
                 self.note_use()
             if number in self._waiting:
                 self._waiting.remove(number)

@@ -6,7 +6,7 @@ import argparse
 import signal
 import time
 
-from .._contract.events import FAILURE_PREFIX, PAUSING
+from .._contract.events import FAILURE_PREFIX, KEY_IGNORED, KEY_IGNORED_STATUS, PAUSING
 from .backoff import Backoff
 from .cards import Obstacle
 from .drain import drain
@@ -39,6 +39,8 @@ def launch(options: argparse.Namespace) -> int:
             report(f"{PAUSING}{backoff.pause} s, after {backoff.failures} failures. {backoff.engine_failure}")
             allow(backoff.pause)
             time.sleep(backoff.pause)
+        if backoff.engine_failure.startswith(KEY_IGNORED):  # a unit without RestartPreventExitStatus comes back here
+            raise StartFailed(backoff.engine_failure)
         _serve(options, backoff, room)
     except _Stopped:
         backoff.forget()
@@ -46,6 +48,7 @@ def launch(options: argparse.Namespace) -> int:
     except (StartFailed, Obstacle) as failure:
         backoff.note(str(failure) if isinstance(failure, StartFailed) else "")
         report(str(failure), FAILURE_PREFIX)
+        return KEY_IGNORED_STATUS if str(failure).startswith(KEY_IGNORED) else 1
     return 1
 
 
@@ -65,7 +68,7 @@ def _serve(options: argparse.Namespace, backoff: Backoff, room: Room) -> None:
             if peer_link.is_worker:
                 peer_link.wait_for_the_head(options.drain_timeout)
             else:
-                drain(loader.engine, options.port, options.drain_timeout)
+                drain(loader, options.port, options.drain_timeout)
             raise
     finally:
         loader.unload()
@@ -81,5 +84,5 @@ def _watch(options: argparse.Namespace, loader: Loader, backoff: Backoff, *, is_
                 if backoff.failures and time.monotonic() - ready > _STABLE_SECONDS:
                     backoff.forget()
     except NodeStops:
-        drain(loader.engine, options.port, options.drain_timeout)
+        drain(loader, options.port, options.drain_timeout)
         raise

@@ -137,6 +137,8 @@ class Loader:
                 self.live(0.01 if time.monotonic() - began < 2 else 0.05)
                 if time.monotonic() - began > timeout:
                     raise StartFailed(f"It did not load in {timeout} s. If it is only slow, raise `start_timeout`.")
+            if self.key and not self._peer_link.is_worker:  # first, and at every load: until then it may be open
+                self.probe.check_key(max(began + timeout - time.monotonic(), 10))
             if asks and not self._peer_link.is_worker:
                 report("Asking for a first answer")
                 self.probe.ask(max(began + timeout - time.monotonic(), 10))

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from .._causes import causal_line, is_explained_by_log, with_fix
-from .._contract.events import ASLEEP, FAILURE_PREFIX, UNLOADING
+from .._contract.events import ASLEEP, FAILURE_PREFIX, KEY_IGNORED, UNLOADING
 from .._contract.run_folder import CHECK, RunFolder
 from . import record
 from .backoff import pause_after
@@ -22,6 +22,7 @@ from .hang_check import HangCheck
 from .loader import Loader
 from .peer_link import PeerLink
 from .proxy import Proxy, turn_away
+from .proxy_config import HEADER_SECONDS
 from .questions import BadAnswer
 from .replies import OwnReplies, Reply, error_reply
 from .room import GATE, LONGEST_STAY, Room
@@ -29,6 +30,7 @@ from .status import StartFailed, notify, report
 
 _SOCKET = 3  # the descriptor that systemd passes
 _LINGER_SECONDS = 2  # since a look is often followed by a request
+_LAST_CALL_SECONDS = HEADER_SECONDS + 1  # by then, each client that a closing proxy took has shown its key
 _OBSTACLE_SECONDS = 3
 _SHORTEST_STAY, _STAY_IN_LOADS = 5, 3
 _PAUSE_IN_LOADS = 0.15  # between two requests, a model still counts as busy for this long
@@ -80,6 +82,9 @@ class _Launcher:
             self._proxy.close()
         if self._proxy.has_ended() or time.monotonic() > self._deadline:
             raise _Ended
+        # While nginx waits for its last connections, new clients wait for the next launcher.
+        if time.monotonic() > self._proxy.closed_at + _LAST_CALL_SECONDS and self._gate.is_unused():
+            raise _Ended
 
     def _is_wanted(self) -> bool:
         return self._gate.has_waiting or self._by_hand or bool(self._folder.requests())
@@ -102,7 +107,7 @@ class _Launcher:
                         self._take_turn()
                     continue
                 if time.monotonic() - self._gate.last_contact > _LINGER_SECONDS:
-                    self._proxy.close()
+                    self._proxy.close_if_unused()
                 self._gate.wait(0.02 if self._proxy.is_closing else 0.2)
         except _Ended:
             message = f"{self._options.model} was stopped before it had loaded. Try again."
@@ -113,7 +118,12 @@ class _Launcher:
     def _refuse_after_failures(self) -> bool:
         """The first failure costs no pause, so that the request after a killed load is answered."""
         failure = None if self._by_hand else self._folder.failure()
-        if not failure or failure.in_a_row < 2 or self._folder.requests():
+        if not failure or self._folder.requests():
+            return False
+        if failure.cause.startswith(KEY_IGNORED):  # each load would open the engine's own port to every account
+            self._gate.refuse_waiting(_load_failed(self._options, failure.cause, 0))
+            return True
+        if failure.in_a_row < 2:
             return False
         if (left := failure.time + pause_after(failure.in_a_row - 1) - time.monotonic()) > 0:
             self._gate.refuse_waiting(_load_failed(self._options, failure.cause, left))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import math
 import os
 import select
 import signal
@@ -15,7 +16,8 @@ from typing import IO
 
 from .._contract.paths import with_port
 from .._escaping import nginx_word
-from .proxy_config import CONFIG, TLS
+from .._tcp import LISTEN, tcp_sockets
+from .proxy_config import CONFIG, HEADER_SECONDS, TLS
 from .replies import Reply
 from .room import GATE
 from .status import StartFailed
@@ -29,11 +31,12 @@ class Proxy:
             "tls": TLS % {name: nginx_word(path) for name, path in files.items()} if options.tls else "",
             "user": "" if os.geteuid() else "user root root;",  # root's workers would else be shut out of the gate
             "gate": GATE,
+            "header_seconds": HEADER_SECONDS,
             "engine": f"http{'s' * options.tls}://{with_port(options.address, options.port)}",
         }
         (folder / "nginx.conf").write_text(config, encoding="utf-8")
         self._argv = [options.nginx, "-e", "stderr", "-p", f"{folder}/", "-c", "nginx.conf"]
-        self._listener, self._folder, self.is_closing = listener, folder, False
+        self._listener, self._folder, self.closed_at = listener, folder, math.inf
         # nginx takes sockets from this variable for the sake of its own upgrades.
         self._environment = {"NGINX": f"{listener.fileno()};"}
         try:
@@ -53,10 +56,21 @@ class Proxy:
         assert self._process.stdout
         return self._process.stdout
 
+    @property
+    def is_closing(self) -> bool:
+        return self.closed_at < math.inf
+
+    def close_if_unused(self) -> None:
+        """Not under a connection, which would put off its end, and with that the next client."""
+        if not self.is_closing:
+            port = self._listener.getsockname()[1]
+            if not any(entry.port == port and entry.state != LISTEN and entry.inode for entry in tcp_sockets()):
+                self.close()
+
     def close(self) -> None:
         """It finishes the requests that it has, and then ends. New ones wait in the socket for the next launcher."""
         if not self.is_closing:
-            self.is_closing = True
+            self.closed_at = time.monotonic()
             self._process.send_signal(signal.SIGQUIT)
             self._listener.close()
 

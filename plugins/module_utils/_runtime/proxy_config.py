@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+HEADER_SECONDS = 5  # for a client to send all its headers
 CONFIG = """\
 daemon off;
 %(user)s
@@ -24,7 +25,7 @@ http {
     scgi_temp_path temp;
     client_max_body_size 0;
     keepalive_timeout 0;  # a kept connection would be cut when the model leaves
-    client_header_timeout 5s;  # a silent one holds up the end
+    client_header_timeout %(header_seconds)ds;
     proxy_http_version 1.1;
     proxy_buffering off;
     proxy_request_buffering off;

@@ -1,4 +1,4 @@
-"""What a sleeping model answers without its engine, so that neither a look nor a stranger wakes it."""
+"""What a model answers without its engine, so that neither a look nor a stranger wakes it or keeps it loaded."""
 
 from __future__ import annotations
 
@@ -39,14 +39,16 @@ class OwnReplies:
         looks = method in ("GET", "HEAD")
         if method == "OPTIONS" or (looks and path in _HEALTH):
             return Reply(200, '{"status": "ok"}')
-        if not self._has_key(asked):
+        if not self.has_key(asked):
             return error_reply(401, "invalid_api_key", "The API key is missing or wrong.")
+        if path in _HEALTH:  # by any method, it is no work for the model
+            return Reply(200, '{"status": "ok"}')
         if looks and path in _LISTINGS:
             return Reply(200, self._listing)
         return Reply(200, "", "text/plain") if looks and path == "/metrics" else None
 
-    def _has_key(self, asked: Message) -> bool:
-        """In each form that some engine takes. Once it is loaded, the engine has the last word."""
+    def has_key(self, asked: Message) -> bool:
+        """In each form that some engine takes. The engine may still refuse a form that it does not know."""
         given = [asked.get(name, "").rpartition(" ")[2] for name in ("Authorization", "X-Api-Key")]
         key = self._key
         return not key or any(hmac.compare_digest(one.encode("latin-1"), key.encode()) for one in given)

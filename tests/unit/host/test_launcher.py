@@ -186,6 +186,48 @@ def test_a_model_whose_key_is_missing_does_not_start_open(unit, tmp_path):
     assert "Loading" not in unit.log
 
 
+def start_with_key(unit, *options, **variables):
+    return unit.start("--key-variable=LLAMA_API_KEY", *options, GPULAB_API_KEY="secret", **variables)
+
+
+@pytest.mark.parametrize(
+    ("task", "opened"),
+    [
+        ("chat", "all"),
+        ("chat", "any-key"),
+        ("chat", "/v1/chat/completions"),
+        ("completion", "/v1/completions"),
+        ("embedding", "/v1/embeddings"),
+        ("rerank", "/v1/rerank"),
+        ("classify", "/classify"),
+        ("transcription", "/v1/audio/transcriptions"),
+    ],
+)
+def test_an_engine_that_ignores_its_key_is_stopped(unit, task, opened):
+    start_with_key(unit, f"--probe={task}", "--prompt=Hi", "--expect=Paris", STANDIN_OPEN=opened)
+    assert unit.says("does not check its API key").process.wait(PATIENCE) == 78
+    assert "Serving" not in unit.log and "LLAMA_API_KEY" in unit.log and "secret" not in unit.log
+    with pytest.raises(ConnectionRefusedError):
+        unit.request("GET", "/health")
+
+
+def test_a_restart_by_systemd_does_not_open_such_an_engine_again_and_a_run_tries_anew(unit):
+    start_with_key(unit, STANDIN_OPEN="all").says("does not check its API key").process.wait(PATIENCE)
+    for _ in range(2):
+        start_with_key(unit, launcher=f"import time; time.sleep = lambda _: None\n{LAUNCHER}", STANDIN_OPEN="all")
+        assert unit.process.wait(PATIENCE) == 78 and "does not check its API key" in unit.log
+        assert "Loading" not in unit.log
+    (unit.folder / FAILURE_COUNT).unlink()
+    start_with_key(unit).says("Serving")
+
+
+def test_an_error_is_no_proof_that_the_key_is_checked(unit):
+    fails = "import simulation.engine as e; b = e.BaseHTTPRequestHandler; r = b.send_response"
+    fails += "; b.send_response = lambda self, status: r(self, 500 if status == 401 else status); e.main()"
+    start_with_key(unit, engine=[sys.executable, "-c", fails, "--model=m", f"--port={unit.port}"])
+    unit.fails_with("with 500, and not with 401")
+
+
 def test_an_engine_that_exits_with_0_has_failed_and_leaves_no_worker(unit, tmp_path):
     engine = ["sh", "-c", f'sleep {2 * PATIENCE} & echo $! >"$0"', str(tmp_path / "worker")]
     unit.start(engine=engine).fails_with("The engine exited with status 0")
@@ -193,9 +235,9 @@ def test_an_engine_that_exits_with_0_has_failed_and_leaves_no_worker(unit, tmp_p
     eventually(lambda: not (text := read_text(status)) or "zombie" in text)
 
 
-def streaming(unit, seconds):
+def streaming(unit, seconds, **headers):
     connection = http.client.HTTPConnection("127.0.0.1", unit.port, timeout=PATIENCE)
-    connection.request("POST", "/v1/completions", json.dumps({"seconds": seconds}))
+    connection.request("POST", "/v1/completions", json.dumps({"seconds": seconds}), headers)
     return connection.getresponse()
 
 
@@ -205,6 +247,31 @@ def test_a_stop_waits_for_a_running_answer_and_refuses_new_ones(unit):
     eventually(lambda: "Draining" in unit.log or unit.process.poll() is not None)
     with pytest.raises(ConnectionRefusedError):
         unit.request("GET", "/health")
+    assert answer.read().endswith(b"[DONE]\n\n") and unit.process.wait(PATIENCE) == 0
+
+
+IMPATIENT = f"""
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime import drain
+drain._QUIET_SECONDS, drain._SECONDS_BETWEEN_LOOKS = 1, 0.1
+{LAUNCHER}"""
+
+
+@pytest.mark.parametrize("options", [(), ("--kind=vllm", f"--card={CARDS[0].uuid}")], ids=["llama.cpp", "vllm"])
+def test_a_stop_waits_for_answers_and_not_for_connections_without_a_key(unit, options):
+    start_with_key(unit, "--kind=llama_cpp", "--drain-timeout=3600", *options, launcher=IMPATIENT).says("Serving")
+    with contextlib.ExitStack() as strangers:
+        for sent in (b"", b"GET /health HTTP/1.1\r\nHo", b"POST /health HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"):
+            strangers.enter_context(socket.create_connection(("127.0.0.1", unit.port))).sendall(sent)
+        answer = streaming(unit, 4, Authorization="Bearer secret")
+        unit.process.terminate()
+        assert answer.read().endswith(b"[DONE]\n\n") and unit.process.wait(PATIENCE) == 0
+    assert "carry no request" in unit.log
+
+
+def test_a_stop_waits_for_every_connection_if_the_engine_does_not_say_what_it_works_on(unit):
+    unit.start("--kind=vllm", "--drain-timeout=60", launcher=IMPATIENT).says("Serving")  # its metrics are llama.cpp's
+    answer = streaming(unit, 3)
+    unit.process.terminate()
     assert answer.read().endswith(b"[DONE]\n\n") and unit.process.wait(PATIENCE) == 0
 
 

@@ -29,6 +29,8 @@ class LlamaCppOnHost(EngineOnHost):
     key_variable = "LLAMA_API_KEY"
     streams_counts = True
     watchdog = _Watchdog
+    request_gauges = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
+    work_counter = "llamacpp:n_decode_total"
     fixes = _FIXES
 
     def cache_tokens(self, client: Client) -> int | None:

@@ -55,6 +55,8 @@ class VllmOnHost(EngineOnHost):
     name = "vllm"
     key_variable = "VLLM_API_KEY"
     watchdog = _Watchdog
+    request_gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+    work_counter = "vllm:prompt_tokens_total"
     no_p2p_flags = (NO_P2P_FLAG,)
     runtime_files = _GUARD
     fixes = _FIXES
