@@ -53,7 +53,11 @@ class Action(ActionBase):
         raise NotImplementedError
 
     def module(self, name: str, **arguments: Any) -> Result:
-        result: Result = self._execute_module(f"gpulab.llm.{name}", arguments, task_vars=self.variables)
+        while True:
+            result: Result = self._execute_module(f"gpulab.llm.{name}", dict(arguments), task_vars=self.variables)
+            if not result.get("locked"):  # a module that finds a lock held has changed nothing
+                break
+            self.say(f"{result['msg']} Waiting for it.")
         result.pop("invocation", None)
         if result.get("failed"):
             raise TaskFailed(result)

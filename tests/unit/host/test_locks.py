@@ -74,12 +74,22 @@ def test_a_cache_is_not_blocked_through_its_folder_or_the_lock_of_an_earlier_rel
         assert [can_open(path) for path in folder.iterdir() if path.name != ".lock"] == [False]
 
 
-@pytest.mark.parametrize(("mode", "shared"), [(0o775, True), (0o755, False), (0o1777, False)])
+@pytest.mark.parametrize(("mode", "shared"), [(0o775, True), (0o755, False)])
 def test_a_group_shares_a_lock_only_if_it_shares_the_folder(folder, mode, shared):
     folder.chmod(mode)
     with our_turn(folder, "a build", never):
         (lock,) = folder.iterdir()
         assert can_open(lock, gid=folder.stat().st_gid) == shared and not can_open(lock)
+
+
+def test_a_folder_in_which_anyone_may_make_a_file_holds_no_lock(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder.chmod(0o1777)
+    (folder / ".gpulab.lock").touch(0o666)
+    with held_by_a_stranger(folder / ".gpulab.lock"), our_turn(folder, "a build", never):
+        with pytest.raises(AssertionError, match="Waiting for a build"), our_turn(folder, "a build", never):
+            pass
+        assert (tmp_path / "gpulab/locks").stat().st_mode & 0o077 == 0
 
 
 def test_a_wait_on_the_controller_says_what_it_is_for(folder):
