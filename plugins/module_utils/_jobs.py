@@ -99,6 +99,7 @@ class JobRunner:
             "PrivateTmp=yes",
             "ProtectHome=tmpfs",
             f"TemporaryFileSystem={HOMES}:ro",
+            "TemporaryFileSystem=/dev/shm:mode=1777,nosuid",
             "NoNewPrivileges=yes",
             "Environment=HOME=/tmp LANG=C.UTF-8",
             *(f"Environment={name}={certificates}" for name in trusting),

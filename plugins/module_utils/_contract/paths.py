@@ -48,7 +48,7 @@ STAGING = "staging"  # in a job's folder of uploads
 SHARED_BUILD = "build.tar.gz"
 
 # Our units see an empty folder in each of these places, but for what is bound into it.
-_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/", f"{HOMES}/")
+_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/", "/dev/shm/", f"{HOMES}/")
 
 
 def unit_name(model: str) -> str:

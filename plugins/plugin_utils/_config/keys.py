@@ -16,6 +16,7 @@ from .args import parse_args
 from .declaration import Declared
 from .environment import parse_environment
 from .gpus import parse_choice
+from .media_domains import parse_media_domains
 from .service_settings import parse_service_settings
 
 _ADAPTER_LIMIT = 64
@@ -170,6 +171,12 @@ KEYS_OF_A_MODEL = {
         default=DEFAULT_ADDRESS,
     ),
     "port": Declared(parsers.port, "From 1024 on. By default a free one from 8000.", "int"),
+    "media_domains": Declared(
+        parse_media_domains,
+        "The hosts from which the engine may fetch a picture or a sound by its URL, by default none. "
+        "`data:` URLs always work.",
+        "list",
+    ),
     "args": Declared(
         lambda key, value: () if value is None else parse_args(key, value),
         "The engine's own flags, as a mapping, a list or one string.",

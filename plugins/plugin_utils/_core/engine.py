@@ -175,7 +175,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
         """How it takes a value of this flag that starts with a dash."""
         return "unknown"
 
-    def environment(self, launch: Launch) -> dict[str, str]:
+    def environment(self, options: OptionsOf, launch: Launch) -> dict[str, str]:
         return {NO_P2P_VARIABLE: "1"} if launch.without_p2p else {}
 
     def search_paths(self, launch: Launch) -> dict[str, str]:

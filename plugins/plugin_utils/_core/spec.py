@@ -99,6 +99,7 @@ class ModelSpec:
     draft: str | None = None
     idle_timeout: int = 900
     drain_timeout: int = 120
+    media_domains: tuple[str, ...] = ()
     # These are not keys.
     default_listen: str = DEFAULT_ADDRESS
     chosen: str | None = None  # why `model` names this quantization in place of `auto`
@@ -118,6 +119,11 @@ class ModelSpec:
     @property
     def spans(self) -> bool:
         return len(self.hosts) > 1
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether its engine talks to other hosts: its nodes, or those that the user admits."""
+        return self.spans or any(name == "IPAddressAllow" and value for name, value in self.systemd)
 
     @property
     def names(self) -> tuple[str, ...]:

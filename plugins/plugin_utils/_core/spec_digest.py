@@ -47,6 +47,7 @@ def _keys(spec: ModelSpec) -> dict[str, object]:
         "draft": spec.draft,
         "idle_timeout": spec.idle_timeout,
         "drain_timeout": spec.drain_timeout,
+        "media_domains": spec.media_domains,
     }
 
 

@@ -21,6 +21,7 @@ from .._core.jobs import Job
 from .._core.layout import Placement
 from .._core.problems import GIB, Problem, error, gib, listed, warning
 from .._core.spec import ModelSpec
+from .._render.address_filter import shut_out
 from .models import PlannedModel
 
 _SPARE_DISK = GIB // 2
@@ -101,6 +102,19 @@ def check_store(model: PlannedModel, host: Host) -> Iterator[Problem]:
         if any(folder.startswith(f"{store}/") for folder in folders):
             report = warning if "weights" in model.spec.ignore else error
             yield report(model.spec.name, "weights", f"{reason} Or name another `llm_weights_dir`.")
+
+
+def check_filter(model: PlannedModel) -> Iterator[Problem]:
+    spec = model.placement.options.spec
+    is_admitted = any(name == "IPAddressAllow" for name, _ in spec.systemd)
+    if not is_admitted and (hosts := shut_out(spec.media_domains, model.service.allowed)):
+        cause = "The address filter of its nodes" if spec.spans else "`llm_allow_from`"
+        yield warning(
+            spec.name,
+            "exposure",
+            f"{cause} may keep it from fetching from {listed(hosts)}. "
+            "Admit their addresses, and a name server's, in `systemd: {IPAddressAllow: ...}`.",
+        )
 
 
 def check_installing(jobs: Sequence[Job], settings: Settings, host: Host) -> Iterator[str]:

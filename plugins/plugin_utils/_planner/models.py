@@ -24,9 +24,10 @@ from .._core.toolchain import Toolchain
 from .._core.variant import OwnBinary
 from .._engines import ENGINES
 from .._placement.placer import PlacedModel
+from .._render.address_filter import allowed_clients
 from .._render.command import command_line, environment, lacks_p2p, may_fall_back, start_timeout
 from .._render.helper_units import proxy_units
-from .._render.model_unit import ModelUnit, allowed_clients, model_unit, model_unit_text
+from .._render.model_unit import ModelUnit, model_unit, model_unit_text
 from .locate import revision_label
 
 

@@ -51,7 +51,7 @@ def environment(placement: Placement, launch: Launch) -> dict[str, str]:
     return {
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "HOME": f"{HOMES}/{options.spec.unit.removesuffix('.service')}",
-        **engine.environment(launch),
+        **engine.environment(options, launch),
         **launch.install.env,
         **theirs,
         # Its compilers and ninja are found there.

@@ -9,7 +9,8 @@ from .._config.settings import Settings
 from .._core.host import Host
 from .._core.launch import Launch
 from .._core.places import Places
-from .model_unit import allowed_clients, mount_units
+from .address_filter import allowed_clients
+from .model_unit import mount_units
 from .templates import render_template
 
 

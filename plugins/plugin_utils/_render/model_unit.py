@@ -29,6 +29,7 @@ from .._core.launch import Launch, OnDemand
 from .._core.layout import Placement
 from .._core.options import EngineOptions
 from .._engines import ENGINES
+from .address_filter import allowed_for_engine
 from .command import may_fall_back
 from .templates import render_template
 
@@ -100,7 +101,7 @@ def model_unit(
         stop_seconds=spec.drain_timeout + 30,
         socket=socket_name(spec.unit) if launch.on_demand else None,
         takes_descriptors=not launch.on_demand and (host.machine.systemd or 0) >= _PIDFD_GETFD_SINCE,
-        allowed=_beyond_localhost(launch.node.addresses) if launch.node else allowed_clients(launch, settings),
+        allowed=allowed_for_engine(spec, launch, settings),
         bound=bound,
         bound_if_there=bound_if_there,
         hidden=launch.install.hidden,
@@ -217,15 +218,6 @@ def _needs(placement: Placement) -> list[int]:
     return [] if is_unchecked else placement.layout.least_free(placement.fit)
 
 
-def allowed_clients(launch: Launch, settings: Settings) -> list[str] | None:
-    """The probe's own address first."""
-    return None if settings.allow_from is None else _beyond_localhost([launch.loopback, *settings.allow_from])
-
-
-def _beyond_localhost(addresses: Sequence[str]) -> list[str]:
-    return [address for address in addresses if address not in ("127.0.0.1", "::1")]
-
-
 def _lines(argv: list[str]) -> list[list[str]]:
     starts = [position for position, word in enumerate(argv) if not position or word.startswith("--")]
     return [argv[start:end] for start, end in itertools.pairwise([*starts, len(argv)])]
@@ -237,7 +229,7 @@ def _fingerprint(placement: Placement) -> str:
 
 
 def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[list[str], list[str], str | None]:
-    """Homes and temporary folders look empty from inside, but for these."""
+    """Homes, temporary folders and shared memory look empty from inside, but for these."""
     model, written = placement.layout.model, placement.options.writes_to
     folder = posixpath.dirname(launch.program)
     needed = {settings.prefix, posixpath.dirname(folder) if folder.endswith("/bin") else folder}
@@ -251,7 +243,7 @@ def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[li
             weights.add(path if path == files.folder else posixpath.dirname(path))
     hidden = filter(is_hidden, {*weights, *model.named_paths} - needed - {written})
     # It has temporary folders of its own, and needs to write there.
-    optional = sorted(path for path in hidden if posixpath.normpath(path) not in ("/tmp", "/var/tmp"))
+    optional = sorted(path for path in hidden if posixpath.normpath(path) not in ("/tmp", "/var/tmp", "/dev/shm"))
     return sorted(filter(is_hidden, needed)), optional, written if written in model.named_paths else None
 
 

@@ -27,6 +27,7 @@ from .companions import adapters_in, check_companions, draft_in, with_paths
 from .conversion import conversion_job
 from .install import build_job, package_job
 from .layout import LlamaCppLayout
+from .media import proxy_environment, review_fetching
 from .options import OWNED_FLAGS, LlamaCppOptions
 from .support import architecture_of, as_loaded, check_support
 from .tasks import judges_relevance, task_of, with_pooling
@@ -119,6 +120,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
 
     def review(self, setup: Setup[LlamaCppOptions], findings: Findings) -> None:
         options, model = setup.options, setup.model
+        review_fetching(setup, findings)
         if options.has("--mmproj-url"):
             findings.refuse(
                 "weights", "The engine runs offline. Download the file of `mmproj-url`, and name it as `mmproj`."
@@ -161,6 +163,9 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
 
     def own_flags(self, layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterable[Flag]:
         return llama_cpp_flags(layout, fit, launch)
+
+    def environment(self, options: LlamaCppOptions, launch: Launch) -> dict[str, str]:
+        return super().environment(options, launch) | proxy_environment(options)
 
     def dashed_value(self, flag: str) -> DashedValue:
         """It has no `=`, and takes whatever follows a flag that wants a value."""

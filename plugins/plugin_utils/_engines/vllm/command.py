@@ -10,16 +10,18 @@ from ..._core.flags import Flag, long_flag
 from ..._core.launch import Launch, Node
 from ..._core.layout import Fit
 from .layout import VllmLayout
+from .options import ON_LOOPBACK
+
+# To vLLM an empty list means all hosts. With the slash, no URL has this one, however it is parsed.
+_NO_HOST = "none.invalid/"
 
 _ENVIRONMENT = {
     "PYTHONNOUSERSITE": "1",
     "HF_HUB_OFFLINE": "1",
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
-    # Or its workers listen on the LAN with no key, and `llm_allow_from` keeps them from each other.
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
+    **ON_LOOPBACK,
+    "VLLM_MEDIA_URL_ALLOW_REDIRECTS": "0",  # it checks only the first host
     # That sampler is compiled with nvcc at first use, and has no fallback on the cards that FlashInfer leaves out.
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }
@@ -42,6 +44,9 @@ def vllm_flags(layout: VllmLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
         yield long_flag("pipeline-parallel-size", layout.pipeline_parallel)
     if layout.options.spec.kv_cache_dtype:
         yield long_flag("kv-cache-dtype", types.key)
+    if layout.options.variant.limits_media:
+        hosts = [f"[{host}]" if ":" in host else host for host in layout.options.spec.media_domains]
+        yield long_flag("allowed-media-domains", *(hosts or [_NO_HOST]))
     if launch.without_p2p:
         yield Flag(NO_P2P_FLAG, ())
     if launch.has_key:

@@ -19,7 +19,7 @@ from ..._core.jobs import Check, Install, Job, Step
 from ..._core.launch import Launch
 from ..._core.layout import PROCESS_CONTEXT, Fit
 from ..._core.model import Model
-from ..._core.problems import BadInput, Findings, did_you_mean
+from ..._core.problems import BadInput, Findings, did_you_mean, listed
 from ..._core.setup import Setup
 from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
@@ -139,6 +139,18 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     def review(self, setup: Setup[VllmOptions], findings: Findings) -> None:
         if not (setup.options.value("--tokenizer") or "/").startswith(("/", "~/", "$HOME/")):
             findings.warn("weights", "The engine runs offline, so `--tokenizer` needs a path on the host.")
+        if overruled := [f"`{name}`" for name in setup.options.overruled]:
+            findings.warn(
+                "engine",
+                f"Its workers meet on loopback, so the plan leaves out {listed(overruled)} in `env`. "
+                "If they have to reach other hosts, name those in `systemd: {IPAddressAllow: ...}`.",
+            )
+        if not setup.options.variant.limits_media and setup.model.part("vision").size:
+            findings.warn(
+                "exposure",
+                f"vLLM {setup.options.variant.version} fetches any URL that a request names and that its unit can "
+                "reach. Use 0.11 or later, which keeps to `media_domains`.",
+            )
 
     def knows_flag(self, variant: VllmVariant, name: str) -> bool:
         return name in names.flags if (names := fork_names(variant)) else super().knows_flag(variant, name)
@@ -213,7 +225,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     def dashed_value(self, flag: str) -> DashedValue:
         return "joined"
 
-    def environment(self, launch: Launch) -> dict[str, str]:
+    def environment(self, options: VllmOptions, launch: Launch) -> dict[str, str]:
         return vllm_environment(launch)
 
     def search_paths(self, launch: Launch) -> dict[str, str]:

@@ -14,6 +14,9 @@ from .companions import adapters_in, draft_in, with_keys
 from .variants import VllmVariant
 
 _cards = partial(parsers.whole_number, most=CARD_LIMIT)
+# Or its workers listen on the LAN with no key, and the address filter keeps them from each other.
+ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+_MEDIA_FLAG = "--allowed-media-domains"
 
 
 def _share(key: str, value: str) -> float:
@@ -64,6 +67,7 @@ class VllmOptions(EngineOptions):
         )
         return replace(
             self,
+            spec=replace(self.spec, media_domains=self._media_domains()),
             flags=flags,
             adapters=tuple(dict.fromkeys(adapters_in(flags).values())),
             data_parallel=self.parsed("--data-parallel-size", _cards, 1),
@@ -73,6 +77,26 @@ class VllmOptions(EngineOptions):
             uses_draft_head=method.endswith("mtp") and not draft,
             draft_model=draft,
         )
+
+    def _media_domains(self) -> tuple[str, ...]:
+        given = [flag.values for flag in self.flags if flag.name == _MEDIA_FLAG]
+        if not given:
+            return self.spec.media_domains
+        if not given[-1]:
+            raise BadInput(f"`{_MEDIA_FLAG}` in `args` names no host. Take it out, and use the key `media_domains`.")
+        if self.spec.media_domains and set(self.spec.media_domains) != set(given[-1]):
+            raise BadInput(f"`{_MEDIA_FLAG}` in `args` clashes with the key `media_domains`. Keep one of them.")
+        return given[-1]
+
+    @property
+    def overruled(self) -> list[str]:
+        """The variables that would take the workers of a single host off loopback."""
+        given = {} if self.spec.has_peers else super().env
+        return [name for name, value in given.items() if ON_LOOPBACK.get(name, value) != value]
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {name: value for name, value in super().env.items() if name not in self.overruled}
 
     def sizing(self) -> dict[str, Any]:
         return {

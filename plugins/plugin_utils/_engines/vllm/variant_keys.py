@@ -12,6 +12,7 @@ from ..._core.variant import VOLTA
 from .variants import FORK, KNOWN_METHODS, Method, VllmVariant
 
 VARIANT_KEYS = ("quantizations", "extra_packages")
+_BEFORE_MEDIA_DOMAINS = re.compile(r"v?0\.([4-9]|10)\b")  # lower numbers are those of forks
 
 
 def with_own_keys(variant: VllmVariant, entries: Mapping[str, object]) -> VllmVariant:
@@ -19,6 +20,7 @@ def with_own_keys(variant: VllmVariant, entries: Mapping[str, object]) -> VllmVa
         raise BadInput(f"`{spaced[0]}` in `build_args` has a space, where vLLM's build would split it. Take it out.")
     if variant.methods is FORK.methods and variant.source != FORK.source:
         variant = _as_another_fork(variant)
+    variant = replace(variant, limits_media=not _BEFORE_MEDIA_DOMAINS.match(variant.version))
     if "quantizations" in entries:
         names = [name for text in _words("quantizations", entries["quantizations"]) for name in _methods(text)]
         variant = replace(variant, methods=dict.fromkeys(names, Method((0, 0))), lists_methods=True)

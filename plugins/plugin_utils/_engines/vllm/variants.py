@@ -46,6 +46,7 @@ class VllmVariant(Variant):
     extra_packages: tuple[str, ...] = ()  # folders of its source
     downloads_vocabulary: bool = False  # gpt-oss's, at every start
     downloads_kernels: bool = False  # FlashInfer's for compute capability 10
+    limits_media: bool = True  # whether it takes a list of the hosts that it may fetch from
     # These follow from the bundle, and from the model
     earlier_bundle: bool = False  # whether it is installed from the downloads of the first release
     unbundled: Mapping[str, Download] = field(default_factory=dict)  # by name, parts that some models need
