@@ -42,8 +42,8 @@ def program(path: str, text: str) -> None:
 def main(lab: str) -> None:
     folder = Path("/etc/simulated-gpus")
     folder.mkdir()
-    (folder / "holds").symlink_to("/dev/shm/simulated-gpus")  # where a sandboxed unit can write
-    Path("/etc/tmpfiles.d/simulated-gpus.conf").write_text("d /dev/shm/simulated-gpus 1777\n")
+    (folder / "holds").symlink_to("/dev/simulated-gpus")  # where a sandboxed unit can write
+    Path("/etc/tmpfiles.d/simulated-gpus.conf").write_text("d /dev/simulated-gpus 1777\n")
     subprocess.run(["systemd-tmpfiles", "--create", "simulated-gpus.conf"], check=True)
     for library in ("libnvidia-ml.so.1", "libcuda.so.1"):
         shutil.copy(HERE.parent / library, "/usr/lib/x86_64-linux-gnu")
