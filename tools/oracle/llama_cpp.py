@@ -61,6 +61,7 @@ def main(source: Path, server: str) -> None:
         "built": built,
         "packaged": [name for name in built if not lacks(server, name)],
         "converts": _converts(source),
+        "projectors": sorted(importlib.import_module("conversion").MMPROJ_MODEL_MAP),
         "windows": _windows(source, model, names),
         **_memories(model, names),
     }

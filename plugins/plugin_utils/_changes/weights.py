@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import posixpath
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from .._engines import ENGINES
 class Weights(NamedTuple):
     path: str  # that the engine loads
     companions: dict[str, str]  # the same for each adapter and the draft, by the user's text
+    projector: str | None
     jobs: list[Job]  # that put them there
 
 
@@ -37,7 +39,11 @@ def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> Weights:
 
     path = path_of(spec.model, spec.revision, setup.model)
     others = {text: path_of(hub_id(text) or text, "main", model) for text, model in setup.companions.by_source.items()}
-    return Weights(path, others, jobs)
+    projector = setup.model.projector and posixpath.join(setup.model.folder, setup.model.projector)
+    if job := engine.projector(setup, str(spec.model), toolchain):
+        jobs.append(job)
+        projector = f"{job.folder}/{job.files[0]}"
+    return Weights(path, others, projector, jobs)
 
 
 def _download(source: HubId, revision: str, model: Model, toolchain: Toolchain) -> Job:

@@ -124,7 +124,7 @@ KEYS_OF_A_MODEL = {
     "engine": Declared(
         parsers.or_auto(engine_name),
         "By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors are converted"
-        " once, text only.",
+        " once, with a projector if the model reads images.",
         choices=tuple(ENGINES),
     ),
     "variant": Declared(

@@ -42,6 +42,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     variant_keys: Sequence[str] = ()  # of `llm_engines`, besides those that every engine has
     installs_with_pip = False
     spans_hosts = False
+    opens_side_ports = False  # for its workers, and on every interface
     splits_freely = False  # whether each card may take a part of its own size
     least_claim = PROCESS_CONTEXT  # no estimate comes out lower, which spares a full host a lot of looking
     adopter: Adopter | None = None  # without one, `adopt` does not find its launches
@@ -148,6 +149,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
 
     def conversion(self, setup: Setup[OptionsOf], source: str, model: Model, toolchain: Toolchain) -> Job | None:
         """A job whose first file is these weights, the model's or a companion's, in a form that the engine reads."""
+        return None
+
+    def projector(self, setup: Setup[OptionsOf], source: str, toolchain: Toolchain) -> Job | None:
+        """A job whose first file lets the model read images, where its conversion leaves that part out."""
         return None
 
     def model_to_check(self, options: OptionsOf, model: Model) -> dict[str, Any]:

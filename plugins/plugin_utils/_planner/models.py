@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -93,6 +92,7 @@ class ModelPlanner:
             timeout=start_timeout(placement),
             node=node,
             companions=weights.companions,
+            projector=weights.projector,
             on_demand=OnDemand(f"{nginx.folder}/{nginx.files[0]}", engine_port) if nginx and engine_port else None,
         )
         argv, env = command_line(placement, launch), environment(placement, launch)
@@ -150,7 +150,7 @@ class ModelPlanner:
         cards = [card for card in placement.cards if not card.is_cpu]
         indices = {card.uuid: str(card.index) for card in cards} | ((before.info and before.info.index_by_uuid) or {})
         indices |= {uuid: index for index, uuid in placed.uuid_by_index.items()}
-        projector = posixpath.join(model.folder, model.projector or "")
+        projector = [launch.projector] if launch.projector and launch.projector in argv else []
         return ServiceInfo(
             started=spec.serves,
             variant=variant.name,
@@ -167,7 +167,7 @@ class ModelPlanner:
             cards=[card.uuid for card in cards],
             index_by_uuid={card.uuid: indices[card.uuid] for card in cards},
             user=self.settings.user,
-            weights=[launch.weights, *[projector] * (projector in argv), *launch.companions.values()],
+            weights=[launch.weights, *projector, *launch.companions.values()],
             weights_checked=bool(model.files),
             allow_from=allowed_clients(launch, self.settings),
             process=process_digest(unit),

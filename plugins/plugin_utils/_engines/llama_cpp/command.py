@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterator
 
 from ..._core.flags import Flag, long_flag
@@ -17,7 +16,7 @@ from .variants import is_pinned
 
 
 def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
-    options, types, model = layout.options, layout.setup.types, layout.model
+    options, types = layout.options, layout.setup.types
     yield from (long_flag("model", launch.weights), long_flag("alias", ",".join(options.names)))
     yield from (long_flag("host", launch.address), long_flag("port", launch.port))
     yield long_flag("ctx-size", options.total_context or fit.context * layout.concurrency)
@@ -34,8 +33,8 @@ def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterato
             yield long_flag(f"cache-type-{name}", LLAMA_CPP_NAMES.get(cache, cache))
     if types.flash_attention:
         yield long_flag("flash-attn", types.flash_attention)
-    if model.projector and not options.has("--no-mmproj"):
-        yield long_flag("mmproj", posixpath.join(model.folder, model.projector))
+    if launch.projector and not options.has("--no-mmproj"):
+        yield long_flag("mmproj", launch.projector)
     if options.draft_model and len(layout.totals) > 1:
         yield long_flag("spec-draft-device", "CUDA0")
     if is_whole_model(layout.setup.companions.draft):  # without a type, llama.cpp loads the draft and leaves it idle

@@ -57,3 +57,18 @@ def conversion_job(setup: Setup[LlamaCppOptions], source: str, model: Model, too
         for_weights=True,
         reads=reads,
     )
+
+
+def projector_job(setup: Setup[LlamaCppOptions], source: str, toolchain: Toolchain) -> Job:
+    """In a folder of its own, so that a model can gain or lose it without being converted anew."""
+    text = conversion_job(setup, source, setup.model, toolchain)
+    name, _, hashed = text.folder.rpartition("-")
+    folder, command = f"{name}-mmproj-{hashed}", text.steps[0].argv[:-1]
+    return replace(
+        text,
+        title=f"Convert the projector of {source} to GGUF",
+        folder=folder,
+        steps=[Step("convert", [*command, "--mmproj", f"--outfile={folder}/mmproj.gguf"])],
+        files=["mmproj.gguf"],
+        disk=setup.model.part("vision").loaded(LLAMA_CPP_WIDTHS[setup.types.dtype or "float16"]),
+    )

@@ -24,11 +24,12 @@ from ..._core.variant import Capability, Locked, Variant
 from .adopt import LlamaCppAdopter
 from .command import llama_cpp_flags
 from .companions import adapters_in, check_companions, draft_in, with_paths
-from .conversion import conversion_job
+from .conversion import conversion_job, projector_job
 from .install import build_job, package_job
 from .layout import LlamaCppLayout
 from .media import proxy_environment, review_fetching
 from .options import OWNED_FLAGS, LlamaCppOptions
+from .projector import check_projector, is_to_convert
 from .support import architecture_of, as_loaded, check_support
 from .tasks import judges_relevance, task_of, with_pooling
 from .types import llama_cpp_types
@@ -87,6 +88,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         check_support(options.variant, model, "The model", findings)
         if companions.draft:
             check_support(options.variant, companions.draft, "The draft", findings)
+        check_projector(options, model, findings)
         model = as_loaded(model)
         task = task_of(options, model, findings)
         check_companions(options.spec, model, companions, findings)
@@ -154,6 +156,9 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     def conversion(self, setup: Setup[LlamaCppOptions], source: str, model: Model, toolchain: Toolchain) -> Job | None:
         as_it_is = model.format == "gguf" or (model is not setup.model and not model.files)
         return None if as_it_is else conversion_job(setup, source, model, toolchain)
+
+    def projector(self, setup: Setup[LlamaCppOptions], source: str, toolchain: Toolchain) -> Job | None:
+        return projector_job(setup, source, toolchain) if is_to_convert(setup.options, setup.model) else None
 
     def model_to_check(self, options: LlamaCppOptions, model: Model) -> dict[str, Any]:
         return {"architecture": name} if (name := architecture_of(model)) else {}

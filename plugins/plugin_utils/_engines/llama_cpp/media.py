@@ -9,6 +9,7 @@ from __future__ import annotations
 from ..._core.problems import Findings, listed
 from ..._core.setup import Setup
 from .options import LlamaCppOptions
+from .projector import has_projector
 from .variants import NATIVE, PACKAGED
 
 _NO_WAY_OUT = "http://127.0.0.1:0"  # nothing can listen on that port
@@ -22,8 +23,7 @@ def review_fetching(setup: Setup[LlamaCppOptions], findings: Findings) -> None:
     options = setup.options
     if theirs := [f"`{name}`" for name in proxy_environment(options) if name in options.env]:
         findings.warn("exposure", f"With {listed(theirs)} in `env`, it fetches URLs beyond `media_domains`.")
-    has_projector = options.has("--mmproj") or (setup.model.projector and not options.has("--no-mmproj"))
-    if has_projector and options.variant.source == PACKAGED.source:
+    if has_projector(options, setup.model) and options.variant.source == PACKAGED.source:
         findings.warn(
             "exposure",
             f"llama.cpp {options.variant.version} fetches any URL that a request names and that its unit can reach. "

@@ -22,6 +22,7 @@ class Support:
     built: list[str]  # the architectures of the commit that we build
     packaged: list[str]  # and of the release for the CPU
     converts: dict[str, str]  # by a class of transformers, its architecture
+    projectors: list[str]  # the classes for which the converter also writes a projector
     windows: dict[str, tuple[int, bool, int]]  # the period of full attention, whether that comes first, and a width
     cacheless: list[str]
     own_cache: list[str]
@@ -40,6 +41,11 @@ def architecture_of(model: Model) -> str | None:
     return next(
         filter(None, (_support().converts.get(str(name)) for name in [*inner[:1], *model.architectures[:1]])), None
     )
+
+
+def converts_projector(model: Model) -> bool:
+    inner = Numbers(section(model.config, "vision_config")).items("architectures")
+    return any(str(name) in _support().projectors for name in inner[:1] or model.architectures[:1])
 
 
 def is_encoder(model: Model) -> bool:

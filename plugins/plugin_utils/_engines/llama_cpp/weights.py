@@ -9,6 +9,7 @@ from ..._core.problems import MIB
 from ..._core.setup import Setup
 from .options import LlamaCppOptions
 from .overrides import converted_tensors, moved_bytes
+from .projector import is_to_convert
 from .support import is_encoder
 from .types import LLAMA_CPP_WIDTHS
 
@@ -31,7 +32,7 @@ class Weights:
         self.by_card[0] += sum(self._size(one, *one.parts.values()) for one in setup.companions.adapters.values())
 
         in_ram = options.has("--no-mmproj-offload") or options.value("--mmproj-device") == "none"
-        found = model.part("vision").size if model.projector else 0
+        found = self._size(model, model.part("vision")) if model.projector or is_to_convert(options, model) else 0
         projector = model.named_paths.get(options.value("--mmproj") or "", found)
         projector *= not options.has("--no-mmproj") and (on_cpu or not in_ram)
         self.by_card[0] += projector
