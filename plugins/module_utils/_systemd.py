@@ -25,3 +25,16 @@ def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
     output = subprocess.run(argv, capture_output=True, check=True, encoding="utf-8", errors="replace").stdout
     blocks = output.strip("\n").split("\n\n")
     return {unit: dict(line.partition("=")[::2] for line in block.split("\n")) for unit, block in zip(units, blocks)}
+
+
+def show_lists(pattern: str, *properties: str) -> dict[str, dict[str, list[str]]]:
+    """For the units that match, all values of each property. One that this systemd does not know has none."""
+    argv = ["systemctl", "show", f"--property={','.join(('Id', *properties))}", "--", pattern]
+    output = subprocess.run(argv, capture_output=True, check=True, encoding="utf-8", errors="replace").stdout
+    found = {}
+    for block in filter(None, output.strip("\n").split("\n\n")):
+        pairs = [line.partition("=")[::2] for line in block.split("\n")]
+        found[dict(pairs)["Id"]] = {
+            name: [value for key, value in pairs if key == name and value] for name in properties
+        }
+    return found

@@ -16,8 +16,12 @@ class TcpSocket(NamedTuple):
     peer_port: int
     state: str
     inode: int
+    on_every_address: bool
 
 
 def tcp_sockets() -> list[TcpSocket]:
     rows = [line.split() for table in ("tcp", "tcp6") for line in read_text(Path("/proc/net", table)).splitlines()[1:]]
-    return [TcpSocket(int(row[1][-4:], 16), int(row[2][-4:], 16), row[3], int(row[9])) for row in rows]
+    return [
+        TcpSocket(int(row[1][-4:], 16), int(row[2][-4:], 16), row[3], int(row[9]), not int(row[1][:-5], 16))
+        for row in rows
+    ]

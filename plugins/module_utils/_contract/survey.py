@@ -152,7 +152,16 @@ class ModelFault(TypedDict):
     needs_root: bool
 
 
-class Survey(TypedDict):
+class ContainerFacts(TypedDict):
+    name: str
+    obstacle: str | None  # why we cannot keep its cards through a reload of systemd
+
+
+class _Neighbours(TypedDict, total=False):
+    containers: list[ContainerFacts]  # those that a plain reload would cut off their cards
+
+
+class Survey(_Neighbours):
     machine: MachineFacts
     gpu: GpuFacts
     addresses: dict[str, str]  # interfaces by address

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .. import _containers
 from .._contract.files import read_text
 from .._contract.paths import COMMAND, STATE_FILE
 from .._contract.survey import Survey, SurveyRequest
@@ -23,6 +24,7 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
     return {
         "machine": machine.describe(),
         "gpu": cards.describe(bindings, with_power=request["power"]),
+        "containers": _containers.describe(),
         "addresses": network.addresses() if request["addresses"] else {},
         "command": read_text(Path(COMMAND))[:1000] or ("?" if os.path.lexists(COMMAND) else None),
         "old_jobs": deployed.jobs(),

@@ -139,6 +139,11 @@ def find_changes(
     recorded = not changes.state or changes.state["text"] == host.state_text
     if not changes.summary and (touched or changes.start or changes.prune or undecided or not recorded):
         changes.summary.append("bring our own units and records up to date")
+    if changes.reload:
+        kept = [container["name"] for container in host.containers if not container["obstacle"]]
+        changes.summary += [
+            f"tell systemd of the cards of the container {name}, so that it keeps them" for name in kept
+        ]
     return changes
 
 

@@ -35,6 +35,12 @@ def _differ(one: SavedModel, other: SavedModel) -> bool:
     return (one.info and one.info.process, one.proxy_units) != (other.info and other.info.process, other.proxy_units)
 
 
+def may_reload(changes: Changes) -> bool:
+    """Now, or in a rollback of what an earlier run left undecided."""
+    state = read_state(changes.state["text"]) if changes.state and changes.start else State()
+    return changes.reload or any(good and _differ(good, state.models[name]) for name, good in state.pending.items())
+
+
 def commit_or_roll_back(written: str, awaited: list[str], failures: Mapping[str, str]) -> Changes:
     """`written` is the state from before the starts, and `awaited` the models that should have answered."""
     state = read_state(written) if written else State()

@@ -11,7 +11,7 @@ from ...module_utils._contract.memory import CPU, ram_for_models
 from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
 from ...module_utils._contract.state import SavedModel, State
-from ...module_utils._contract.survey import Survey
+from ...module_utils._contract.survey import ContainerFacts, Survey
 from ...module_utils._contract.unit_files import process_digest
 from . import catalogue
 from .cards import Card, Link, read_cards, read_links
@@ -113,6 +113,7 @@ class Host:
     mounts: Sequence[str]
     prefix_owner: str | None  # a folder at or above `llm_prefix` that is not root's
     closed_stores: Mapping[str, str]  # by folder for weights, why the account cannot reach it
+    containers: Sequence[ContainerFacts] = ()  # those that a plain reload of systemd would cut off their cards
     assumed: bool = False
 
     @property
@@ -189,6 +190,7 @@ def read_host(name: str, survey: Survey) -> Host:
         mounts=survey["mounts"],
         prefix_owner=survey["prefix_owner"],
         closed_stores=survey["closed_stores"],
+        containers=survey.get("containers", ()),
     )
 
 
@@ -210,5 +212,6 @@ def as_assumed(host: Host, kinds: Sequence[catalogue.CardKind] | None, driver: s
         state=State(),
         state_fault=None,
         deployed={},
+        containers=(),
         assumed=True,
     )

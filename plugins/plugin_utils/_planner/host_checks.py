@@ -15,13 +15,15 @@ from ...module_utils._contract.paths import (
     UNITS,
     socket_name,
 )
+from .._changes.difference import Changes
+from .._changes.rollback import may_reload
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.jobs import Job
 from .._core.layout import Placement
 from .._core.problems import GIB, Problem, error, gib, listed, warning
 from .._core.spec import ModelSpec
-from .._render.address_filter import shut_out
+from .._render.address_filter import has_open_side_ports, shut_out
 from .models import PlannedModel
 
 _SPARE_DISK = GIB // 2
@@ -96,6 +98,13 @@ def check_state(host: Host) -> Iterator[Problem]:
         yield warning(None, "host", f"{host.state_fault}. It is rebuilt from the units, with their cards and ports.")
 
 
+def check_containers(changes: Changes, host: Host) -> Iterator[Problem]:
+    """Only for a host's last plan: a container is passing, and must not make the lab place a model elsewhere."""
+    obstacles = [container["obstacle"] for container in host.containers if container["obstacle"]]
+    for obstacle in obstacles if obstacles and may_reload(changes) else ():
+        yield error(None, "host", obstacle)
+
+
 def check_store(model: PlannedModel, host: Host) -> Iterator[Problem]:
     folders = [job.folder for job in model.jobs if job.for_weights]
     for store, reason in host.closed_stores.items():
@@ -114,6 +123,14 @@ def check_filter(model: PlannedModel) -> Iterator[Problem]:
             "exposure",
             f"{cause} may keep it from fetching from {listed(hosts)}. "
             "Admit their addresses, and a name server's, in `systemd: {IPAddressAllow: ...}`.",
+        )
+    is_open = model.service.allowed is None and has_open_side_ports(model.placement.options, None)
+    if is_open and spec.media_domains and not model.service.takes_descriptors:
+        yield warning(
+            spec.name,
+            "exposure",
+            "Before systemd 247, a name in `media_domains` leaves the ports of its workers open to the network. "
+            "Give addresses there, or close those ports with a firewall.",
         )
 
 

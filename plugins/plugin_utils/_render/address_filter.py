@@ -10,7 +10,9 @@ from ipaddress import ip_address, ip_network
 
 from .._config.settings import Settings
 from .._core.launch import Launch
+from .._core.options import EngineOptions
 from .._core.spec import ModelSpec
+from .._engines import ENGINES
 
 
 def allowed_clients(launch: Launch, settings: Settings) -> list[str] | None:
@@ -29,6 +31,11 @@ def allowed_for_engine(spec: ModelSpec, launch: Launch, settings: Settings) -> l
     if ip_address(launch.of_the_engine().address).is_loopback and all(map(_is_address, hosts)):
         return hosts
     return allowed_clients(launch, settings)
+
+
+def has_open_side_ports(options: EngineOptions, allowed: Sequence[str] | None) -> bool:
+    """Whether the filter lets other hosts reach the ports of its workers, which have no need of them."""
+    return ENGINES[options.variant.engine].opens_side_ports and allowed != [] and not options.spec.has_peers
 
 
 def shut_out(hosts: Sequence[str], allowed: Sequence[str] | None) -> list[str]:

@@ -29,7 +29,7 @@ from .._core.launch import Launch, OnDemand
 from .._core.layout import Placement
 from .._core.options import EngineOptions
 from .._engines import ENGINES
-from .address_filter import allowed_for_engine
+from .address_filter import allowed_for_engine, has_open_side_ports
 from .command import may_fall_back
 from .templates import render_template
 
@@ -57,7 +57,7 @@ class ModelUnit:
     start_seconds: int
     stop_seconds: int
     socket: str | None  # the unit that starts it, if it is on demand
-    takes_descriptors: bool  # of its engine, in order to drain it
+    takes_descriptors: bool  # of its engine, in order to drain it or to hide its side ports
     allowed: list[str] | None  # addresses besides localhost; None for all
     bound: list[str]
     bound_if_there: list[str]
@@ -82,6 +82,9 @@ def model_unit(
     first += [FABRIC_MANAGER] if first and host.machine.fabric_manager else []
     first += ["network-online.target"] if launch.node or launch.loopback not in ("127.0.0.1", "::1") else []
     bound, bound_if_there, writable = _binds(placement, launch, settings)
+    allowed = allowed_for_engine(spec, launch, settings)
+    can_take_descriptors = (host.machine.systemd or 0) >= _PIDFD_GETFD_SINCE
+    hides = can_take_descriptors and has_open_side_ports(placement.options, allowed)
     return ModelUnit(
         name=spec.unit.removesuffix(".service"),
         description=f"{spec.name} in {ENGINES[placement.options.variant.engine].title}",
@@ -91,7 +94,7 @@ def model_unit(
         mounts=mount_units(host, launch.weights, launch.runtime, launch.program, *model.binds),
         weights_fingerprint=_fingerprint(placement),
         user=settings.user,
-        launcher=_launcher(placement, launch.of_the_engine(), host),
+        launcher=_launcher(placement, launch.of_the_engine(), host, hides_side_ports=hides),
         engine_lines=_lines(argv),
         environment=[f"{name}={value}" for name, value in env.items()],
         key_file=f"{KEYS}/{spec.unit}" if launch.has_key else None,
@@ -100,8 +103,8 @@ def model_unit(
         start_seconds=launch.timeout + 60,
         stop_seconds=spec.drain_timeout + 30,
         socket=socket_name(spec.unit) if launch.on_demand else None,
-        takes_descriptors=not launch.on_demand and (host.machine.systemd or 0) >= _PIDFD_GETFD_SINCE,
-        allowed=allowed_for_engine(spec, launch, settings),
+        takes_descriptors=hides or (can_take_descriptors and not launch.on_demand),
+        allowed=allowed,
         bound=bound,
         bound_if_there=bound_if_there,
         hidden=launch.install.hidden,
@@ -151,7 +154,7 @@ def _mount_unit(point: str) -> str:
     return f"{escaped.decode().replace('/', '-')}.mount"
 
 
-def _launcher(placement: Placement, launch: Launch, host: Host) -> list[str]:
+def _launcher(placement: Placement, launch: Launch, host: Host, *, hides_side_ports: bool) -> list[str]:
     options = placement.options
     verify = options.spec.verify
     values = [
@@ -182,6 +185,7 @@ def _launcher(placement: Placement, launch: Launch, host: Host) -> list[str]:
         "--tls": options.uses_tls,
         "--fabric-manager": host.machine.fabric_manager and not placement.layout.on_cpu,
         "--p2p-fallback": may_fall_back(placement, launch),
+        "--hide-side-ports": hides_side_ports,
     }
     return [PYTHON, "-I", launch.runtime, "launch", *words, *(switch for switch, on in switches.items() if on)]
 
@@ -237,7 +241,8 @@ def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[li
     weights: set[str] = set()
     others = placement.layout.setup.companions.by_source
     companions = [(path, others[text]) for text, path in launch.companions.items()]
-    for path, files in [(launch.weights, model), *companions]:
+    converted = [(launch.projector, model)] if launch.projector and not model.projector else []
+    for path, files in [(launch.weights, model), *converted, *companions]:
         weights.update(files.binds if path == files.path else [])
         if path.startswith(f"{settings.weights_dir}/"):
             weights.add(path if path == files.folder else posixpath.dirname(path))

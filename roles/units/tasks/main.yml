@@ -1,5 +1,11 @@
 ---
-# First, so that new clients are refused at once rather than left to wait while a model drains.
+# One may have started since the plan, and a refusal has to come before any model stops.
+- name: See that containers keep their cards
+  gpulab.llm._reload:
+    only_prepare: true
+  when: _llm_work.reload
+
+# Before the models, so that new clients are refused at once rather than left to wait while a model drains.
 - name: Close the ports of on-demand models that move or go
   ansible.builtin.command:
     argv: "{{ ['systemctl', 'stop', '--'] + _llm_work.close }}"
@@ -53,8 +59,7 @@
     label: "{{ item.path }}"
 
 - name: Reload systemd
-  ansible.builtin.systemd_service:
-    daemon_reload: true
+  gpulab.llm._reload:
   when: _llm_work.reload
 
 - name: Start what has to wait for its memory

@@ -158,3 +158,24 @@ def test_workers_meet_on_loopback_whatever_env_says_unless_peers_are_admitted():
     assert "`NCCL_SOCKET_IFNAME` and `VLLM_HOST_IP` in `env`" in alone.warnings("engine")
     assert [with_peers["m"]["env"][name] for name in spec["env"]] == ["eth0", "10.0.0.5"]
     assert admitted(with_peers) == ["localhost", "10.0.0.0/24"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "systemd", "hides"),
+    [
+        ({**VLLM, **OPEN}, 252, True),
+        ({**VLLM, "media_domains": "a.org", "state": "on_demand"}, 252, True),
+        (VLLM, 252, False),
+        ({**VLLM, **OPEN}, 245, False),
+        ({**VLLM, **OPEN, "systemd": {"IPAddressAllow": "10.0.0.2"}}, 252, False),
+    ],
+)
+def test_the_launcher_hides_the_side_ports_that_the_filter_leaves_open(spec, systemd, hides):
+    unit = planned(spec, systemd=systemd)["m"]["unit"]
+    assert ("--hide-side-ports" in unit and "SystemCallFilter=pidfd_getfd" in unit) == hides
+
+
+def test_the_plan_says_where_neither_can():
+    spec = {**VLLM, "media_domains": "a.org"}
+    assert "ports of its workers" in planned(spec, systemd=245).warnings("exposure")
+    assert not planned(spec).warnings("exposure") and not planned(VLLM, systemd=245).warnings("exposure")

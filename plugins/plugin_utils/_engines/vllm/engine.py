@@ -54,7 +54,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     flags = FlagTable.load(Path(__file__).with_name("flags.json"), abbreviates=True)
     options_type, owned_flags = VllmOptions, OWNED_FLAGS
     variant_keys = VARIANT_KEYS
-    installs_with_pip = spans_hosts = True
+    installs_with_pip = spans_hosts = opens_side_ports = True
     least_claim = LEAST_OVERHEAD + PROCESS_CONTEXT
     adopter = VllmAdopter()
 
