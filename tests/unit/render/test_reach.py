@@ -113,7 +113,7 @@ def test_the_packaged_llama_cpp_cannot_be_kept_from_fetching_and_the_plan_says_s
 @pytest.mark.parametrize("spec", [VLLM, LLAMA_CPP])
 def test_each_model_has_shared_memory_of_its_own_and_as_much_as_the_host(spec, systemd):
     mounts = settings_named(planned(spec, systemd=systemd)["m"]["unit"], "TemporaryFileSystem")
-    assert "/dev/shm:mode=1777,nosuid,size=50%%" in mounts
+    assert "/dev/shm:mode=1777,nosuid,size=50%" in mounts
 
 
 def test_weights_in_the_hosts_shared_memory_are_bound_in():
