@@ -22,6 +22,7 @@ MODELS = [
     )
 ]
 EDITED = [{**MODELS[0], "env": {"EDITED": "1"}}, *MODELS[1:]]
+KEY = "sk-test-77b2e0"
 HOST = "198.51.100.1"
 SCOPE = f"docker-{'c0ffee' * 2}{'0' * 52}.scope"
 
@@ -52,6 +53,8 @@ def test_the_network_reaches_only_the_ports_that_are_meant_for_it(host, from_the
         ask = f"{where} curl -s --connect-timeout 2 -o /dev/null {address}:%s/health"
         return [port for port in ports if host.run(ask, str(port)).rc == 0]
 
+    wake = f"curl -fsS --oauth2-bearer {KEY} -d {{}} {HOST}:3013/v1/chat/completions"
+    assert "Paris" in host.check_output(f"{from_the_network} {wake}")
     assert answering("", "127.0.0.1") == [3010, 3011, 3012, 3013, 3020, 3021, 3022, 3023]
     assert answering(from_the_network, HOST) == [3012, 3013]
 
