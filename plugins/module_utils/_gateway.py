@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import _systemd
 from ._causes import causal_line
+from ._containers import WouldLoseCards, keep_cards
 from ._contract.files import read_text, write_whole
 from ._contract.paths import (
     ACCOUNT_COMMENT,
@@ -40,6 +41,13 @@ def _run(*argv: str, doing: str) -> None:
         raise GatewayError(f"Cannot {doing}: {next((x for x in lines if '[emerg]' in x), None) or causal_line(lines)}")
 
 
+def _keep_cards() -> None:
+    try:
+        keep_cards()
+    except WouldLoseCards as refusal:
+        raise GatewayError(str(refusal)) from None
+
+
 def _is_enabled(unit: str) -> bool:
     return Path(UNITS, "multi-user.target.wants", unit).is_symlink()
 
@@ -51,6 +59,7 @@ class Gateway:
         self._triggers = [name for name in self._helpers if not name.endswith(".service")]
         self._folder, self._unit_file = Path(GATEWAY_FOLDER), Path(UNITS, GATEWAY_UNIT)
         self._stamp = Path(GATEWAY_RUN, "loaded")  # so that a run that was cut short is finished by the next
+        self._outdated = Path(GATEWAY_RUN, "outdated-unit")  # a restart deletes it
         self._digest = hashlib.sha256(repr([sorted(self._files.items()), sorted(units.items())]).encode()).hexdigest()
         self._began = time.time()
         self.before = read_text(self._folder / "nginx.conf")
@@ -72,7 +81,18 @@ class Gateway:
     def _shown(self, name: str) -> str:
         return _systemd.show([GATEWAY_UNIT], name)[GATEWAY_UNIT][name]
 
+    def _needs_reload(self) -> bool:
+        """Of systemd. A run that was cut short may have written the units, and left it at that."""
+        units = {GATEWAY_UNIT: self._unit, **self._helpers}
+        if any(read_text(Path(UNITS, name)) != text for name, text in units.items()) or self._outdated.exists():
+            return True
+        shown = _systemd.show(list(units), "ActiveState", "NeedDaemonReload")
+        is_stale = any(one["NeedDaemonReload"] == "yes" for one in shown.values())
+        return is_stale and shown[GATEWAY_UNIT]["ActiveState"] != "active"
+
     def converge(self) -> None:
+        if reloads := self._needs_reload():
+            _keep_cards()
         self._install()
         self._try_out()
         running = self._shown("ActiveState") == "active"
@@ -82,16 +102,15 @@ class Gateway:
         self._write(self._files)
         earlier_unit = read_text(self._unit_file)
         # Not by systemd's NeedDaemonReload, which later versions set on every unit when any is enabled.
-        outdated = Path(GATEWAY_RUN, "outdated-unit")  # a restart deletes it
         if running and earlier_unit != self._unit:
-            outdated.touch()
-        new_unit = earlier_unit != self._unit or outdated.exists() or not running
+            self._outdated.touch()
+        new_unit = earlier_unit != self._unit or self._outdated.exists() or not running
         edited = [name for name, text in self._helpers.items() if read_text(Path(UNITS, name)) != text]
         for name in edited:
             write_whole(Path(UNITS, name), self._helpers[name])
         if new_unit:
             write_whole(self._unit_file, self._unit)
-        if new_unit or edited:
+        if reloads:
             _run("systemctl", "daemon-reload", doing="reload systemd")
         if disabled := [name for name in (GATEWAY_UNIT, *self._triggers) if not _is_enabled(name)]:
             _run("systemctl", "enable", "--no-reload", *disabled, doing="enable the gateway")
@@ -104,7 +123,8 @@ class Gateway:
             if running:
                 self._write(earlier)
                 write_whole(self._unit_file, earlier_unit)
-                subprocess.call(["systemctl", "daemon-reload"])
+                if reloads:
+                    subprocess.call(["systemctl", "daemon-reload"])
                 subprocess.call(["systemctl", "restart", GATEWAY_UNIT], stderr=subprocess.DEVNULL)
             raise GatewayError(f"The gateway does not start{', and has its old settings again' * running}: {complaint}")
         # The next request starts it again, with the new hosts and models.
@@ -118,6 +138,7 @@ class Gateway:
 
     def _install(self) -> None:
         if packages := missing_packages():
+            _keep_cards()  # the package's scripts reload systemd
             script = INSTALL_SCRIPTS["apt"]
             if "nginx" in packages:  # or the package would put its own site on port 80
                 guard = "systemctl unmask --runtime nginx; systemctl disable nginx"

@@ -27,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     launch.add_argument("--weights", metavar="FILE", help="wait for it, as its disk may be mounted late")
     launch.add_argument("--fabric-manager", action="store_true", help="wait for it")
     launch.add_argument("--p2p-fallback", action="store_true", help="after a hang, try without peer-to-peer")
+    launch.add_argument("--hide-side-ports", action="store_true", help="keep the engine's other ports to loopback")
     launch.add_argument("--node", action="append", default=[], dest="nodes", help="each one's address, by rank")
     launch.add_argument("--rank", type=int, default=0)
     launch.add_argument("--tether-port", type=int, default=0, dest="link_port")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Iterator
 
 from . import _systemd
+from ._containers import WouldLoseCards, keep_cards
 from ._contract import paths
 from ._contract.files import read_text
 from ._survey import deployed
@@ -75,7 +76,9 @@ class Removal:
                 subprocess.run(argv, check=True, capture_output=True)
             subprocess.run(["userdel", account], check=True, capture_output=True)
         if self.units and self._systemd_runs:
-            subprocess.run(["systemctl", "daemon-reload"], check=True, capture_output=True)
+            with contextlib.suppress(WouldLoseCards):  # systemd then forgets the stopped units at its next reload
+                keep_cards()
+                subprocess.run(["systemctl", "daemon-reload"], check=True, capture_output=True)
             subprocess.run(["systemctl", "reset-failed", "--", *self.units], capture_output=True)
 
     def _is_as_we_make_it(self, folder: str) -> bool:

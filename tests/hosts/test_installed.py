@@ -96,7 +96,7 @@ def test_the_roles_serve_from_a_playbook_of_ones_own(play, tmp_path):
     placed = json.loads(hosts.check(NAME, "curl -fsS localhost:8000/placement"))
     assert placed["cards"] == placed["openable"] == [LABS["mixed"][1].uuid]
     assert "--max-model-len 2048 " in " ".join(placed["argv"])
-    assert "10.0.0.1/32" in hosts.check(NAME, "systemctl show llm-chat -p IPAddressAllow")
+    assert "10.0.0.1/32" in hosts.check(NAME, "sudo cat /etc/gpulab/gateway/nginx.conf")
     status, output = play(galaxy_from_git, "own.yml", "newest")
     assert status == 0 and " changed=0 " in output, output
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
+from .. import _containers
 from .._contract.files import read_fields, read_text
 from .._contract.paths import GATEWAY_UNIT, UNITS, unit_name
 from .._survey import deployed, system
@@ -50,6 +51,7 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
         reboots, diff = plan.needs_reboot and may_reboot and not hindrance, list(_diff(plan))
         installs = not hindrance and (plan.changes or plan.is_upgrade)
         if applying and installs:
+            _keep_cards()
             install.carry_out(plan, manager, has_nvswitch=hardware.has_nvswitch)
             if not reboots:
                 install.finish()
@@ -71,9 +73,21 @@ def _hindrance(plan: DriverPlan, bindings: Any, *, may_reboot: bool) -> str | No
             f"It is left as it is, with driver {plan.loaded}. No model can start between a change of driver and a "
             "reboot. To have the models drained and the host rebooted, run with `-e llm_driver_reboot=true`."
         )
-    if plan.is_upgrade and (others := facts.other_programs(bindings)):
+    containers = _containers.with_cards() if plan.changes or plan.is_upgrade else []
+    idle = [f"the container {container.name}" for container in containers]
+    if plan.is_upgrade and (others := facts.other_programs(bindings) or idle):
         return f"It is left as it is, as a reboot would end what others run on its cards: {', '.join(others[:5])}."
+    if obstacles := [container.obstacle for container in containers if container.obstacle]:
+        return f"It is left as it is. {obstacles[0]}"
     return None
+
+
+def _keep_cards() -> None:
+    """Masking a unit reloads systemd, and so do the packages' scripts."""
+    try:
+        _containers.keep_cards()
+    except _containers.WouldLoseCards as refusal:
+        raise Refused(str(refusal)) from None
 
 
 def _lines(plan: DriverPlan, cards: Sequence[Card]) -> Iterator[str]:

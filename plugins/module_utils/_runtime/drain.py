@@ -95,14 +95,21 @@ def _refuse_new_connections(engine: EngineProcess, port: int) -> None:
     That takes Linux 5.7. Without it new requests keep coming, and the drain ends at the first quiet moment.
     """
     listening = {entry.inode for entry in tcp_sockets() if entry.port == port and entry.state == LISTEN}
+    try:
+        bind_to_interface(engine, listening, _NO_INTERFACE)
+    except OSError as error:
+        report(f"New requests cannot be turned away while it drains: {error.strerror}")
+
+
+def bind_to_interface(engine: EngineProcess, inodes: set[int], interface: int) -> None:
+    """Those of the sockets that are the engine's. Each is bound once, as only root may change that."""
+    left = set(inodes)
     for pid in filter(engine.owns, map(int, filter(str.isdecimal, os.listdir("/proc")))):
         for inode, number in _sockets_of(pid).items():
-            if inode in listening:
-                try:
-                    with socket.socket(fileno=_copy_of(pid, number)) as listener:
-                        listener.setsockopt(socket.SOL_SOCKET, _SO_BINDTOIFINDEX, _NO_INTERFACE)
-                except OSError as error:
-                    report(f"New requests cannot be turned away while it drains: {error.strerror}")
+            if inode in left:
+                with contextlib.suppress(ProcessLookupError), socket.socket(fileno=_copy_of(pid, number)) as listener:
+                    listener.setsockopt(socket.SOL_SOCKET, _SO_BINDTOIFINDEX, interface)
+                    left.remove(inode)
 
 
 def _sockets_of(pid: int) -> dict[int, int]:

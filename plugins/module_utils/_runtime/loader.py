@@ -20,6 +20,7 @@ from .probe import Probe
 from .process import EngineProcess
 from .questions import BadAnswer
 from .room import Room
+from .side_ports import SidePorts
 from .status import StartFailed, allow, notify, report
 
 _HANG_SECONDS = 300  # vLLM and NCCL give up on a hang by themselves, after this long at the earliest
@@ -40,6 +41,7 @@ class Loader:
         self.key = _api_key() if options.key_variable else None
         self.probe = Probe(options, self.key)
         self.engine = EngineProcess(keeps_log=bool(options.nginx))
+        self._side_ports = SidePorts(self.engine, options.port) if options.hide_side_ports else None
         self.seconds, self._p2p_off = 0.0, False
 
     def load(self, *, patience: float, asks: bool = True) -> None:
@@ -89,6 +91,8 @@ class Loader:
             report(LOADING)  # first, as the cause of a failure is sought only in the lines after it
             self.engine.start(argv, self._environment(indices))
             self._wait_for_answer(began, asks=asks)
+            if self._side_ports:
+                self._side_ports.hide()
             self.seconds = time.monotonic() - began
 
     @contextlib.contextmanager
@@ -134,6 +138,8 @@ class Loader:
         try:
             while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self.probe.healthy()):
                 self._interrupt()
+                if self._side_ports:
+                    self._side_ports.hide_if_due()
                 self.live(0.01 if time.monotonic() - began < 2 else 0.05)
                 if time.monotonic() - began > timeout:
                     raise StartFailed(f"It did not load in {timeout} s. If it is only slow, raise `start_timeout`.")

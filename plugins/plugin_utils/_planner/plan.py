@@ -33,7 +33,7 @@ from .._placement.request import AIM
 from .._placement.strangers import place_beside_strangers
 from .._render.helper_units import metrics_units, power_units
 from .gateway_checks import Gateways, check_gateway
-from .host_checks import check_installing, check_machine, check_ram, check_state, check_store
+from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .spanning import Peers, check_nodes, node_of
@@ -252,7 +252,7 @@ class Planner:
                 problems.append(error(spec.name, "input", str(refusal)))
                 continue
             planned.append(model)
-            problems += [*check_store(model, self.host), *check_service_settings(spec)]
+            problems += [*check_store(model, self.host), *check_filter(model), *check_service_settings(spec)]
             problems += check_exposure(spec, model.launch.address, model.launch.has_key) if model.url("") else []
         problems += [*check_nodes(planned, self.peers, self.host), *check_ram(planned, self.host)]
         return sorted(planned, key=lambda model: model.spec.name)

@@ -14,6 +14,7 @@ from .._core.host import Host, as_assumed, read_host
 from .._core.problems import Problem, Refusal, error, listed, warning
 from .._core.spec import ModelSpec
 from .gateway_checks import Gateways, check_reach
+from .host_checks import check_containers
 from .lists import check_lists
 from .locate import Locator, locate_models
 from .plan import Plan, Planner
@@ -149,6 +150,7 @@ def plan_host(
     planner = replace(planner, peers=peers, gateways=gateways or {}, assignment=share.assignment)
     plan = replace(planner, held_back=held_back, renewed=renewed).plan()
     problems += [*plan.problems, *check_reach(plan.models, gateways or {}, settings, name), *_check_own(plan, share)]
+    problems += check_containers(plan.changes, surveyed.host)
     plan = replace(plan, problems=[*problems, *share.errors])
     return planner.settings, replace(plan, changes=Changes()) if plan.errors or surveyed.host.assumed else plan
 
