@@ -1,0 +1,119 @@
+"""Whom the gateway lets in, and what each key may use and see. These tests speak only HTTP."""
+
+import datetime
+import hashlib
+import time
+
+import pytest
+from local_gateway import HOST, MODELS_KEY, local_gateway
+
+ADMINS, OTHERS = ["sk-default", "sk-ops"], ["sk-class", "sk-staff", "sk-none"]
+READS = ["/v1/models", "/v1/models/chat", "/status.json", "/usage.json", "/metrics"]
+WRITES = ["/v1/chat/completions", "/v1/messages", "/v1/embeddings", "/completion", "/tokenize", "/unknown"]
+OPS_HASH = hashlib.sha256(b"sk-ops").hexdigest()
+
+
+def day(from_today):
+    return (datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=from_today)).date().isoformat()
+
+
+@pytest.fixture(scope="module")
+def gateway():
+    users = [
+        {"name": "class", "key": "sk-class", "models": ["chat"]},
+        {"name": "staff", "key": "sk-staff", "expires": day(1)},
+        {"name": "none", "key": "sk-none", "models": [], "admin": False},
+        {"name": "near", "key": "sk-near", "models": ["private-too", "priv"]},
+        {"name": "ops", "key_sha256": OPS_HASH, "admin": True},
+        {"name": "gone", "key": "sk-gone", "expires": day(-1)},
+        {"name": "former", "key": "sk-former", "expires": day(-1), "admin": True},
+        {"name": "slow", "key": "sk-slow", "requests_per_minute": 1},
+        {"name": "ann", "key": "sk-ann"},
+        {"name": "anna", "key": "sk-anna"},
+    ]
+    with local_gateway(users, "sk-default") as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def _nothing_received(gateway):
+    gateway.received.clear()
+
+
+def chat(gateway, model, key=None, padding=0, **options):
+    return gateway.ask("/v1/chat/completions", {"padding": "x" * padding, "model": model}, key=key, **options)
+
+
+@pytest.mark.parametrize("headers", [{"Authorization": "Bearer sk-staff"}, {"X-Api-Key": "sk-staff"}])
+def test_a_right_key_reaches_the_model_that_it_names_and_goes_no_further(gateway, headers):
+    reply = chat(gateway, "private", headers=headers)
+    assert reply.json["choices"][0]["message"]["content"] == "I am private"
+    assert "sk-staff" not in str(gateway.received) and MODELS_KEY not in f"{reply.headers}{reply.body}"
+
+
+@pytest.mark.parametrize(
+    "key", [None, "sk-wrong", "sk-staf", "sk-staff0", "SK-STAFF", OPS_HASH, MODELS_KEY, "sk-gone", "sk-former"]
+)
+@pytest.mark.parametrize("header", ["Authorization", "X-Api-Key"])
+def test_a_missing_wrong_or_expired_key_opens_no_route(gateway, key, header):
+    headers = {header: f"Bearer {key}" if header == "Authorization" else key} if key else {}
+    statuses = {path: gateway.ask(path, headers=headers).status for path in READS}
+    statuses |= {path: gateway.ask(path, {"model": "chat"}, headers=headers).status for path in WRITES}
+    assert statuses == dict.fromkeys([*READS, *WRITES], 401)
+    assert gateway.received == []
+
+
+def test_only_the_owner_of_an_expired_key_is_told_its_last_day(gateway):
+    assert "last day" in chat(gateway, "chat", "sk-gone").json["error"]["message"]
+    assert "last day" not in chat(gateway, "chat", "sk-wrong").json["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("key", "allowed"), [("sk-staff", ["chat", "private"]), ("sk-class", ["chat"]), ("sk-none", []), ("sk-near", [])]
+)
+def test_a_model_that_is_not_in_a_users_list_does_not_exist_for_them(gateway, key, allowed):
+    assert [model["id"] for model in gateway.ask("/v1/models", key=key).json["data"]] == allowed
+    assert [model["name"] for model in gateway.ask("/status.json", key=key).json["models"]] == allowed
+    for model in ("chat", "private"):
+        replies = [chat(gateway, model, key), chat(gateway, model, key, padding=200_000)]
+        replies.append(gateway.ask(f"/v1/models/{model}", key=key))
+        assert [reply.status for reply in replies] == [200 if model in allowed else 404] * 3
+    assert sorted({request["model"] for request in gateway.received}) == allowed
+
+
+def test_a_user_sees_their_own_usage_and_an_admin_sees_everyones(gateway):
+    def usage(key):
+        rows = gateway.ask("/usage.json", key=key).json["rows"]
+        return {(row["user"], row["model"], row["prompt_tokens"]) for row in rows}
+
+    anns, annas = {("ann", "chat", 11)}, {("anna", "private", 11)}
+    assert (chat(gateway, "chat", "sk-ann").status, chat(gateway, "private", "sk-anna").status) == (200, 200)
+    deadline = time.monotonic() + 20
+    while not anns | annas <= usage("sk-ops") and time.monotonic() < deadline:  # a record follows its answer
+        time.sleep(0.05)
+    assert (usage("sk-ann"), usage("sk-anna")) == (anns, annas)
+    assert all(anns | annas <= usage(key) for key in ADMINS)
+
+
+@pytest.mark.parametrize("key", [*ADMINS, *OTHERS])
+def test_only_an_admin_sees_the_hosts_and_the_metrics(gateway, key):
+    status, metrics, is_admin = gateway.ask("/status.json", key=key), gateway.ask("/metrics", key=key), key in ADMINS
+    assert (status.json["user"]["admin"], metrics.status) == (is_admin, 200 if is_admin else 403)
+    for reply in (status, metrics):
+        assert (HOST.encode() in reply.body) == is_admin
+        assert b"sk-" not in reply.body
+
+
+@pytest.mark.parametrize("path", ["/table.js", "/backends.json", "/report.json", "/nginx.conf", "/page/../table.js"])
+def test_no_key_opens_the_gateways_own_files(gateway, path):
+    assert [gateway.ask(path, key=key).status for key in (None, "sk-ops")] == [401, 404]
+
+
+def test_no_user_changes_a_models_adapters(gateway):
+    for path in ("/v1/load_lora_adapter", "/v1/unload_lora_adapter", "/lora-adapters"):
+        assert gateway.ask(path, {"model": "chat"}, key="sk-staff").status == 404
+    assert gateway.received == []
+
+
+def test_a_rate_holds_for_its_key_alone(gateway):
+    assert [chat(gateway, "chat", key).status for key in ("sk-slow", "sk-slow", "sk-staff")] == [200, 429, 200]
