@@ -1,8 +1,4 @@
-export const key = {
-  get: () => sessionStorage.getItem('key'),
-  set: value => sessionStorage.setItem('key', value),
-  forget: () => sessionStorage.removeItem('key'),
-};
+import {key} from './key.js';
 
 export class Refused extends Error {
   constructor(status, message) {

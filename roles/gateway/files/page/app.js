@@ -1,11 +1,12 @@
-import {call, key} from './api.js';
+import {call} from './api.js';
 import {byId} from './dom.js';
 import {showHosts} from './hosts.js';
+import {key} from './key.js';
 import {showModels} from './models.js';
 import {showUsage} from './usage.js';
 
 const REFRESH_MS = 5000, STALE_MS = 3 * REFRESH_MS;
-let status, usage, updated, timer, hasFailed = false;
+let status, usage, updated, timer, hasFailed = false, isErased = false;
 
 function view() {
   const views = ['models', 'usage', ...(status.hosts ? ['hosts'] : [])], named = location.hash.slice(1);
@@ -42,22 +43,42 @@ function markAge() {
   }
 }
 
+// Only a reload fills the page again, so that nothing that was drawn for one key is ever shown with another.
+function erase() {
+  isErased = true;
+  clearInterval(clock);
+  clearTimeout(timer);
+  window.onhashchange = window.onstorage = document.onvisibilitychange = null;
+  document.body.replaceChildren();
+}
+
 function signOut(message = '') {
+  erase();  // now, as the reload waits for the gateway
   key.forget();
   sessionStorage.setItem('message', message);
-  location.reload();  // so that nothing of this user stays on the page
+  location.reload();
 }
 
 async function refresh() {
+  const used = key.get();
+  let answers, failure;
   try {
-    [status, usage] = await Promise.all(['/status.json', '/usage.json'].map(async path => (await call(path)).json()));
-    [updated, hasFailed] = [new Date(), false];
-  } catch (failure) {
-    hasFailed = true;
-    if (failure.status === 401) {
-      return signOut(failure.message);
-    }
+    answers = await Promise.all(['/status.json', '/usage.json'].map(async path => (await call(path)).json()));
+  } catch (error) {
+    failure = error;
+  }
+  if (isErased || key.get() !== used) {
+    return;
+  }
+  if (failure?.status === 401) {
+    return signOut(failure.message);
+  }
+  hasFailed = Boolean(failure);
+  if (failure) {
     byId('sign-in-error').textContent = failure.status ? failure.message : 'The gateway does not answer.';
+  } else {
+    [status, usage, updated] = [...answers, new Date()];
+    byId('key').value = '';
   }
   render();
   clearTimeout(timer);
@@ -74,10 +95,25 @@ byId('sign-in').onsubmit = event => {
     byId('sign-in-error').textContent = 'A key has no spaces, and only characters of ASCII.';
   }
 };
-byId('sign-out').onclick = () => signOut();
+byId('sign-out').onclick = () => {
+  key.forgetInAllTabs();
+  signOut();
+};
+window.onstorage = () => {
+  if (key.isOutdated()) {
+    signOut();
+  }
+};
+// The back-forward cache keeps a page as it was left, and someone else may have signed in when it comes back.
+window.onpagehide = erase;
+window.onpageshow = event => {
+  if (event.persisted) {
+    location.reload();
+  }
+};
 byId('days').onchange = byId('by').onchange = window.onhashchange = render;
 document.onvisibilitychange = () => document.hidden || !key.get() || refresh();
-setInterval(markAge, 1000);
+const clock = setInterval(markAge, 1000);
 
 if (key.get()) {
   refresh();

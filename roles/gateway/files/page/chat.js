@@ -1,6 +1,7 @@
 import {call, events} from './api.js';
 import {byId, element} from './dom.js';
 
+const send = byId('send');  // an answer may end after the page has been erased
 let model, history = [], running = null;
 
 export function chatWith(chosen) {
@@ -26,7 +27,7 @@ async function ask(question) {
   log.append(element('div.message.user', {}, question), answer);
   log.scrollTop = log.scrollHeight;
   running = new AbortController();
-  byId('send').textContent = 'Stop';
+  send.textContent = 'Stop';
   try {
     const body = JSON.stringify({model: model.name, messages, stream: true});
     let ending;
@@ -52,7 +53,7 @@ async function ask(question) {
   }
   answer.removeAttribute('aria-busy');
   running = null;
-  byId('send').textContent = 'Send';
+  send.textContent = 'Send';
 }
 
 byId('ask').onsubmit = event => {

@@ -1,6 +1,6 @@
-import {key} from './api.js';
 import {chatWith} from './chat.js';
 import {badge, byId, element, number, show} from './dom.js';
+import {key} from './key.js';
 import {snippets} from './snippets.js';
 
 const NOTES = {
