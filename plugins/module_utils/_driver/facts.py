@@ -14,13 +14,14 @@ from .._contract.distributions import Distribution
 from .._contract.files import read_text
 from .._gpu import facts, kernel
 from .._gpu.modules import numbers
+from .._survey import deployed
 from .cards import OPEN, PROPRIETARY, Card
 from .choice import Hardware, Refused
 from .offers import Offer
 
 _ROOT = Path("/")
 _SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
-_OURS = ("llm-", "gpulab-", "nvidia-")  # the last are the driver's own services
+_OURS = ("gpulab-", "nvidia-")  # the last are the driver's own services
 
 
 def hardware() -> Hardware:
@@ -81,7 +82,12 @@ def other_programs(bindings: Any) -> list[str]:
             if os.readlink(link).startswith("/dev/nvidia"):
                 pids.add(int(link.parts[2]))
     described = {pid: kernel.describe_process(_ROOT, pid) for pid in sorted(pids - {os.getpid()})}
-    others = {pid: one for pid, one in described.items() if not (one["unit"] or "").startswith(_OURS)}
+    ours = {name for name, unit in deployed.state_and_units()[1].items() if unit["ours"]}
+    others = {
+        pid: one
+        for pid, one in described.items()
+        if one["unit"] not in ours and not (one["unit"] or "").startswith(_OURS)
+    }
     return [f"{one['name'] or 'a process'} (pid {pid})" for pid, one in others.items()]
 
 

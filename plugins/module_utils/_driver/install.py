@@ -15,6 +15,7 @@ from .._gpu.modules import module_of
 from .._survey import deployed
 from . import facts
 from .cards import OPEN
+from .choice import Refused
 from .manager import Failed, Files, PackageManager, attempt, run
 from .offers import DRIVER_PACKAGE
 from .plan import NOUVEAU, DriverPlan
@@ -74,7 +75,8 @@ def _services_held() -> Iterator[None]:
         attempt("systemctl", "unmask", "--runtime", *_SERVICES)
 
 
-def carry_out(plan: DriverPlan, manager: PackageManager, *, has_nvswitch: bool) -> None:
+def carry_out(plan: DriverPlan, manager: PackageManager, bindings: Any, *, has_nvswitch: bool) -> None:
+    """Each step takes minutes, in which someone may begin a job that the reboot would end."""
     present, units = manager.installed(), serving()
     touched = [name for name in (*plan.transaction.installs, *plan.transaction.removes) if DRIVER_PACKAGE.search(name)]
     # After a power cut, what is on the disk is no longer the old driver.
@@ -93,8 +95,10 @@ def carry_out(plan: DriverPlan, manager: PackageManager, *, has_nvswitch: bool) 
         _resume(units)
         raise Failed(f"Driver {plan.offer.version} cannot be fetched, so the driver is as it was: {failure}.") from None
     try:
-        if plan.is_upgrade:
-            _drain(units)
+        if plan.is_upgrade and (others := _drain_unless_in_use(units, bindings)):
+            _write(undo["files"])
+            _resume(units)
+            raise Refused(f"{_in_use(others)} It keeps its driver and its models. Run this again when they are done.")
         _install(plan, manager)
     except Failed as failure:
         raise Failed(
@@ -104,6 +108,23 @@ def carry_out(plan: DriverPlan, manager: PackageManager, *, has_nvswitch: bool) 
         run("systemctl", "enable", *["--now"] * (not plan.needs_reboot), FABRIC_MANAGER)
     shutil.rmtree(_OLD)
     _note({"units": units})
+    if plan.is_upgrade and (others := facts.other_programs(bindings)):
+        raise Refused(
+            f"{_in_use(others)} Driver {plan.offer.version} is installed, and the models stay stopped until the "
+            "reboot. Run this again when they are done."
+        )
+
+
+def _drain_unless_in_use(units: list[str], bindings: Any) -> list[str]:
+    """Returns the other programs on the cards."""
+    if others := facts.other_programs(bindings):
+        return others
+    _drain(units)
+    return facts.other_programs(bindings)
+
+
+def _in_use(others: list[str]) -> str:
+    return f"It is not rebooted, as others have begun to use its cards: {', '.join(others[:5])}."
 
 
 def _build_modules(release: str) -> None:

@@ -52,7 +52,7 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
         installs = not hindrance and (plan.changes or plan.is_upgrade)
         if applying and installs:
             _keep_cards()
-            install.carry_out(plan, manager, has_nvswitch=hardware.has_nvswitch)
+            install.carry_out(plan, manager, bindings, has_nvswitch=hardware.has_nvswitch)
             if not reboots:
                 install.finish()
     return {
