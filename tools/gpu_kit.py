@@ -1,5 +1,6 @@
-"""`gpu_kit.py UV PYTHON SOURCE KIT` packs all that `make test-gpu` needs, but for the driver and a CUDA toolkit."""
+"""`gpu_kit.py UV PYTHON NGINX SOURCE KIT` packs what `make test-gpu` needs, but for the driver and a CUDA toolkit."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,17 @@ UNUSED_IN_PYTHON = (
     "site-packages",
     "test",
 )
+DEBIAN_PACKAGES = "systemd,dbus-daemon,dbus-system-bus-common"
+DEBIAN_PROGRAMS = (
+    "lib/systemd/systemd",
+    "lib/systemd/systemd-journald",
+    "bin/systemctl",
+    "bin/journalctl",
+    "usr/bin/systemd-run",
+    "usr/bin/dbus-daemon",
+)
+DEBIAN_LIBRARIES = ("lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu/systemd")
+LOADER = "ld-linux-x86-64.so.2"
 
 
 def copy(source: Path, target: Path, *left_out: str) -> None:
@@ -42,6 +54,35 @@ def add_python(python: Path, kit: Path) -> None:
     copy(python / "lib/python3.12", kit / "lib/python3.12", *UNUSED_IN_PYTHON)
     for library in [path for name in PYTHON_NEEDS.split() for path in python.glob(f"lib/{name}.so*")]:
         copy(library, kit / "lib" / library.name)
+    subprocess.run(["strip", "--strip-debug", kit / "bin/python3", *kit.glob("lib/*/lib-dynload/*.so")], check=True)
+
+
+def add_nginx(nginx: Path, kit: Path) -> None:
+    """Its other libraries are Python's too."""
+    copy(nginx / "sbin/nginx", kit / "sbin/nginx")
+    for library in nginx.glob("lib/libpcre2-8.so*"):
+        copy(library, kit / "lib" / library.name)
+
+
+def add_systemd(kit: Path) -> None:
+    """Debian 12's, with its own C library. Debian deletes old versions, so its signature stands in for a pin."""
+    with tempfile.TemporaryDirectory() as scratch:
+        extract = ["mmdebstrap", "--quiet", "--variant=extract", f"--include={DEBIAN_PACKAGES}", "bookworm"]
+        archive = subprocess.run(extract, stdout=subprocess.PIPE, check=True).stdout
+        subprocess.run(["tar", "-x", "--exclude=./dev", "-C", scratch], input=archive, check=True)
+        debian, target = Path(scratch), kit / "systemd"
+        loader = debian / DEBIAN_LIBRARIES[0] / LOADER
+        search = ":".join(str(debian / folder) for folder in DEBIAN_LIBRARIES)
+        copy(loader, target / "lib" / LOADER)
+        for program in (debian / name for name in DEBIAN_PROGRAMS):
+            copy(program, target / "bin" / program.name)
+            listing = subprocess.check_output([loader, "--library-path", search, "--list", program], text=True)
+            for name, path in re.findall(r"\t(lib\S+) => (.+) \(0x", listing):
+                copy(Path(path).resolve(), target / "lib" / name)
+        for unit in debian.glob("lib/systemd/system/*.target"):
+            copy(unit, target / "units" / unit.name)
+        for name in ("system.conf", "system.d/org.freedesktop.systemd1.conf"):
+            copy(debian / "usr/share/dbus-1" / name, target / "dbus" / name)
 
 
 def add_packages(uv: str, python: Path, kit: Path) -> None:
@@ -49,19 +90,22 @@ def add_packages(uv: str, python: Path, kit: Path) -> None:
         options = ["--quiet", "--system-certs", "--no-deps", "--require-hashes", f"--python={python}/bin/python3"]
         lock = ROOT / "requirements/gpu-kit.pip.txt"
         subprocess.run([uv, "pip", "install", *options, f"--target={scratch}", "-r", lock], check=True)
-        for name in ("jinja2", "markupsafe", "pynvml.py"):
-            copy(Path(scratch, name), kit / "lib/python3.12/site-packages" / name, "__pycache__")
+        for path in Path(scratch).iterdir():
+            if not path.name.startswith(("ansible_test", "bin", "cmake", "ninja")):
+                copy(path, kit / "lib/python3.12/site-packages" / path.name, "__pycache__")
         copy(Path(scratch, "bin/ninja"), kit / "bin/ninja")
         copy(Path(scratch, "cmake/data/bin/cmake"), kit / "bin/cmake")
         for folder in Path(scratch).glob("cmake/data/share/cmake-*"):
             copy(folder, kit / "share" / folder.name, "Help")
 
 
-def main(uv: str, python: Path, source: Path, kit: Path) -> None:
+def main(uv: str, python: Path, nginx: Path, source: Path, kit: Path) -> None:
     shutil.rmtree(kit, ignore_errors=True)
     add_source(source, kit)
     add_python(python, kit)
     add_packages(uv, python, kit)
+    add_nginx(nginx, kit)
+    add_systemd(kit)
     archive = kit.with_suffix(".tar.gz")
     with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
         packed.add(kit, ".")

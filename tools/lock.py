@@ -54,10 +54,11 @@ CONDA = {
     TESTS / "python3.8.conda.txt": ["python 3.8.*"],
     TESTS / "python3.13.conda.txt": ["python 3.13.*"],
 }
+QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Lock file: the Python that it is for, what to resolve, and options for uv.
 WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
-    TESTS / "gpu-kit.pip.txt": ("3.12", ["cmake", "ninja", "jinja2", "nvidia-ml-py"]),
+    TESTS / "gpu-kit.pip.txt": ("3.12", ["cmake", "ninja", "nvidia-ml-py", "ansible-core<2.20", QUIET]),
     HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
     LLAMA_CPP / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
     VLLM / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),
@@ -75,7 +76,6 @@ WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     # In place of openai-harmony, which downloads gpt-oss's vocabulary at every start.
     VLLM / "harmony.pip.txt": ("3.12", ["oss-harmony"], "--no-deps"),
 }
-QUIET = "cryptography<51"  # from 51 on, each Ansible command begins with a warning about DSA
 # Controllers run on whatever Python the machine has, so these pin versions and no files.
 CONTROLLERS = {
     TESTS / "controller.txt": ("3.11", ["ansible-core<2.20", QUIET], ["pyproject.toml"]),

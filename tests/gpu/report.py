@@ -13,6 +13,7 @@ import random_models
 HERE = Path(__file__).resolve().parent
 WORK = Path(os.environ.get("GPU_WORK") or HERE.parents[1] / "build/gpu").resolve()
 INPUTS = ("LLAMA_CPP", "CUDA_HOME", "GGUF", "PROMPT", "EXPECT")
+CODE = ("tests/gpu/*.py", "plugins/**/*.py", "playbooks/*.yml", "roles/**/*.yml", "roles/**/*.j2")
 
 
 def said_by(command):
@@ -28,15 +29,14 @@ def about_this_machine():
 def parts():
     yield "the facts and the pin", ["real_cards.py"], {}
     yield "the build, and a model under the launcher", ["real_llama_cpp.py", "-k", "served_as_planned"], {}
+    yield "models in their units", ["real_units.py"], {}
     for shape in os.environ.get("SHAPES", "").replace(",", " ").split() or random_models.SHAPES:
         yield f"the memory of {shape}", ["real_llama_cpp.py", "-k", "claims_hold"], {"SHAPES": shape}
 
 
 def main():
     machine = about_this_machine()
-    code = b"".join(
-        path.read_bytes() for path in sorted([*HERE.glob("*.py"), *HERE.parents[1].glob("plugins/**/*.py")])
-    )
+    code = b"".join(path.read_bytes() for pattern in CODE for path in sorted(HERE.parents[1].glob(pattern)))
     version = hashlib.sha256(code).hexdigest()[:12]
     inputs = repr([version, machine, *map(os.environ.get, INPUTS)])
     passed = WORK / "passed" / hashlib.sha256(inputs.encode()).hexdigest()[:12]  # anything else is another test

@@ -83,10 +83,12 @@ def test_a_second_run_does_only_what_is_left_and_reports_all(tmp_path, simulated
         return done.returncode, (tmp_path / "work/report.txt").read_text()
 
     status, report = run(IGNORE_ORDER="1")
-    assert status == 1 and report.endswith("===== FAILED: the facts and the pin\n")
+    assert status == 1 and report.endswith("===== FAILED: the facts and the pin; models in their units\n")
+    assert re.search("This part needs (root|the kit)", report)
     inputs["LLAMA_CPP"].unlink()
     status, report = run()
-    assert status == 0 and re.search(r"claim +ready +peak.*\ntiny context=1024 concurrency=2 +\d+ +500 +500", report)
+    assert status == 1 and report.endswith("===== FAILED: models in their units\n")
+    assert re.search(r"claim +ready +peak.*\ntiny context=1024 concurrency=2 +\d+ +500 +500", report)
 
 
 @pytest.mark.parametrize(
