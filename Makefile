@@ -42,7 +42,7 @@ test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the
 
 # The longest come first, so that no core idles at the end.
 SUITES := scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed \
-	scenario-upgrade integration scenario-busy scenario-volta hosts-test_third_engine lint
+	scenario-upgrade hosts-test_gpu_unit integration scenario-busy scenario-volta hosts-test_third_engine lint
 HOST_SUITES := hosts-test_driver hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts
 JOBS ?= 3
 
@@ -52,7 +52,7 @@ define suites
 @PYTEST_PLUGINS=testlab.failures $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(1) || { cat build/failures.txt; exit 1; }
 endef
 
-test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## all that CI runs
+test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready ## all that CI runs
 	$(call suites,$(SUITES))
 
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
@@ -62,6 +62,8 @@ integration: build/importer/ready build/nginx/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-test_page: browser
+
+hosts-test_gpu_unit: gpu-kit
 
 browser:
 	@tools/need.sh chromium:chromium
@@ -84,10 +86,11 @@ slow-%: host-tools build/dev/ready build/cuda-stub/ready
 	$(call in_env,$(DEV)) pytest -q tests/slow/test_$*.py
 	@mkdir -p $(PASSED) && touch $(PASSED)/$*
 
-gpu-kit: build/vllm-python/ready build/llama.cpp-source ## pack what test-gpu needs into build/gpu-kit.tar.gz
-	$(DEV)/python tools/gpu_kit.py build/uv/bin/uv build/vllm-python build/llama.cpp-source build/gpu-kit
+gpu-kit: build/vllm-python/ready build/nginx/ready build/llama.cpp-source ## pack what test-gpu needs into build/gpu-kit.tar.gz
+	@tools/need.sh mmdebstrap:mmdebstrap strip:binutils
+	$(DEV)/python tools/gpu_kit.py build/uv/bin/uv build/vllm-python build/nginx build/llama.cpp-source build/gpu-kit
 
-test-gpu: ## on real cards, with no network, systemd or root; writes build/gpu/report.txt
+test-gpu: ## on real cards, with no network; writes build/gpu/report.txt
 	sh tests/gpu/run.sh
 
 bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes build/bench.json

@@ -127,7 +127,17 @@ class RealUnits(unittest.TestCase):
         run("mkdir", PREFIX)
         run("cp", "-R", inside(folder / "installs"), PREFIX)
         print(f"\n{run('systemctl', '--version').splitlines()[0]}, on Linux {os.uname().release}", flush=True)
-        playbook = ["python3", "-m", "ansible", "playbook", "-i", inside(folder / "inventory.json")]
+        playbook = [
+            "timeout",
+            "300",
+            "python3",
+            "-u",
+            "-m",
+            "ansible",
+            "playbook",
+            "-i",
+            inside(folder / "inventory.json"),
+        ]
         try:
             run("env", f"ANSIBLE_CONFIG={inside(ROOT)}/ansible.cfg", *playbook, inside(ROOT) / "playbooks/site.yml")
         except AssertionError:

@@ -26,4 +26,5 @@ def test_it_builds_with_the_kit_alone_and_reports_that_the_cards_are_not_real(pl
     assert hosts.ssh(HOST, run).returncode == 1
     report = hosts.check(HOST, "cat work/report.txt")
     assert "release 13.1" in report and "Built and checked in" in report and "ModuleNotFoundError" not in report
-    assert report.endswith("the build, and a model under the launcher; the memory of tiny\n")
+    assert report.endswith("the build, and a model under the launcher; models in their units; the memory of tiny\n")
+    assert "This part needs root" in report
