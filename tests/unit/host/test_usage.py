@@ -1,6 +1,8 @@
 """The sums of the gateway's records."""
 
-from ansible_collections.gpulab.llm.plugins.module_utils._usage import Usage, summed
+import time
+
+from ansible_collections.gpulab.llm.plugins.module_utils._usage import Usage, prune, summed
 
 NOON = 1798804800  # 2027-01-01
 
@@ -32,3 +34,12 @@ def test_since_cuts_within_a_day(tmp_path):
     for day, moments in {"2026-12-31": [-86400], "2027-01-01": [-60, 60], "2027-01-02": [86400]}.items():
         (tmp_path / f"{day}.tsv").write_text("".join(line(moment=NOON + offset) for offset in moments))
     assert figures(Usage(tmp_path), "day", NOON) == {day: [1, 0, 10, 5, 0] for day in ("2027-01-01", "2027-01-02")}
+
+
+def test_pruning_takes_only_records_that_are_wholly_too_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOON)
+    kept = ["2020-01-01.tsv.gz", "2026-12-02.tsv", "2027-01-01.tsv", "2027-01-02.tsv", "notes.tsv"]
+    for name in ["2020-01-01.tsv", "2026-12-01.tsv", *kept]:
+        (tmp_path / name).write_text(line())
+    prune(30, tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == kept
