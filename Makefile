@@ -41,7 +41,7 @@ test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target scenario-mixed lint
 
 # The longest come first, so that no core idles at the end.
-SUITES := scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed \
+SUITES := hosts-test_slips scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed \
 	scenario-upgrade hosts-test_gpu_unit integration scenario-busy scenario-volta hosts-test_third_engine lint
 HOST_SUITES := hosts-test_driver hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts
 JOBS ?= 3
@@ -52,13 +52,13 @@ define suites
 @PYTEST_PLUGINS=testlab.failures $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(1) || { cat build/failures.txt; exit 1; }
 endef
 
-test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready ## all that CI runs
+test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready browser ## all that CI runs
 	$(call suites,$(SUITES))
 
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
 	$(call suites,$(HOST_SUITES))
 
-integration: build/importer/ready build/nginx/ready
+integration: browser build/importer/ready build/nginx/ready build/nginx-js/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-test_page: browser
@@ -180,8 +180,12 @@ build/cuda-stub/ready: $(VLLM)/inspect.conda.txt | build/dev/ready
 build/nginx/ready: plugins/plugin_utils/_core/locks/nginx.conda.txt | build/dev/ready
 	$(from_conda)
 
-build/prometheus/ready: tools/promtool.sh
-	@$< $(@D) && touch $@
+build/nginx-js/ready: tools/unpack.sh
+	@$< $(@D) nginx libnginx-mod-http-js && touch $@
+
+# Before Debian 13, promtool is part of the server's package.
+build/prometheus/ready: tools/unpack.sh
+	@{ $< $(@D) promtool 2>/dev/null || $< $(@D) prometheus; } && touch $@
 
 build/llama.cpp/ready: plugins/plugin_utils/_engines/llama_cpp/locks/llama-cpu.conda.txt | build/dev/ready
 	$(from_conda)

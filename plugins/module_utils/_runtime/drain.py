@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import http.client
 import os
 import re
-import socket
 import threading
 import time
-from pathlib import Path
 from typing import Sequence
 
 from .._tcp import LISTEN, OPEN, tcp_sockets
 from .loader import Loader
 from .process import EngineProcess
+from .sockets import bind_to_interface, sockets_of
 from .status import StartFailed, report
 
-_PIDFD_OPEN, _PIDFD_GETFD, _SO_BINDTOIFINDEX = 434, 438, 62
 _NO_INTERFACE = 2**31 - 1
 _QUIET_SECONDS = 10  # a request shows in the metrics only once it is uploaded and prepared
 _SECONDS_BETWEEN_LOOKS = 2.5  # the engines close a connection that has been idle for five
@@ -84,7 +81,7 @@ def _samples(metrics: str, names: Sequence[str | None]) -> list[float]:
 
 def _clients(port: int) -> int:
     """Without our own."""
-    found, own = tcp_sockets(), _sockets_of(os.getpid())
+    found, own = tcp_sockets(), sockets_of(os.getpid())
     own_ports = {entry.port for entry in found if entry.inode in own}
     return sum(entry.port == port and entry.state in OPEN and entry.peer_port not in own_ports for entry in found)
 
@@ -99,39 +96,3 @@ def _refuse_new_connections(engine: EngineProcess, port: int) -> None:
         bind_to_interface(engine, listening, _NO_INTERFACE)
     except OSError as error:
         report(f"New requests cannot be turned away while it drains: {error.strerror}")
-
-
-def bind_to_interface(engine: EngineProcess, inodes: set[int], interface: int) -> None:
-    """Those of the sockets that are the engine's. Each is bound once, as only root may change that."""
-    left = set(inodes)
-    for pid in filter(engine.owns, map(int, filter(str.isdecimal, os.listdir("/proc")))):
-        for inode, number in _sockets_of(pid).items():
-            if inode in left:
-                with contextlib.suppress(ProcessLookupError), socket.socket(fileno=_copy_of(pid, number)) as listener:
-                    listener.setsockopt(socket.SOL_SOCKET, _SO_BINDTOIFINDEX, interface)
-                    left.remove(inode)
-
-
-def _sockets_of(pid: int) -> dict[int, int]:
-    """By inode, the descriptor."""
-    found = {}
-    with contextlib.suppress(OSError):
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(OSError):
-                if (target := os.readlink(link)).startswith("socket:["):
-                    found[int(target[len("socket:[") : -1])] = int(link.name)
-    return found
-
-
-def _copy_of(pid: int, descriptor: int) -> int:
-    process = _system_call(_PIDFD_OPEN, pid, 0)
-    try:
-        return _system_call(_PIDFD_GETFD, process, descriptor, 0)
-    finally:
-        os.close(process)
-
-
-def _system_call(*numbers: int) -> int:
-    if (result := ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, numbers))) < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return int(result)

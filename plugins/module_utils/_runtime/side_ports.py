@@ -8,8 +8,8 @@ from __future__ import annotations
 import time
 
 from .._tcp import LISTEN, tcp_sockets
-from .drain import bind_to_interface
 from .process import EngineProcess
+from .sockets import bind_to_interface
 from .status import report
 
 _LOOPBACK = 1  # its index in every network namespace

@@ -49,7 +49,7 @@ argument_specs:
           engine:
             type: str
             description: By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors
-              are converted once, text only.
+              are converted once, with a projector if the model reads images.
             choices:
               - vllm
               - llama_cpp
@@ -93,6 +93,10 @@ argument_specs:
           port:
             type: int
             description: From 1024 on. By default a free one from 8000.
+          media_domains:
+            type: list
+            description: The hosts from which the engine may fetch a picture or a sound by its URL, by default none.
+              `data:` URLs always work.
           args:
             type: raw
             description: The engine's own flags, as a mapping, a list or one string.
