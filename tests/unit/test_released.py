@@ -55,11 +55,10 @@ def test_each_state_opens_whole(recorded):
 
 
 def what_it_had(model, released):
-    """Its command and environment, without what starts have gained since: a toolkit, and a cap on cached prompts."""
+    """Its command and environment, without what starts have gained since: a toolkit, and limits on cache and URLs."""
     env = {name: model["env"].get(name) for name in released["env"] if name not in ("CUDA_HOME", "CUDA_INC_PATH")}
-    text = re.sub(
-        r', "--cache-ram", "\d+"|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([model["argv"], env])
-    )
+    flags = r', "--cache-ram", "\d+"|, "--allowed-media-domains", "none.invalid/"'
+    text = re.sub(rf'{flags}|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([model["argv"], env]))
     return re.sub(r"vllm-1.5.3-\w+", "the fork, whose dependencies are now pinned", text)
 
 

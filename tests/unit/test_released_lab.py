@@ -65,7 +65,9 @@ def test_a_change_of_driver_that_was_cut_short_can_still_be_undone(fake_host, mo
     manager = mock.Mock(installed=lambda: {"nvidia-kernel-dkms": "580"}, install=mock.Mock(side_effect=Failed("no")))
     transaction = SimpleNamespace(installs={"nvidia-kernel-dkms": "580"}, removes=[])
     with pytest.raises(Failed, match="The old driver is back"):
-        install.carry_out(mock.Mock(transaction=transaction, files={}), manager, has_nvswitch=False)
+        install.carry_out(
+            mock.Mock(transaction=transaction, files={}, is_upgrade=False), manager, None, has_nvswitch=False
+        )
     assert manager.restore.call_args.args[:2] == ({"nvidia-kernel-dkms": "535.261.03-1"}, ["nvidia-driver-cuda"])
     assert written.call_args.args == ({"/etc/apt/preferences.d/gpulab-nvidia": None},)
     assert "llm-chat.service" in fake_host.commands[-1] and "start" in fake_host.commands[-1]

@@ -70,7 +70,7 @@ def test_typed_forms_mean_the_same(model, typed, clean):
     assert plan(model + typed)["m"]["unit"] == plan(model + clean)["m"]["unit"]
 
 
-MAY_BE_EMPTY = {"adapters", "args", "draft", "env", "systemd"}
+MAY_BE_EMPTY = {"adapters", "args", "draft", "env", "media_domains", "systemd"}
 
 
 @pytest.mark.parametrize("key", sorted(KEYS_OF_A_MODEL.keys() - {"name", "model", *MAY_BE_EMPTY}))

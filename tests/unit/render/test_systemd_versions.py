@@ -13,7 +13,8 @@ SINCE = {
         RestartSec RemainAfterExit LimitMEMLOCK LimitNOFILE DevicePolicy DeviceAllow NoNewPrivileges UMask PrivateTmp
         CapabilityBoundingSet ProtectSystem RestrictAddressFamilies SystemCallArchitectures SystemCallFilter
         SystemCallErrorNumber RuntimeDirectory StartLimitIntervalSec OnActiveSec OnUnitActiveSec AccuracySec
-        ListenStream FreeBind NoDelay BindIPv6Only Backlog TriggerLimitIntervalSec TriggerLimitBurst""",
+        ListenStream FreeBind NoDelay BindIPv6Only Backlog TriggerLimitIntervalSec TriggerLimitBurst
+        RestartPreventExitStatus""",
     231: "RestrictRealtime ReadWritePaths",
     232: "ProtectControlGroups ProtectKernelTunables ProtectKernelModules RemoveIPC PrivateUsers",
     233: "RestrictNamespaces BindReadOnlyPaths BindPaths",
