@@ -4,6 +4,7 @@ The tests run in order, and each leaves the lab to the next.
 """
 
 import json
+import re
 
 import pytest
 import yaml
@@ -48,7 +49,7 @@ def models_on(host):
 
 def assert_refused(run, *words):
     assert run.status and all(word in run.output for word in words), run.printed
-    assert "changed=1" not in run.output and "Traceback" not in run.output, run.printed
+    assert not re.search("changed=[1-9]", run.output) and "Traceback" not in run.output, run.printed
     assert status() == "200" and models_on(SECOND) == ["chat"]
 
 
@@ -114,7 +115,8 @@ def test_a_second_name_that_is_not_for_us_stops_no_gateway(lab):
     listing = {"llm_lab_models": lab.variables["llm_lab_models"]}
     entries = {name: {**entry, **listing} for name, entry in lab.hosts.items()}
     entries |= {f"{name}-admin": {**entry, "ansible_host": name} for name, entry in lab.hosts.items()}
-    assert lab.run(entries=entries, without=["llm_lab_models"]).changed == 0 and status() == "200"
+    run = lab.run(entries=entries, without=["llm_lab_models"])
+    assert run.status == 0 and run.changed == 0 and status() == "200", run.printed
 
 
 def test_a_host_that_has_left_the_inventory_is_named(lab):
@@ -131,7 +133,7 @@ def test_a_model_waits_for_a_stranger_and_takes_a_new_key_meanwhile(lab):
     )
     hosts.check(SECOND, "sudo systemctl stop llm-chat")
     hosts.check(SECOND, f"sudo systemd-run -u training --working-directory=/opt/simulation python3 -Bc '{grab}'")
-    runs.eventually(lambda: "training" in hosts.check(SECOND, "gpulab status --json"))
+    runs.eventually(lambda: f'"used": {40 * 2**30}' in hosts.ssh(SECOND, "gpulab status --json").stdout)
     lab.variables["llm_api_key"] = "sk-newer"
     run = lab.run()
     assert run.changed and "It waits for its memory" in run.output and hosts.check(SECOND, unit) == before
