@@ -97,7 +97,7 @@ def test_nor_are_they_by_the_role_alone(lab):
 def test_a_list_that_is_not_loaded_removes_no_model(lab):
     assert_refused(lab.run(without=["llm_lab_models"]), f"forwards to chat on {SECOND}", "`[]`")
     assert_refused(lab.run("site", "--limit", SECOND, without=["llm_lab_models"]), "`llm_lab_models: []`")
-    assert_refused(lab.run(without=["llm_lab_models"], llm_models=[]), "`llm_lab_models: []`")
+    assert_refused(lab.run("site", "--limit", SECOND, without=["llm_lab_models"], llm_models=[]), "models: []`")
 
 
 def test_a_user_cannot_have_a_models_key(lab):

@@ -97,7 +97,7 @@ def test_a_second_run_does_only_what_is_left_and_reports_all(tmp_path, simulated
         ("", {}, "\nOK"),
         ("card -= 1", {}, "not on exactly its planned cards"),
         ("size *= 4", {}, "takes more than the plan claims"),
-        ("del os.environ['LLAMA_API_KEY']", {}, "the key is not enforced"),
+        ("del os.environ['LLAMA_API_KEY']", {}, "does not check its API key"),
         ("", {"EXPECT": "Paris"}, "lacks 'Paris'"),
         ("", {"LLAMA_CPP": ""}, "Set LLAMA_CPP to"),
         ("", {"GGUF": ""}, "Set GGUF to"),

@@ -182,6 +182,7 @@ def test_an_ordinary_account_cannot_put_off_the_end_of_its_key(host, ask, play, 
         run = play("site", llm_gateway_users=[alice], llm_models=edited(models, "d", idle_timeout="1h"))
         assert run.changed and host.run("flock -n /etc/systemd/system true").rc == 1
         assert [ask("d", key=user["key"])[0] for user in (alice, bob)] == [200, 401]
+    assert play("site", "--tags", "llm_gateway", llm_gateway_users=[]).changed
 
 
 def test_a_run_says_which_other_run_it_waits_for(host, play):
