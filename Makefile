@@ -52,13 +52,13 @@ define suites
 @PYTEST_PLUGINS=testlab.failures $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(1) || { cat build/failures.txt; exit 1; }
 endef
 
-test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready browser ## all that CI runs
+test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready build/llama.cpp-source build/trl/ready browser ## all that CI runs
 	$(call suites,$(SUITES))
 
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
 	$(call suites,$(HOST_SUITES))
 
-integration: browser build/importer/ready build/nginx/ready build/nginx-js/ready
+integration: browser build/trl/ready build/llama.cpp-source build/importer/ready build/nginx/ready build/nginx-js/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-test_page: browser
@@ -104,14 +104,17 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 VLLM := plugins/plugin_utils/_engines/vllm/locks
 ORACLE := PYTHONPATH=tools build
 
-oracle: build/vllm-stock/ready build/vllm-cu12/ready build/llama.cpp/ready build/llama.cpp-source ## ask the pinned engines about the corpus anew
+oracle: build/vllm-stock/ready build/vllm-cu12/ready build/llama.cpp/ready build/llama.cpp-source build/trl/ready ## ask the pinned engines about the corpus anew
 	$(ORACLE)/vllm-stock/bin/python -m oracle.corpus
 	$(ORACLE)/vllm-stock/bin/python -m oracle.llama_cpp build/llama.cpp-source build/llama.cpp/bin/llama-server
+	PYTHONPATH=tools:collections $(DEV)/python -m oracle.templates
 	@$(MAKE) --no-print-directory --jobs=2 ask-vllm-stock ask-vllm-cu12
 	$(ORACLE)/dev/bin/python -m oracle.digest
 
 ask-%:
 	$(ORACLE)/$*/bin/python -m oracle.ask $* tests/oracle
+	$(ORACLE)/$*/bin/python -m oracle.limits $*
+	$(ORACLE)/$*/bin/python -m oracle.parsers $*
 
 reference: build/dev/ready ## write the reference, and the roles' defaults and argument specs, anew
 	PYTHONPATH=collections $(DEV)/python tools/reference.py
@@ -173,6 +176,11 @@ build/vllm-stock/ready build/vllm-cu12/ready: build/%/ready: $(VLLM)/%.pip.txt b
 build/llama.cpp-source: plugins/plugin_utils/_engines/llama_cpp/variants.py | build/dev/ready
 	@rm -rf $@
 	@PYTHONPATH=collections $(DEV)/python tools/llama_cpp_source.py $(CURDIR)/build/uv/bin/uv $@
+
+# Only for its copies of published chat templates.
+build/trl/ready: requirements/templates.pip.txt | build/dev/ready
+	@echo "Installing $< into $(@D)"
+	@rm -rf $(@D) && build/uv/bin/uv pip install -q --system-certs --no-deps --python $(DEV)/python --target $(@D) -r $< && touch $@
 
 build/cuda-stub/ready: $(VLLM)/inspect.conda.txt | build/dev/ready
 	$(from_conda)

@@ -27,7 +27,7 @@ _TENSOR_SIZES = (2, 4, 8)
 _SECONDS = 120
 
 
-def _attempt(question: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+def attempt(question: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
     signal.alarm(_SECONDS)
     try:
         return question(*arguments)
@@ -37,11 +37,11 @@ def _attempt(question: Callable[..., dict[str, Any]], *arguments: Any) -> dict[s
         signal.alarm(0)
 
 
-def _too_long(*_: object) -> None:
+def too_long(*_: object) -> None:
     raise TimeoutError
 
 
-def _forget_the_card() -> None:
+def forget_the_card() -> None:
     remembering = ("vllm.v1.attention", "vllm.platforms.cuda", "vllm.utils.flashinfer", "vllm.utils.deep_gemm")
     for name, module in list(sys.modules.items()):
         for value in list(vars(module).values()) if name.startswith(remembering) else ():
@@ -52,12 +52,12 @@ def _forget_the_card() -> None:
 def answers_about(case: Case, capabilities: tuple[tuple[int, int], ...]) -> dict[str, Any]:
     def build(capability: tuple[int, int], size: int, whole: bool) -> dict[str, Any]:
         card.CARD.capability = capability
-        _forget_the_card()
-        return _attempt(questions.build, files, case.flags, found, capability, size, whole)
+        forget_the_card()
+        return attempt(questions.build, files, case.flags, found, capability, size, whole)
 
     card.CARD.capability = capabilities[0]
     files, remote = questions.without_remote_code(case.files)
-    found = _attempt(questions.read, files, case.flags) | ({"remote_code": True} if remote else {})
+    found = attempt(questions.read, files, case.flags) | ({"remote_code": True} if remote else {})
     if "error" in found:
         return found
     is_sample = case.published and not case.flags
@@ -75,7 +75,7 @@ def answers_about(case: Case, capabilities: tuple[tuple[int, int], ...]) -> dict
 
 def main(lock: str, folder: str, part: str = "") -> None:
     warnings.simplefilter("ignore")
-    signal.signal(signal.SIGALRM, _too_long)
+    signal.signal(signal.SIGALRM, too_long)
     card.plug_in()
     path = Path(folder, lock, "answers.json")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -104,11 +104,13 @@ def _as_platform() -> None:
     importlib.import_module("vllm.v1.worker.workspace").init_workspace_manager(meta)
 
 
-def join_groups(tensor_parallel: int) -> None:
+def join_groups(tensor_parallel: int, data_parallel: int) -> None:
     """As the first of that many workers."""
     state = importlib.import_module("vllm.distributed.parallel_state")
+    sizes = {"_TP": tensor_parallel, "_ETP": tensor_parallel, "_DP": data_parallel}
+    sizes |= dict.fromkeys(("_WORLD", "_EP"), tensor_parallel * data_parallel)
     for name in _GROUPS:
-        size = tensor_parallel if name in ("_WORLD", "_TP", "_ETP", "_EP") else 1
+        size = sizes.get(name, 1)
         group = MagicMock(world_size=size, rank=0, rank_in_group=0, local_rank=0, ranks=list(range(size)))
         group.is_first_rank = group.is_last_rank = True
         group.device_group.size.return_value, group.device_group.rank.return_value = size, 0

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import sys
 from collections import defaultdict
 from typing import Any
@@ -50,7 +51,39 @@ def _support(lock: str) -> dict[str, Any]:
                 refused.setdefault(name, verdict)
                 traits.pop(name, None)
     families = sorted(load(f"{lock}/config_classes"))
-    return {"traits": traits, "refused": refused, "lacks_cards": lacks_cards, "inexact": [], "families": families}
+    known = {"traits": traits, "refused": refused, "lacks_cards": lacks_cards, "inexact": [], "families": families}
+    return known | _limits(lock)
+
+
+def _limits(lock: str) -> dict[str, Any]:
+    limits, answers = load(f"{lock}/limits"), load(f"{lock}/answers")
+    shape_of = importlib.import_module("ansible_collections.gpulab.llm.plugins.plugin_utils._core.config_shape")
+    configs = {answers[name].get("class"): files.get("config.json") for name, files in load("published").items()}
+    lacks_cache = {}
+    for name in filter(None, configs):
+        by_cache = limits.get(f"caches of {name}", {})
+        failing = {
+            cache: [card for card, build in builds.items() if _fails(card, build)] for cache, builds in by_cache.items()
+        }
+        if any(failing.values()):
+            layers = shape_of.from_config(configs[name], frozenset()).layers
+            lacks_cache[name] = {"widths": sorted({layer.key_width for layer in layers if layer.attends}), **failing}
+    by_checkpoint = limits["e5m2 with"]
+    return {
+        # A checkpoint may name a method that vLLM takes for another.
+        "quantizations": sorted(
+            {*limits["quantizations"], *["auto-round"] * ("error" not in by_checkpoint["auto-round"])}
+        ),
+        "without_e5m2": sorted(name for name, found in by_checkpoint.items() if "e5m2" in found.get("error", "")),
+        "whole_items": {name: found for name, found in limits["whole items"].items() if found and "error" not in found},
+        "lacks_cache": lacks_cache,
+    }
+
+
+def _fails(card: str, build: dict[str, Any]) -> bool:
+    """Triton has no fp8 before 8.9, which 0.19.1 finds out only when it compiles the kernel."""
+    in_triton = any(name.startswith("TRITON") for name in build.get("backends", ()))
+    return bool(re.search("(?i)backend|fp8", build.get("error", ""))) or (in_triton and card in ("8.0", "8.6"))
 
 
 def _parallel_traits(found: list[dict[str, Any]]) -> list[str]:
@@ -62,6 +95,11 @@ def _parallel_traits(found: list[dict[str, Any]]) -> list[str]:
 
 def _is_the_cards(build: dict[str, Any]) -> bool:
     return any(words in build.get("error", "") for words in _NEEDS_A_CARD)
+
+
+def _parsers(lock: str) -> dict[str, Any]:
+    shapes = {shape: [one["tools"], one["reasoning"], one["tokens"]] for shape, one in load(f"{lock}/parsers").items()}
+    return {**load(f"{lock}/parser_names"), "shapes": shapes}
 
 
 def _config_classes() -> dict[str, Any]:
@@ -96,12 +134,13 @@ def _dump(data: dict[str, Any], depth: int) -> str:
 
 
 def main() -> None:
+    sys.path[:0] = [str(FOLDER.parents[1] / name) for name in ("collections", "molecule", "tests")]
     (CORE / "config_classes.json").write_text(_dump(_config_classes(), 1) + "\n")
     supports = {lock: _support(lock) for lock in LOCKS}
     for lock, support in supports.items():
         (SUPPORT / f"{lock}.json").write_text(_dump(support, 2) + "\n")
+        (SUPPORT / f"{lock}.parsers.json").write_text(_dump(_parsers(lock), 2) + "\n")
     # The planner is now tried on the corpus, and told where it is wrong.
-    sys.path[:0] = [str(FOLDER.parents[1] / name) for name in ("collections", "molecule", "tests")]
     replay = importlib.import_module("oracle_replay")
     missed = {lock: replay.architectures_missed(lock) for lock in LOCKS}
     for lock, support in supports.items():

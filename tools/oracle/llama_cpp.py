@@ -50,6 +50,43 @@ def _memories(model: str, names: dict[str, str]) -> dict[str, list[str]]:
     return {kind: sorted(listed) for kind, listed in found.items()}
 
 
+def _between(text: str, start: str, end: str) -> str:
+    found = text.partition(start)[2].partition(end)[0]
+    assert found, f"llama.cpp's source no longer has {start!r}"
+    return found
+
+
+def _limits(source: Path, names: dict[str, str]) -> dict[str, list[Any]]:
+    def read(name: str) -> str:
+        return (source / name).read_text()
+
+    def architectures(text: str) -> list[str]:
+        return sorted(names[key] for key in set(re.findall(r"LLM_ARCH_\w+", text)))
+
+    cuda = "".join(path.read_text() for path in source.glob("ggml/src/ggml-cuda/*.cu"))
+    choice = _between(cuda, "best_fattn_kernel ggml_cuda_get_best_fattn_kernel", "default:")
+    model = read("src/llama-model.cpp")
+    classes = {name: names[key] for key, name in re.findall(r"case (LLM_ARCH_\w+):\s+return new (\w+)\(", model)}
+    with_heads = [
+        text for path in source.glob("src/models/*.cpp") if "GRAPH_TYPE_DECODER_MTP" in (text := path.read_text())
+    ]
+    forced_off = re.findall(r"FLASH_ATTN_TYPE_DISABLED && model->arch == LLM_ARCH_\w+", read("src/llama-context.cpp"))
+    types = _between(read("ggml/include/ggml.h"), "enum ggml_type {", "GGML_TYPE_COUNT")
+    return {
+        "heads": sorted(
+            {classes[name] for text in with_heads for name in re.findall(r"(\w+)::build_arch_graph", text)}
+        ),
+        "split_modes": ["none", "layer", "tensor", *(["row"] if '"ggml_backend_split_buffer_type"' in cuda else [])],
+        "never_by_tensor": architectures(
+            _between(read("src/llama-arch.cpp"), "llm_arch_supports_sm_tensor", "default:")
+        ),
+        "without_flash_attention": architectures(" ".join(forced_off)),
+        "flash_attention_widths": sorted(map(int, re.findall(r"case +(\d+):", choice))),
+        "fast_caches": _between(read("ggml/CMakeLists.txt"), '(GGML_CUDA_FA_QUANTS "', '"').split(";"),
+        "tensor_types": sorted(map(int, re.findall(r"(?m)^ *GGML_TYPE_\w+ *= (\d+),", types))),
+    }
+
+
 def main(source: Path, server: str) -> None:
     sys.path.insert(0, str(PLUGINS.parent))
     lacks = importlib.import_module("plugins.module_utils._engines.llama_cpp.architectures").complaint_about
@@ -64,6 +101,7 @@ def main(source: Path, server: str) -> None:
         "projectors": sorted(importlib.import_module("conversion").MMPROJ_MODEL_MAP),
         "windows": _windows(source, model, names),
         **_memories(model, names),
+        **_limits(source, names),
     }
     path = PLUGINS / "plugin_utils/_engines/llama_cpp/support.json"
     path.write_text(json.dumps(support, indent=0, sort_keys=True) + "\n")

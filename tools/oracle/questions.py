@@ -63,7 +63,7 @@ def _parser() -> Any:
     return EngineArgs.add_cli_args(FlexibleArgumentParser())
 
 
-def _arguments(files: Mapping[str, Any], flags: Sequence[str], folder: Path) -> Any:
+def engine_arguments(files: Mapping[str, Any], flags: Sequence[str], folder: Path) -> Any:
     from vllm.engine.arg_utils import EngineArgs
 
     for name, content in files.items():
@@ -82,7 +82,7 @@ def _arguments(files: Mapping[str, Any], flags: Sequence[str], folder: Path) -> 
 def read(files: Mapping[str, Any], flags: Sequence[str]) -> dict[str, Any]:
     """All that needs no card."""
     with tempfile.TemporaryDirectory() as scratch:
-        config = _arguments(files, flags, Path(scratch, "model")).create_model_config()
+        config = engine_arguments(files, flags, Path(scratch, "model")).create_model_config()
         importlib.import_module("vllm.model_executor.model_loader.utils").get_model_architecture(config)
     return {
         "class": config.architecture,
@@ -110,12 +110,12 @@ def build(
 
     contexts = sorted({min(context, model["longest"]) for context in CONTEXTS})
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = _arguments(files, flags, Path(scratch, "model"))
+        arguments = engine_arguments(files, flags, Path(scratch, "model"))
         arguments.dtype = "bfloat16" if capability >= (8, 0) else "float16"
         arguments.tensor_parallel_size, arguments.max_model_len = tensor_parallel, contexts[-1]
         arguments.max_num_batched_tokens = max(BATCHED_TOKENS, contexts[-1] * (model["runner"] == "pooling"))
         config = arguments.create_engine_config()
-        join_groups(tensor_parallel)
+        join_groups(tensor_parallel, arguments.data_parallel_size)
         first = patch("vllm.distributed.utils.get_pp_indices", lambda count, *_: (0, min(count, _FIRST_LAYERS)))
         with set_current_vllm_config(config):
             with (
@@ -150,7 +150,12 @@ def _backends(config: Any) -> list[str]:
     from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
     layers = get_layers_from_vllm_config(config, AttentionLayerBase)
-    return sorted({layer.get_attn_backend().get_name() for layer in layers.values()})
+    backends = {layer.get_attn_backend() for layer in layers.values()}
+    # A model that chooses its own backend is built on any card, and fails at its first request.
+    card = importlib.import_module("vllm.platforms").current_platform.get_device_capability()
+    if unable := sorted(one.get_name() for one in backends if not one.supports_compute_capability(card)):
+        raise ValueError(f"Its own backend {unable[0]} lacks this compute capability.")
+    return sorted({backend.get_name() for backend in backends})
 
 
 def _named(spec: Any) -> str:
