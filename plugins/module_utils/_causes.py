@@ -19,10 +19,18 @@ _ECHO = re.compile(
 # What loggers put before the level: tags in brackets, the time, and their own name.
 _BEFORE_LEVEL = r"(?:\([^()]*\)|\[[^\[\]]*\]|\d[TZ]|[\d\s:.,/|+-])*(?:[A-Za-z_][\w.]* - )?\[?"
 # These may quote an error.
-_ASIDE = re.compile(rf"^{_BEFORE_LEVEL}(?:WARNING|INFO|DEBUG)\b|:\d+ \[\d+\] NCCL INFO ")
+_ASIDE = re.compile(
+    rf"^{_BEFORE_LEVEL}(?:WARN(?:ING)?|INFO|DEBUG)\b|^[\d. ]*[WID] \S|:\d+ \[\d+\] NCCL INFO |\b[Ww]arning: "
+)
+# These only say that another program has failed, whose own words come before or after.
+_WRAPPER = re.compile(
+    r"CalledProcessError|returned non-zero exit status|[Nn]inja build failed|ninja: build stopped|^FAILED: |"
+    r"Error building extension|^g?make(?:\[\d+\])?: \*\*\*|subprocess-exited-with-error|Error compiling objects"
+)
 _KILLED = r"(?:^|\d )Killed\b|Killed signal"
 _EXCEPTION = re.compile(
     rf"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|^E: |{_KILLED}|GGML_ASSERT|Segmentation fault"
+    r"|\b(?:nvcc|ptxas|nvlink) (?:fatal|error) +: "
 )
 _FRAME = re.compile(r'\s+File ".*", line \d+')
 _RAISED = re.compile(r"[A-Za-z_][\w.]*(: |:?$)")
@@ -32,7 +40,9 @@ _LONGEST = 600
 _FIXES = {
     r"no kernel image is available": "This build has no code for the card. Take `variant` out.",
     r"unsupported toolchain": "The driver is older than the engine's compiler. Upgrade it with the playbook `driver`.",
-    r"CUDA out of memory|cudaMalloc failed": "Lower `context` or `concurrency`, or raise `memory`.",
+    r"CUDA (?:error: )?out of memory|cudaMalloc failed|CUBLAS_STATUS_ALLOC_FAILED": (
+        "Lower `context` or `concurrency`, or raise `memory`."
+    ),
     r"Error 802": "Install nvidia-fabricmanager in the driver's exact version, and start it.",
     r"Driver/library version mismatch": "The driver was upgraded. Reboot.",
     r"Address already in use": "Another program has its port. Stop it, or change `port`.",
@@ -48,9 +58,11 @@ def cause_at(lines: Sequence[str]) -> tuple[int, str] | None:
     bare = [_PREFIX.sub("", _COLOUR.sub("", line[: 2 * _LONGEST]), count=1).rstrip() for line in lines]
     telling = [n for n, line in enumerate(bare) if line and not _ECHO.search(line)]
     grave = [n for n in telling if not _ASIDE.search(bare[n])]
+    wrappers = [n for n in grave if _WRAPPER.search(bare[n])]
+    grave = [n for n in grave if n not in wrappers]
     raised = _ends_of_tracebacks(bare)
     found = [n for n in grave if n in raised or (_EXCEPTION.search(bare[n]) and not bare[n].startswith("    "))]
-    found = found or [n for n in grave if _ERROR.search(bare[n])] or telling[-1:]
+    found = found or [n for n in grave if _ERROR.search(bare[n])] or wrappers or telling[-1:]
     if not found:
         return None
     rest = [line.strip() for line in bare[found[0] + 1 : found[0] + 3] if not _ECHO.search(line)]

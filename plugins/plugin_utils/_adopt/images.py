@@ -22,6 +22,10 @@ _ENGINE_PROGRAM = any_of(lambda adopter: [re.escape(adopter.command[0])])
 _PROGRAMS = re.compile(rf"{_ENGINE_PROGRAM}|python[\d.]*|llama-swap|(ba)?sh|.*\.sh|env|uvx?|sleep|tail|ray|tini")
 _BARE_IMAGE = re.compile(rf"[\w./:-]*{any_of(lambda adopter: adopter.bare_image_patterns)}(:[\w.$-]+)?(@\S+)?")
 _SURE_IMAGE = re.compile(any_of(lambda adopter: adopter.sure_image_patterns))
+_FORK = (
+    "The image {} is not from the engine's makers. If it is a fork, it may have flags and tensor types that ours "
+    "lacks. Then add the fork to `llm_engines`, and name it as `variant`."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def started(image: Image, entrypoint: Sequence[Word] | None, command: Command) -
         if may_be_ours and lacks_program and (engine := engine_by_flags(arguments, env)):
             program = ADOPTERS[engine].command
             notes.add(Note(name.line, "unresolved", f"By its flags, this image is taken to start `{program[0]}`."))
+        if program and not official and not name.unknown and "/" in name.text and "llama-swap" not in program:
+            notes.add(Note(name.line, "unresolved", _FORK.format(name.text.rpartition("@")[0] or name.text)))
         if program and any(adopter.selects_server(name.text, first) for adopter in ADOPTERS.values()):
             arguments = arguments[1:]
         entrypoint = [Word(text, name.line) for text in program] or [name]

@@ -62,6 +62,10 @@ class Reading:
         values = [option.values for option in self.options if option.name == name and option.values][-1]
         values[0] = values[0].but(text)
 
+    def add_switch(self, name: str) -> None:
+        if all(self.flag_table.subject(option.name) != name for option in self.options):
+            self.options.append(Option(name, self.line))
+
     def _drop_secrets(self) -> None:
         for option in list(self.options):
             if (variable := secret_variable(option)) is not None:

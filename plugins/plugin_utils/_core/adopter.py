@@ -55,6 +55,8 @@ class LaunchFlags(Protocol):
 
     def set_text(self, name: str, text: str) -> None: ...
 
+    def add_switch(self, name: str) -> None: ...
+
     def remark(self, kind: str, text: str) -> None:
         """A note on the whole launch. The kind is hazard, unresolved or changed."""
 

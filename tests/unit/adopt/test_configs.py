@@ -30,7 +30,7 @@ models:
 def test_llama_swap_by_its_example_config():
     (zed, fixed, boxed), notes = read(SWAP)
     assert part(zed, "name", "served_names", "model") == ("zed-7b", ["Zed:7b", "gpt-4", "other"], "/m/Zed:7b.gguf")
-    assert part(zed, "context", "gpus", "port", "args") == (1024, [3], 7000, None)
+    assert part(zed, "context", "gpus", "port", "args") == (1024, [3], 7000, {"ctx-size": 1024, "kv-unified": True})
     assert part(fixed, "port", "gpus") == (9999, None) and "`model` depends on $DIR" in notes
     assert part(boxed, "name", "served_names", "gpus", "port") == ("boxed", None, [1], 7001)
     assert "`speech` is left out" in notes and "use the gateway" in notes and "SECRET" not in notes

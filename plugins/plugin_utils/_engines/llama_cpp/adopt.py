@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from ..._core.adopter import Adopter, Call, Cards, GgufFlags, LaunchFlags, OfficialImage, whole_number
 from ..._core.flags import Flag, FlagTable
+from .tuning import SLOTS
 
 _KEY_BY_FLAG = {"--parallel": "concurrency"}
 # Its variables that are not named after their flags.
@@ -92,8 +93,17 @@ class LlamaCppAdopter(Adopter):
     def derived_keys(self, launch: LaunchFlags, keys: Mapping[str, object]) -> dict[str, object]:
         derived: dict[str, object] = {}
         given, slots = {flag.name: flag.values for flag in launch.flags()}, keys.get("concurrency")
-        if "--kv-unified" not in given and whole_number("".join(given.get("--ctx-size", ""))) is not None:
-            total = int(launch.text("--ctx-size") or 0)
+        total = whole_number("".join(given.get("--ctx-size", "")))
+        if slots in (None, "auto", "-1", -1) and "--parallel" not in launch.unknown_flags:
+            derived["concurrency"] = SLOTS
+            if total:
+                derived["context"] = total
+                launch.add_switch("--kv-unified")
+                launch.remark("changed", "Without `--parallel`, it had four slots that share one cache. They are kept.")
+            elif total == 0:
+                launch.take("--ctx-size")
+        elif "--kv-unified" not in given and total is not None:
+            launch.take("--ctx-size")
             derived["context"] = total // (slots if isinstance(slots, int) and slots else 1) or None
             if slots not in (None, 1):
                 launch.remark("changed", "`context` is for one request, and `-c` was for all slots together.")
