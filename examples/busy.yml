@@ -9,4 +9,4 @@ all:
         - name: r1
           model: /srv/models/DeepSeek-R1-Distill-Llama-8B
           gpu_count: 2
-          context: 1024
+          context: 32768

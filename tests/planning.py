@@ -110,7 +110,7 @@ class Lab:
             "finished": [], "made": [], "old_jobs": {}, "addresses": {}, "command": None, "has_metrics_dir": True,
             "mounts": [], "prefix_owner": None, "closed_stores": {},
         }  # fmt: skip
-        self.stored, self.read_from_hub = {}, []
+        self.stored, self.read_from_hub, self.templates, self.projectors = {}, [], {}, {}
 
     def stranger(self, serial, gib, name="python3", pid=4242):
         self.processes.append((serial, pid, name, None, int(gib * GIB)))
@@ -159,6 +159,8 @@ class Lab:
             "programs": [path for path in request["programs"] if "missing" not in path],
             "paths": {path: self.paths.get(path) or known_model(path) for path in request["paths"]},
             "named": {path: size for path, size in self.named.items() if path in request["named"]},
+            "templates": {path: text for path, text in self.templates.items() if path in request["templates"]},
+            "projectors": {path: facts for path, facts in self.projectors.items() if path in request["named"]},
             "keys": {
                 unit: digest == wanted_keys.get(unit, wanted_keys.get(ANY_UNIT)) for unit, digest in self.keys.items()
             },

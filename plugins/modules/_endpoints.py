@@ -60,6 +60,7 @@ def main() -> None:
                 "task": launch.option("probe") if launch else None,
                 "context": (saved.placement.context or None) if saved.placement else None,
                 "streams_counts": bool(engine and engine.streams_counts),
+                "features": deployed.features(units.get(unit)),
             }
     socket = units.get(f"{STATUS_UNIT}.socket")
     listen = settings_named(socket["text"], "ListenStream") if socket and socket["ours"] else []

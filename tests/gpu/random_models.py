@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     tied: bool = False
     experts: int = 0
     context: int = 131072
+    has_head: bool = False  # for speculation, as a further layer
 
 
 SHAPES = {
@@ -55,6 +56,8 @@ def _metadata(shape):
             "rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0],
         },
     }[shape.architecture]  # fmt: skip
+    if shape.has_head:
+        own.update(block_count=shape.layers + 1, nextn_predict_layers=1)
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
     return {
         "general.architecture": shape.architecture,
@@ -75,7 +78,9 @@ def _layer(shape, number):
     if shape.experts:
         found["ffn_gate_inp"] = [width, shape.experts]
     unweighted = {}
-    if kind == "qwen35" and (number + 1) % 4:
+    if number == shape.layers:
+        found.update({"nextn.eh_proj": [2 * width, width], "nextn.enorm": [width], "nextn.hnorm": [width]})
+    if kind == "qwen35" and (number + 1) % 4 and number < shape.layers:
         values, channels = STATE * VALUE_HEADS, STATE * (2 * GROUPS + VALUE_HEADS)
         found.update(attn_qkv=[width, channels], attn_gate=[width, values], ssm_out=[values, width], ssm_norm=[STATE])
         found.update(ssm_conv1d=[4, channels], ssm_beta=[width, VALUE_HEADS], ssm_alpha=[width, VALUE_HEADS])
@@ -93,10 +98,24 @@ def _tensors(shape):
     for name in ["token_embd"] if shape.tied else ["token_embd", "output"]:
         yield f"{name}.weight", [shape.width, shape.vocabulary], shape.types[1]
     yield "output_norm.weight", [shape.width], "f32"
-    for number in range(shape.layers):
+    for number in range(shape.layers + shape.has_head):
         for name, size in _layer(shape, number).items():
             plain = len(size) == 1 or name.startswith(("ssm_conv1d", "ffn_gate_inp"))
             yield f"blk.{number}.{name}", size, "f32" if plain else shape.types[0]
+
+
+def _projector(width):
+    """Its metadata and tensors: Gemma 3's kind, with one narrow layer."""
+    numbers = {"image_size": 32, "patch_size": 4, "embedding_length": 64, "feed_forward_length": 128, "block_count": 1}
+    numbers.update({"projection_dim": width, "attention.head_count": 2, "attention.layer_norm_epsilon": 1e-6})
+    numbers.update(image_mean=[0.5] * 3, image_std=[0.5] * 3)
+    metadata = {"general.architecture": "clip", "clip.projector_type": "gemma3", "clip.has_vision_encoder": True}
+    sizes = {"v.patch_embd": [4, 4, 3, 64], "v.position_embd": [64, 64], "mm.input_projection": [width, 64]}
+    sizes.update({f"v.blk.0.attn_{part}": [64, 64] for part in ("q", "k", "v", "out")})
+    sizes.update({"v.blk.0.ffn_up": [64, 128], "v.blk.0.ffn_down": [128, 64]})
+    sizes.update({name: [64] for name in ("v.blk.0.ln1", "v.blk.0.ln2", "v.post_ln", "mm.soft_emb_norm")})
+    tensors = [(f"{name}.weight", size, "f32") for name, size in sizes.items()]
+    return {**metadata, **{f"clip.vision.{key}": value for key, value in numbers.items()}}, tensors
 
 
 def _noise(kind, chance):
@@ -113,7 +132,9 @@ def _encoded(value):
     """Its type's number, and its bytes."""
     if isinstance(value, list):
         items = list(map(_encoded, value))
-        return 9, struct.pack("<IQ", items[0][0] if items[0][0] == 8 else 5, len(items)) + b"".join(i[1] for i in items)
+        return 9, struct.pack("<IQ", 5 if items[0][0] == 4 else items[0][0], len(items)) + b"".join(i[1] for i in items)
+    if isinstance(value, bool):
+        return 7, bytes([value])
     if isinstance(value, str):
         return 8, struct.pack("<Q", len(value)) + value.encode()
     return (6, struct.pack("<f", value)) if isinstance(value, float) else (4, struct.pack("<I", value))
@@ -125,7 +146,11 @@ def _length(size, kind):
 
 def header(shape):
     """All that comes before the weights, and the size of the whole file."""
-    metadata, tensors, offset = _metadata(shape), list(_tensors(shape)), 0
+    return _header(_metadata(shape), list(_tensors(shape)))
+
+
+def _header(metadata, tensors):
+    offset = 0
     start = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata))
     for key, value in metadata.items():
         number, data = _encoded(value)
@@ -139,12 +164,21 @@ def header(shape):
     return start, len(start) + -len(start) % 32 + offset
 
 
-def write(path, shape):
+def write(path, shape, template=None):
+    metadata = {**_metadata(shape), **({"tokenizer.chat_template": template} if template else {})}
+    _write(path, metadata, list(_tensors(shape)), shape.types)
+
+
+def write_projector(path, shape):
+    _write(path, *_projector(shape.width), ())
+
+
+def _write(path, metadata, tensors, types):
     chance = random.Random(0)
-    noise = {kind: memoryview(_noise(kind, chance)) for kind in ("f32", *dict.fromkeys(shape.types))}
+    noise = {kind: memoryview(_noise(kind, chance)) for kind in ("f32", *dict.fromkeys(types))}
     with open(path, "wb") as file:
-        file.write(header(shape)[0])
-        for name, size, kind in _tensors(shape):
+        file.write(_header(metadata, tensors)[0])
+        for name, size, kind in tensors:
             file.write(bytes(-file.tell() % 32))
             if len(size) == 1:  # ssm_a is a decay, and must be negative
                 file.write(struct.pack("<f", -1 if name.endswith("ssm_a") else 1) * size[0])

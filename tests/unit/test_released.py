@@ -58,8 +58,8 @@ def what_it_had(model, released):
     """Its command and environment, without what starts have gained since: a toolkit, and limits on cache and URLs."""
     env = {name: model["env"].get(name) for name in released["env"] if name not in ("CUDA_HOME", "CUDA_INC_PATH")}
     flags = r', "--cache-ram", "\d+"|, "--allowed-media-domains", "none.invalid/"'
-    text = re.sub(rf'{flags}|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([model["argv"], env]))
-    return re.sub(r"vllm-1.5.3-\w+", "the fork, whose dependencies are now pinned", text)
+    text = re.sub(rf'{flags}|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([[*model["argv"], "--"], env]))
+    return sorted(re.sub(r"vllm-1.5.3-\w+", "the fork, whose dependencies are now pinned", text).split(', "--'))
 
 
 @each_lab
@@ -68,13 +68,16 @@ def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
     plan = lab.apply(recorded["variables"])
     for model in recorded["plan"]["models"]:
         kept = ("gpus", "port", "variant", "context", "unit_name")
+        if model["state"] == "stopped":  # it holds no memory, and is sized when it starts
+            assert plan[model["name"]]["port"] == model["port"]
+            continue
         assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]
         assert what_it_had(plan[model["name"]], model) == what_it_had(model, model)
     before, after = (json.loads(text)["models"] for text in (recorded["host"]["found"]["state"], lab.found["state"]))
     for name, old in before.items():
         changed = lost(old["seat"], after[name]["seat"], values=True)
-        # The first release, whose records lack `process`, left out the buffers of llama.cpp's speculative head.
-        is_corrected = "process" not in old["about"] and "draft-mtp" in " ".join(plan[name]["argv"])
+        # Both releases misjudged the buffers of llama.cpp's speculative head.
+        is_corrected = "draft-mtp" in " ".join(plan[name]["argv"])
         corrected = {"budget", "claims"} if is_corrected else set()
         assert after[name]["wish"] == old["wish"] and {place.split("/")[1] for place in changed} == corrected
     installs = installed(job.folder for job in plan.changes.jobs if not job.for_weights)

@@ -106,6 +106,7 @@ class Snapshot:
             "variant": info.variant,
             "version": info.version,
             "url": info.url,
+            "features": deployed.features(self.units.get(unit)),
             "gpus": [
                 {"uuid": uuid, "planned": size, "at_start": record.memory.get(uuid), "used": used.get(uuid) or None}
                 for uuid, size in self.claims(name).items()

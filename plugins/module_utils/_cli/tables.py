@@ -11,7 +11,7 @@ Report = Mapping[str, Any]
 _WIDTH = 116
 _MODEL_HEAD = (
     "MODEL", "STATE", "ENGINE", "CARDS", "GIB PLANNED / USED", "CACHE TOKENS PLANNED / REAL", "READY IN S", "TOKENS/S",
-    "URL",
+    "FEATURES", "URL",
 )  # fmt: skip
 
 
@@ -53,6 +53,7 @@ def _model(model: Report, indices: Mapping[str, str]) -> list[str]:
         f"{_figure(tokens['planned'])} / {_figure(tokens['measured'])}",
         _figure(model["ready_seconds"], ".1f"),
         _figure(model["tokens_per_second"]),
+        ",".join(model["features"]) or "-",
         model["url"] or "-",
     ]
 
@@ -61,7 +62,7 @@ def _model_rows(report: Report) -> list[list[str]]:
     indices = {card["uuid"]: _figure(card["index"]) for card in report["cards"] if card["state"] != "lost"}
     rows = [_model(model, indices) for model in report["models"]]
     if gateway := report["gateway"]:
-        rows.append(["(gateway)", gateway["state"], "nginx", *["-"] * 5, gateway["url"] or "-"])
+        rows.append(["(gateway)", gateway["state"], "nginx", *["-"] * 6, gateway["url"] or "-"])
     return rows
 
 

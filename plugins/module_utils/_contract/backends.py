@@ -27,6 +27,7 @@ class Backend:
     task: str | None = None
     context: int | None = None
     streams_counts: bool = False
+    features: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class StatusPort:
     name: str
     address: str | None
     key: str | None = field(repr=False)
+
+
+def common_features(replicas: Sequence[Backend]) -> list[str]:
+    """A client cannot choose its replica."""
+    return [feature for feature in replicas[0].features if all(feature in one.features for one in replicas)]
 
 
 def backend_label(host: str, model: str) -> str:
@@ -50,7 +56,7 @@ def name_digest(name: str) -> str:
 def _backend_json(one: Backend) -> dict[str, object]:
     later = {"on_demand": one.on_demand, "task": one.task, "context": one.context, "streams_counts": one.streams_counts}
     first = {"host": one.host, "model": one.model, "names": one.names, "url": one.url, "key": one.key}
-    return {**first, **{key: value for key, value in later.items() if value}}
+    return {**first, **{key: value for key, value in {**later, "features": one.features}.items() if value}}
 
 
 def write_backends(backends: Sequence[Backend], hosts: Sequence[StatusPort] = ()) -> str:
@@ -79,6 +85,7 @@ def read_backends(text: str) -> list[Backend]:
             task=one.get("task"),
             context=one.get("context"),
             streams_counts="streams_counts" in one,
+            features=one.get("features", []),
         )
         for one in _stored(text, _STORED)
     ]

@@ -15,6 +15,7 @@ from .shapes import fits
 
 # Written last into the folder of an install or of weights. A folder without it is unfinished.
 MARKER = "gpulab.json"
+FEATURES = ("tools", "reasoning", "images", "audio")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class StartRecord:
     memory: dict[str, float | None] = field(default_factory=dict)  # by UUID
     cache_tokens: float | None = None
     tokens_per_second: float | None = None
+    features: list[str] | None = None
+    lost_answers: str | None = None  # the weights and engine with which the reasoning parser had to be left out
 
 
 def write_start_record(folder: Path, record: StartRecord) -> None:
@@ -35,6 +38,8 @@ def write_start_record(folder: Path, record: StartRecord) -> None:
         "memory": record.memory,
         "cache_tokens": record.cache_tokens,
         "tokens_per_second": record.tokens_per_second,
+        "features": record.features,
+        "lost_answers": record.lost_answers,
     }
     write_whole(folder / START_RECORD, json.dumps(stored))
 
@@ -49,7 +54,19 @@ def read_start_record(folder: Path) -> StartRecord:
         memory={uuid: _number(size) for uuid, size in memory.items()},
         cache_tokens=_number(stored.get("cache_tokens")),
         tokens_per_second=_number(stored.get("tokens_per_second")),
+        features=[one for one in FEATURES if one in stored["features"]] if fits(stored, {"features": [str]}) else None,
+        lost_answers=stored["lost_answers"] if fits(stored, {"lost_answers": str}) else None,
     )
+
+
+def write_parser_flags(path: Path, flags: Mapping[str, list[str]]) -> None:
+    """By feature, those that the installed engine has chosen."""
+    write_whole(path, json.dumps({"format": 1, "flags": flags}))
+
+
+def read_parser_flags(path: Path) -> dict[str, list[str]]:
+    stored = read_json(path, limit=2**16)
+    return dict(stored["flags"]) if fits(stored, {"flags": {str: [str]}}) else {}
 
 
 @dataclass

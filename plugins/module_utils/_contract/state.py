@@ -7,6 +7,15 @@ from typing import Mapping
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """What the plan has chosen for a model beside its context, where the user left it open."""
+
+    slots: int = 0
+    experts_in_ram: int = 0  # those of so many first layers
+    speculates: bool = False
+
+
+@dataclass(frozen=True)
 class SavedPlacement:
     sizing: str  # digest of all that decides how much memory the model takes; empty if rebuilt from a unit
     variant: str
@@ -15,6 +24,8 @@ class SavedPlacement:
     budget: int
     share: float | None
     split: list[int]
+    tuning: Tuning = Tuning()
+    is_tight: bool = False  # the estimate said no, by less than its own error
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, Dict, Literal, Mapping
 
 from .paths import STATE_FILE, proxy_name, socket_name, unit_name, with_port
 from .shapes import fits
-from .state import Assigned, Assignment, SavedModel, SavedPlacement, ServiceInfo, State
+from .state import Assigned, Assignment, SavedModel, SavedPlacement, ServiceInfo, State, Tuning
 from .survey import UnitFacts
 from .unit_files import LaunchLine, launch_in, note_in, process_digest, settings_named
 
@@ -133,6 +133,8 @@ def _model(stored: Json) -> SavedModel:
 
 
 def _placement_json(placement: SavedPlacement) -> Json:
+    tuning = placement.tuning
+    chosen = {"slots": tuning.slots, "experts_in_ram": tuning.experts_in_ram, "speculates": tuning.speculates}
     return {
         "sizing": placement.sizing,
         "variant": placement.variant,
@@ -141,6 +143,7 @@ def _placement_json(placement: SavedPlacement) -> Json:
         "budget": placement.budget,
         "share": placement.share,
         "split": placement.split,
+        **{key: value for key, value in {**chosen, "tight": placement.is_tight}.items() if value},
     }
 
 
@@ -153,6 +156,12 @@ def _placement(stored: Json) -> SavedPlacement:
         budget=stored["budget"],
         share=stored["share"],
         split=stored["split"],
+        tuning=Tuning(
+            slots=stored["slots"] if fits(stored, {"slots": int}) else 0,
+            experts_in_ram=stored["experts_in_ram"] if fits(stored, {"experts_in_ram": int}) else 0,
+            speculates=stored.get("speculates") is True,
+        ),
+        is_tight=stored.get("tight") is True,
     )
 
 
@@ -230,7 +239,7 @@ def note_of(name: str, model: SavedModel) -> Json:
     stored = _model_json(model)
     return {
         "name": name,
-        "seat": stored["seat"] and {key: stored["seat"][key] for key in _PLACEMENT},
+        "seat": stored["seat"] and {key: value for key, value in stored["seat"].items() if key != "sizing"},
         **{key: stored[key] for key in (*_NOTED, "companions", "quantization") if key in stored},
         **{key: stored["about"][key] for key in (*_NOTED_INFO, *_LATER_NOTED_INFO)},
     }

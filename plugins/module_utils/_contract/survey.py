@@ -22,6 +22,7 @@ class SurveyRequest(TypedDict):
     programs: list[str]
     paths: list[str]  # of models
     named: list[str]  # the other paths that `args` and `env` name
+    templates: list[str]  # those of them that are chat templates
     stores: dict[str, str | None]  # by a repository's folder, the quantization that is wanted
     open_stores: list[str]  # such folders up to the quantization, where any will do
 
@@ -117,6 +118,7 @@ class UnitFacts(TypedDict):
     state: Literal["running", "starting", "stopped", "failed"]
     reload_pending: bool
     drop_ins: list[str]
+    features: list[str] | None  # as its last start found them
     p2p_off: list[str] | None  # the cards on which its launcher has turned peer-to-peer transfers off
     load_failed: bool  # the last time, for an on-demand model
 
@@ -128,6 +130,12 @@ class _Whereabouts(TypedDict, total=False):
     idle_projector: str | None  # beside a GGUF that is named by its file
 
 
+class ProjectorFacts(TypedDict):
+    width: int | None  # of the model that it is for
+    images: bool
+    audio: bool
+
+
 @final
 class ModelFacts(_Whereabouts):
     format: str
@@ -136,7 +144,11 @@ class ModelFacts(_Whereabouts):
     files: dict[str, int]
     config: dict[str, Any]  # the model's own, which may hold anything
     parts: dict[str, list[int]]
-    chat_template: bool
+    chat_template: bool  # whether it has one, if only in its tokenizer's code
+    template: str
+    added_tokens: list[str] | None
+    projector_facts: ProjectorFacts | None
+    tensor_types: list[int]  # a GGUF's
     pooling: bool
     sequence_limit: int | None
     modules: list[str]  # of sentence-transformers, by the names of their classes
@@ -185,6 +197,8 @@ class Survey(_Neighbours):
     made: list[str]  # the folders of installs and builds, finished or not
     paths: dict[str, ModelFacts | ModelFault]
     named: dict[str, int]
+    templates: dict[str, str]
+    projectors: dict[str, ProjectorFacts]  # among the named files
     stored: dict[str, dict[str, ModelFacts]]  # by repository and commit
     partial: dict[str, dict[str, int]]
 
@@ -209,3 +223,4 @@ class Endpoint(TypedDict):
     task: str | None
     context: int | None
     streams_counts: bool
+    features: list[str]

@@ -40,6 +40,13 @@ class EngineOnHost:
         """How many its cache really holds."""
         return None
 
+    def find_parsers(self, question: Mapping[str, Any]) -> dict[str, list[str]]:
+        """By feature, the flags of the parsers that read the turns in the plan's question."""
+        return {}
+
+    def without_reasoning(self, argv: list[str]) -> list[str]:
+        return argv
+
     def complaint_about(self, argv: list[str]) -> str | None:
         """What its own parser says against a command line. No model is loaded."""
         return None

@@ -8,7 +8,8 @@ import re
 from collections import Counter
 
 from .._contract.survey import ModelFacts
-from . import gguf, safetensors
+from . import chat, gguf, safetensors
+from .projector import projector_facts
 from .source import ModelError, Source
 from .tensors import adapter_width, add_up, layers_with_attention
 
@@ -121,8 +122,8 @@ def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFac
         )
     tensors = [tensor for header in headers for tensor in header.tensors]
     own = {tensor.name: tensor.size for tensor in tensors}
-    if projector:
-        tensors += [tensor._replace(name="v.") for tensor in gguf.read_header(source, projector).tensors]
+    beside = gguf.read_header(source, projector) if projector else None
+    tensors += [tensor._replace(name="v.") for tensor in beside.tensors] if beside else []
     prefix = f"{metadata.get('general.architecture')}."
     config = {key[len(prefix) :]: value for key, value in metadata.items() if key.startswith(prefix)}
     config.setdefault("vocab_size", metadata.get("tokenizer.ggml.tokens"))
@@ -135,6 +136,10 @@ def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFac
         "config": {**config, "architecture": metadata.get("general.architecture")},
         "parts": add_up(tensors),
         "chat_template": "tokenizer.chat_template" in metadata,
+        "template": next((metadata[key] for key in gguf.TEMPLATE_KEYS if isinstance(metadata.get(key), str)), ""),
+        "added_tokens": None,
+        "projector_facts": projector_facts(beside.metadata) if beside else None,
+        "tensor_types": sorted({kind for header in headers for kind in header.types}),
         "pooling": bool(config.get("pooling_type")) or config.get("attention.causal") is False,
         "sequence_limit": None,
         "modules": [],
@@ -183,6 +188,8 @@ def _describe_safetensors(source: Source) -> ModelFacts:
     small = [name for name in source.sizes if _SMALL_FILE.fullmatch(name) and not _TRAINING_FILE.fullmatch(name)]
     if "hf_quant_config.json" in source.sizes and "quantization_config" not in config:
         config["quantization_config"] = {"quant_method": "modelopt", **source.read_json("hf_quant_config.json")}
+    tokenizer = source.read_json("tokenizer_config.json") if "tokenizer_config.json" in source.sizes else {}
+    template = chat.template_in(source, tokenizer)
     return {
         "format": "safetensors",
         "entry": None,
@@ -190,12 +197,12 @@ def _describe_safetensors(source: Source) -> ModelFacts:
         "files": {name: source.sizes[name] for name in sorted({*shards, *small})},
         "config": config,
         "parts": add_up(tensors),
-        "chat_template": bool(source.sizes.keys() & {"chat_template.jinja", "chat_template.json", "tekken.json"})
-        or config_file == "params.json"  # Mistral's tokenizers bring their own
-        or (
-            "tokenizer_config.json" in source.sizes
-            and bool(source.read_json("tokenizer_config.json").get("chat_template"))
-        ),
+        # Mistral's tokenizers bring their own.
+        "chat_template": bool(template) or "tekken.json" in source.sizes or config_file == "params.json",
+        "template": template,
+        "added_tokens": chat.added_tokens(source, tokenizer) if template else None,
+        "projector_facts": None,
+        "tensor_types": [],
         "pooling": "modules.json" in source.sizes,
         "sequence_limit": _sequence_limit(source),
         "modules": _modules(source),

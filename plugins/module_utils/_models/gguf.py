@@ -6,6 +6,7 @@ import math
 import struct
 from typing import Any, NamedTuple
 
+from .chat import TEMPLATE_LIMIT
 from .source import ModelError, Source
 from .tensors import LAYER_LIMIT, Tensor
 
@@ -14,6 +15,7 @@ _STRING, _ARRAY = 8, 9
 _LENGTH = struct.Struct("<Q")
 _ENTRY_LIMIT = 200_000
 _KEPT_TEXT = 200
+TEMPLATE_KEYS = ("tokenizer.chat_template.tool_use", "tokenizer.chat_template")
 
 # By ggml type: elements in a block, and its bytes.
 BLOCKS = {
@@ -28,6 +30,7 @@ BLOCKS = {
 class Header(NamedTuple):
     metadata: dict[str, Any]  # long arrays are replaced by their length, and long text is cut
     tensors: list[Tensor]
+    types: set[int]
 
 
 class _Reader:
@@ -53,10 +56,10 @@ class _Reader:
         start = self.skip(struct.calcsize("<" + code) * count)
         return struct.unpack_from(f"<{count}{code}", self.data, start)
 
-    def text(self) -> str:
+    def text(self, kept: int = _KEPT_TEXT) -> str:
         length = self.numbers("Q")[0]
         start = self.skip(length)
-        return self.data[start : start + min(length, _KEPT_TEXT)].decode(errors="replace")
+        return self.data[start : start + min(length, kept)].decode(errors="replace")
 
     def value(self, kind: int) -> Any:
         if kind in _SCALARS:
@@ -101,8 +104,9 @@ def read_header(source: Source, name: str) -> Header:
 
     metadata = {}
     for _ in range(key_count):
-        key = reader.text()
-        metadata[key] = reader.value(reader.numbers("I")[0])
+        key, (kind,) = reader.text(), reader.numbers("I")
+        is_template = key in TEMPLATE_KEYS and kind == _STRING
+        metadata[key] = reader.text(TEMPLATE_LIMIT + 1) if is_template else reader.value(kind)
     entries = [_tensor_entry(reader) for _ in range(tensor_count)]
 
     alignment = metadata.get("general.alignment", 32)
@@ -112,20 +116,21 @@ def read_header(source: Source, name: str) -> Header:
     entries.sort(key=lambda entry: entry[0])
     ends = [entry[0] for entry in entries[1:]] + [source.sizes[name] - start]
     tensors = []
-    for (offset, tensor, size, inputs), end in zip(entries, ends):
+    for (offset, tensor, size, inputs, _), end in zip(entries, ends):
         # A type newer than our table takes up the room until the next tensor.
         tensors.append(Tensor(tensor, max(end - offset, 0) if size is None else size, 0, inputs))
     if entries:
         source.check_complete(name, start + max(entry[0] + tensor.size for entry, tensor in zip(entries, tensors)))
     if sum(tensor.size for tensor in tensors) > source.sizes[name]:
         raise source.damaged(name, "its tensors overlap")
-    return Header(metadata, tensors)
+    return Header(metadata, tensors, {entry[4] for entry in entries})
 
 
-def _tensor_entry(reader: _Reader) -> tuple[int, str, int | None, int]:
+def _tensor_entry(reader: _Reader) -> tuple[int, str, int | None, int, int]:
     name, (dimensions,) = reader.text(), reader.numbers("I")
     if dimensions > 4:
         raise reader.source.damaged(reader.name, f"tensor {name!r} claims {dimensions} dimensions")
     shape = reader.numbers("Q", dimensions) or (1,)
-    block, (offset,) = BLOCKS.get(reader.numbers("I")[0]), reader.numbers("Q")
-    return offset, name, math.prod(shape) // block[0] * block[1] if block else None, shape[0]
+    (kind,), (offset,) = reader.numbers("I"), reader.numbers("Q")
+    block = BLOCKS.get(kind)
+    return offset, name, math.prod(shape) // block[0] * block[1] if block else None, shape[0], kind

@@ -11,7 +11,7 @@ import time
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Mapping
 
-from .._contract.backends import Backend, backend_label, name_digest, read_backends, read_status_ports
+from .._contract.backends import Backend, backend_label, common_features, name_digest, read_backends, read_status_ports
 from .._usage import FIGURES, Usage, day_of, summed
 from .hosts import Hosts, HostState
 from .metrics import metrics_text
@@ -88,6 +88,7 @@ class Lab:
                 "name": name,
                 "state": min((_state(one, states) for one in replicas), key=_BEST_FIRST.index),
                 "task": replicas[0].task,
+                "features": common_features(replicas),
                 "context": min((one.context for one in replicas if one.context), default=None),
             }
             for name, replicas in sorted(self._replicas.items())

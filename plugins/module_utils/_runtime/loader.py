@@ -15,6 +15,7 @@ from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
 from .._contract.records import StartRecord
 from .._engines import ENGINES_ON_HOST
 from . import cards, record
+from .features import AnswerLost, Features
 from .peer_link import PeerLink
 from .probe import Probe
 from .process import EngineProcess
@@ -40,6 +41,7 @@ class Loader:
         self.kind = ENGINES_ON_HOST[options.kind]
         self.key = _api_key() if options.key_variable else None
         self.probe = Probe(options, self.key)
+        self._features = Features(options, self.kind)
         self.engine = EngineProcess(keeps_log=bool(options.nginx))
         self._side_ports = SidePorts(self.engine, options.port) if options.hide_side_ports else None
         self.seconds, self._p2p_off = 0.0, False
@@ -49,14 +51,14 @@ class Loader:
         options = self._options
         self._p2p_off = options.p2p_fallback and record.hung_with_p2p(options.cards)
         try:
-            self._load(patience, asks=asks)
+            self._load_with_answers(patience, asks=asks)
         except _Hung as hang:
             if self._p2p_off or not options.p2p_fallback:
                 raise
             report(f"Trying again with peer-to-peer transfers off. {hang}")
             self.unload()
             self._p2p_off = True
-            self._load(patience, asks=True)
+            self._load_with_answers(patience, asks=True)
         how = ", with peer-to-peer transfers off since a start hung with them" * self._p2p_off
         where = f"as node {options.rank} of {len(options.nodes)}" if options.nodes else f"on port {options.port}"
         report(f"{SERVING}{options.model} {'on demand' if options.nginx else where}{how}")
@@ -77,8 +79,22 @@ class Loader:
             memory=record.memory_of(self.engine, self._options.cards),
             cache_tokens=self.kind.cache_tokens(self.probe),
             tokens_per_second=self.probe.tokens_per_second,
+            features=self._features.offered,
+            lost_answers=self._options.reasoning_fallback if self._features.without_reasoning else None,
         )
         record.write(measured)
+
+    def _load_with_answers(self, patience: float, *, asks: bool) -> None:
+        """A fine-tune may keep the template of a model that thinks, and not think itself."""
+        try:
+            self._load(patience, asks=asks)
+        except AnswerLost:
+            if not self._options.reasoning_fallback:
+                raise
+            report("Trying again without the reasoning parser, which took its whole answer for a thought.")
+            self.unload()
+            self._features.without_reasoning = True
+            self._load(patience, asks=True)
 
     def _load(self, patience: float, *, asks: bool) -> None:
         options = self._options
@@ -87,7 +103,7 @@ class Loader:
                 fix = "Stop it." if options.nginx else "Stop it, or change `port`."
                 raise StartFailed(f"Another program listens on port {options.port}. {fix}")
             began = time.monotonic()
-            argv = [*options.engine, *(self.kind.no_p2p_flags if self._p2p_off else ())]
+            argv = [*self._features.command(), *(self.kind.no_p2p_flags if self._p2p_off else ())]
             report(LOADING)  # first, as the cause of a failure is sought only in the lines after it
             self.engine.start(argv, self._environment(indices))
             self._wait_for_answer(began, asks=asks)
@@ -148,6 +164,7 @@ class Loader:
             if asks and not self._peer_link.is_worker:
                 report("Asking for a first answer")
                 self.probe.ask(max(began + timeout - time.monotonic(), 10))
+                self._features.check(self.probe, max(began + timeout - time.monotonic(), 10))
         except StartFailed as failure:
             if time.monotonic() - began >= min(timeout, _HANG_SECONDS) and not isinstance(failure, BadAnswer):
                 raise _Hung(str(failure)) from None

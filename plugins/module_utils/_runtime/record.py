@@ -24,6 +24,11 @@ def hung_with_p2p(cards: list[str]) -> bool:
     return bool(folder and read_start_record(Path(folder)).p2p_off == cards)
 
 
+def lost_answers(mark: str) -> bool:
+    folder = os.environ.get("STATE_DIRECTORY")
+    return bool(folder and read_start_record(Path(folder)).lost_answers == mark)
+
+
 def write(record: StartRecord) -> None:
     """A load on request asks for no first answer, so the last speed stands."""
     if folder := os.environ.get("STATE_DIRECTORY"):

@@ -27,6 +27,7 @@ from .._contract.records import MARKER, LoadRecord, StartRecord, finished_work, 
 from .._contract.recovery import Loaded, load_state
 from .._contract.run_folder import RunFolder
 from .._contract.survey import ANY_UNIT, UnitFacts
+from .._contract.unit_files import launch_in
 
 _PROPERTIES = ("ActiveState", "SubState", "StatusText", "NeedDaemonReload", "DropInPaths", "Job")
 
@@ -48,12 +49,20 @@ def units(state_text: str) -> dict[str, UnitFacts]:
             "state": _state(properties),
             "reload_pending": properties.get("NeedDaemonReload") == "yes",
             "drop_ins": [path for path in properties.get("DropInPaths", "").split() if f"/{name}.d/" in path],
-            "p2p_off": start_record(name).p2p_off,
+            "features": started.features,
+            "p2p_off": started.p2p_off,
             "load_failed": os.path.exists(RunFolder.of(name).failure_file),
         }
         for name, text in texts.items()
-        for properties in [shown.get(name, {})]
+        for properties, started in [(shown.get(name, {}), start_record(name))]
     }
+
+
+def features(unit: UnitFacts | None) -> list[str]:
+    """Those that its last start has shown, or else those that its unit promises."""
+    if not unit or not (launch := launch_in(unit["text"])):
+        return []
+    return launch.options.get("feature", []) if unit["features"] is None else unit["features"]
 
 
 def state_and_units() -> tuple[Loaded, dict[str, UnitFacts]]:

@@ -50,6 +50,8 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
         "made": sorted(str(path) for name in ("installs", "builds") for path in prefix.glob(f"{name}/*")),
         "paths": {path: weights.at_path(path, None if request["what_if"] else account) for path in request["paths"]},
         "named": weights.named_sizes(request["named"]),
+        "templates": weights.named_templates(request["templates"]),
+        "projectors": weights.named_projectors(request["named"]),
         "stored": {folder: weights.in_store(Path(folder), quantization) for folder, quantization in stores.items()},
         "partial": {folder: weights.unfinished_bytes(Path(folder)) for folder in stores},
     }

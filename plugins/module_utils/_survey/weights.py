@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import hashlib
 import os
@@ -9,9 +10,12 @@ import re
 from pathlib import Path
 
 from .._contract.records import MARKER, finished_work
-from .._contract.survey import ModelFacts, ModelFault
+from .._contract.survey import ModelFacts, ModelFault, ProjectorFacts
+from .._models.chat import TEMPLATE_LIMIT
 from .._models.describe import describe
+from .._models.gguf import read_header
 from .._models.local import describe_path, folder_source
+from .._models.projector import projector_facts
 from .._models.source import ModelError
 from .access import Account, binds_for, obstacle
 
@@ -52,6 +56,24 @@ def named_sizes(paths: list[str]) -> dict[str, int]:
         files = glob.glob(f"{glob.escape(path)}/*.safetensors") if os.path.isdir(path) else [path]
         sizes[path] = sum(map(os.path.getsize, filter(os.path.isfile, files)))
     return sizes
+
+
+def named_templates(paths: list[str]) -> dict[str, str]:
+    found = {}
+    for path in filter(os.path.isfile, paths):
+        with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+            found[path] = file.read(TEMPLATE_LIMIT + 1)
+    return found
+
+
+def named_projectors(paths: list[str]) -> dict[str, ProjectorFacts]:
+    found = {}
+    for path in (Path(path) for path in paths if path.lower().endswith(".gguf") and os.path.isfile(path)):
+        with contextlib.suppress(OSError, ModelError):
+            metadata = read_header(folder_source(path.parent, [path.name]), path.name).metadata
+            if metadata.get("general.architecture") == "clip":
+                found[str(path)] = projector_facts(metadata)
+    return found
 
 
 def stores_like(beginnings: list[str]) -> dict[str, str | None]:

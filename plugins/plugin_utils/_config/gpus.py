@@ -58,7 +58,9 @@ def _selector(key: str, item: object) -> Selector:
         if match := _ADDRESS.fullmatch(word):
             domain, bus, device = (int(part or "0", 16) for part in match.groups())
             return Selector("pci_address", f"{domain:04x}:{bus:02x}:{device:02x}.0")
-        if word.startswith(("gpu-", "mig-")):
+        if word.startswith("mig-"):
+            raise BadInput(f"`{key}` names a MIG slice, and models run only on whole cards. Name a card without MIG.")
+        if word.startswith("gpu-"):
             raise BadInput(f"`{key}` holds what is not a whole card's UUID. Copy it in full from `nvidia-smi -L`.")
         if word != "all" and re.fullmatch(r"[a-z0-9][a-z0-9 _-]*", word):
             return Selector("name", str(item).strip())

@@ -8,6 +8,7 @@ from functools import partial
 from typing import get_args
 
 from .._core import parsers
+from .._core.options import parser_name
 from .._core.problems import CHECKS, BadInput
 from .._core.secrecy import shown
 from .._core.spec import AUTO, CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Task, Verify, hub_id
@@ -20,6 +21,7 @@ from .media_domains import parse_media_domains
 from .service_settings import parse_service_settings
 
 _ADAPTER_LIMIT = 64
+_SPECULATIONS = ("none", "mtp", "ngram")
 _TASK_SPELLINGS = {
     **dict.fromkeys(("embed", "embeddings"), "embedding"),
     **dict.fromkeys(("reranking", "reranker", "score"), "rerank"),
@@ -94,6 +96,14 @@ def _ignore(key: str, value: object) -> frozenset[str]:
     return frozenset(parsers.choice(key, word, CHECKS[1:]) for word in words)
 
 
+def _speculation(key: str, value: object) -> str:
+    if value is not None and parsers.truth(value) is not None:
+        if parsers.truth(value):
+            raise BadInput(f"`{key}` needs a kind. Use `auto`, `mtp` or `ngram`.")
+        return "none"
+    return parsers.choice(key, value, _SPECULATIONS, {"n-gram": "ngram", "draft-mtp": "mtp"})
+
+
 KEYS_OF_A_MODEL = {
     "name": Declared(
         _name, "Unique on the host. Letters, digits and `._-/`. The unit is `llm-NAME.service`, with `--` for `/`."
@@ -121,6 +131,25 @@ KEYS_OF_A_MODEL = {
         lambda key, value: None if value is None else _companion(key, value),
         "The path or hub id of a draft model, for speculative decoding.",
     ),
+    "speculation": Declared(
+        parsers.or_auto(_speculation),
+        "Speculative decoding with the model's own head, or from earlier text. `auto` uses the head only where that "
+        "is known to be faster.",
+        "raw",
+        default="auto",
+    ),
+    "tool_parser": Declared(
+        parser_name,
+        "`auto`, `none`, or vLLM's name for a parser of tool calls. By default the chat template decides.",
+        "raw",
+        default="auto",
+    ),
+    "reasoning_parser": Declared(
+        parser_name,
+        "`auto`, `none`, or the engine's name for a parser of thoughts. With `none`, they stay in the answer.",
+        "raw",
+        default="auto",
+    ),
     "engine": Declared(
         parsers.or_auto(engine_name),
         "By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors are converted"
@@ -139,7 +168,8 @@ KEYS_OF_A_MODEL = {
     ),
     "gpu_count": Declared(
         parsers.or_auto(partial(parsers.whole_number, most=CARD_LIMIT)),
-        "How many cards to choose, by default the fewest that fit.",
+        "How many cards to choose, by default the fewest that fit, "
+        "and idle ones that a chat model needs for 65536 tokens.",
         "int",
     ),
     "context": Declared(
@@ -147,7 +177,7 @@ KEYS_OF_A_MODEL = {
     ),
     "concurrency": Declared(
         parsers.concurrency,
-        "Requests at once. By default 16 in vLLM, and 1 in llama.cpp, where each takes a whole context's memory.",
+        "Requests at once. By default 16 in vLLM, and up to 4 in llama.cpp, where each takes a whole context's memory.",
         "int",
     ),
     "memory": Declared(

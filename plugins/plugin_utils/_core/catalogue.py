@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,6 +45,10 @@ class CardKind(NamedTuple):
 
 
 def known_card(typed: str) -> CardKind:
+    if re.search(r"(?i)\bG[BH]\d{2,3}\b|spark|grace|jetson|orin|thor|xavier", typed):
+        raise BadInput(f"`{typed}` in `llm_assume_gpus` comes with an Arm CPU, and the collection runs only on x86_64.")
+    if re.search(r"(?i)\bMIG\b|\b\dg\.\d+gb", typed):
+        raise BadInput(f"`{typed}` in `llm_assume_gpus` is a MIG slice, and models run only on whole cards. Name one.")
     matches = [entry for entry in _CARDS if name_matches(typed, f"NVIDIA {entry[0]} {entry[1]}GB")]
     if len({entry[1:3] for entry in matches}) != 1:
         options = listed((entry[0] for entry in matches or _CARDS), "or")

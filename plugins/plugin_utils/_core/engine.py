@@ -51,6 +51,7 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     without_code = "Add a variant for it to `llm_engines`"  # where no variant has code for a card
     on_unlike_cards = "Give it like cards"
     smaller_weights = "use a smaller quantization"
+    smaller_cache: str | None = None  # a type of about half the size
     file_flags: Collection[str] = ()  # their value is a file on the host
     chat_flags: Collection[str] = ()  # they need a chat template
     stretching_flags: Collection[str] = ()  # they can raise the longest context beyond that of the model's shape
@@ -97,6 +98,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
         findings: Findings,
     ) -> Setup[OptionsOf]:
         """The model as its flags make it, its types and its task, on cards of these kinds. The CPU has no kind."""
+
+    def has_head(self, model: Model) -> bool:
+        """Whether it can speculate with a head of the model's own."""
+        return False
 
     # Placing
 

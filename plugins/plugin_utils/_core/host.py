@@ -66,6 +66,7 @@ class Unit:
     drop_ins: Sequence[str] = ()
     p2p_off: Sequence[str] | None = None  # the cards on which its launcher has turned peer-to-peer transfers off
     load_failed: bool = False
+    features: Sequence[str] | None = None  # as its last start found them
 
     @property
     def process(self) -> str:

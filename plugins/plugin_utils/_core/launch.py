@@ -56,6 +56,7 @@ class Launch:
     companions: Mapping[str, str] = field(default_factory=dict)  # the path that the engine loads, by the user's text
     on_demand: OnDemand | None = None
     projector: str | None = None  # the file for images that comes with the weights, or is converted from them
+    parsers: str | None = None  # the file with the flags that the installed engine has chosen
 
     def of_the_engine(self) -> Launch:
         """Behind a proxy, it listens elsewhere than the model does."""

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils._contract.state import SavedPlacement
+from ...module_utils._contract.state import SavedPlacement, Tuning
 from .cards import Card
 from .options import EngineOptions
 from .problems import GIB, listed
 from .setup import Setup
 
 PROCESS_CONTEXT = GIB // 2  # what CUDA takes for each process on each card, outside any budget
+CHAT_CONTEXT = 65536  # what a new chat model aims at
 _CONTEXT_STEP = 256
 _SPANNING_CONTEXT = 8192  # each host plans alone, and all must come to the same
 _UNTOLD_CONTEXT = 4096  # for a model whose files give no limit
@@ -39,6 +40,9 @@ class Fit:
     starved: bool = False  # the user's own budget is too small, whatever is free
     share: float | None = None  # of each card's total, for an engine that takes one
     split: tuple[int, ...] = ()  # layers on each card, for an engine that splits freely
+    tuning: Tuning = Tuning()
+    spills: bool = False  # the plan leaves some of its weights in RAM, for want of room
+    is_tight: bool = False  # the estimate says no, by less than its own error
 
     def claims_at_most(self, free_bytes: Sequence[int]) -> bool:
         return all(claim <= free for claim, free in zip(self.claims, free_bytes, strict=True))
@@ -57,6 +61,7 @@ class Layout(ABC):
     concurrency: int
     tensor_parallel = 1
     pipeline_parallel = 1
+    error = 0  # the bytes by which the estimate may be too high on a card
     uses_p2p = False  # whether it needs peer-to-peer transfers turned off where they do not work
 
     def __init__(self, setup: Setup[EngineOptions], totals: tuple[int, ...]) -> None:
@@ -112,6 +117,26 @@ class Layout(ABC):
             if context > least.context and (grown := self.least(context, free_bytes)).within(free_bytes)
             else least
         )
+
+    @property
+    def may_spill(self) -> bool:
+        """Whether it can leave weights in RAM and still be of use."""
+        return False
+
+    def spilled(self, context: int, free_bytes: Sequence[int]) -> Fit:
+        """As `least`, with as much in RAM as may be."""
+        return self.least(context, free_bytes)
+
+    def as_tuned(self, fit: Fit) -> Layout:
+        """With the flags that the fit's tuning takes."""
+        return self
+
+    def describe_tuning(self, fit: Fit) -> Iterator[str]:
+        yield from ()
+
+    def is_near_miss(self, fit: Fit, free_bytes: Sequence[int]) -> bool:
+        """Whether it would fit if the estimate were as far too high as it has been seen to be."""
+        return not self.on_cpu and fit.within([free + self.error for free in free_bytes])
 
     def shrunk(self, fit: Fit, context: int) -> Fit:
         """The smallest claims for a shorter context, with every layer staying where it is."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ...module_utils._contract.survey import ModelFacts
+from ...module_utils._contract.survey import ModelFacts, ProjectorFacts
 from .config_shape import from_config
 from .gguf_shape import from_gguf
 from .problems import GIB, Refusal
@@ -53,6 +53,12 @@ class Model:
     named_paths: Mapping[str, int] = field(
         default_factory=dict
     )  # those in `args` that exist, with their weights' bytes
+    template: str = ""  # its text, where the chat template is one
+    added_tokens: Sequence[str] | None = None
+    tensor_types: Sequence[int] = ()  # a GGUF's
+    projector_facts: ProjectorFacts | None = None
+    named_templates: Mapping[str, str] = field(default_factory=dict)  # of the files in `args`
+    named_projectors: Mapping[str, ProjectorFacts] = field(default_factory=dict)
     # Its adapters and its draft, by the text that names them.
     companions: Mapping[str, Model | Refusal] = field(default_factory=dict)
 
@@ -140,6 +146,10 @@ def read_model(found: ModelFacts, **whereabouts: Any) -> Model:
         attention_layers=found["attention_layers"],
         tensors=found["tensors"],
         adapter_width=found["adapter_width"],
+        template=found["template"],
+        added_tokens=found["added_tokens"],
+        tensor_types=found["tensor_types"],
+        projector_facts=found["projector_facts"],
         **whereabouts,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -64,6 +65,7 @@ class EngineOptions:
             "task": spec.task,
             "adapters": spec.adapters or None,
             "draft": spec.draft,
+            "speculation": spec.speculation,
         }
 
     @property
@@ -125,6 +127,16 @@ class OwnedFlag(NamedTuple):
 
 def unless(words: tuple[str, ...], parser: Parser) -> Parser:
     return lambda key, value: None if value.lower() in words else parser(key, value)
+
+
+def parser_name(key: str, value: object) -> str | None:
+    """None leaves the choice to the plan."""
+    word = "none" if value is False else parsers.text(key, value)
+    if word.lower() in ("auto", "none", "off", "no", "false"):
+        return None if word.lower() == "auto" else "none"
+    if not re.fullmatch(r"\w[\w.-]{0,59}", word, re.ASCII) or value is True:
+        raise BadInput(f"{parsers.cannot_be(key, value)} Use `auto`, `none`, or the engine's name for a parser.")
+    return word
 
 
 def names_by_line(key: str, value: str) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from .chat import Chat
 from .companions import Companions
 from .model import Model
 from .options import EngineOptions
@@ -36,6 +37,13 @@ class Setup(Generic[Options]):
     companions: Companions = Companions()
     unsure: bool = False  # whether the variant runs it
     judges_relevance: bool = True  # whether it is trained to tell related texts from others, as the probe sends them
+    chat: Chat = Chat()
+    media: tuple[str, ...] = ()  # that it reads beside text
+
+    @property
+    def features(self) -> list[str]:
+        offered = {"tools": self.chat.tools, "reasoning": self.chat.reasoning}
+        return [*(feature for feature, has_it in offered.items() if has_it), *self.media]
 
     @property
     def generates(self) -> bool:

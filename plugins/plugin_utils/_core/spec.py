@@ -100,6 +100,9 @@ class ModelSpec:
     idle_timeout: int = 900
     drain_timeout: int = 120
     media_domains: tuple[str, ...] = ()
+    tool_parser: str | None = None
+    reasoning_parser: str | None = None
+    speculation: str | None = None
     # These are not keys.
     default_listen: str = DEFAULT_ADDRESS
     chosen: str | None = None  # why `model` names this quantization in place of `auto`

@@ -48,6 +48,9 @@ def _keys(spec: ModelSpec) -> dict[str, object]:
         "idle_timeout": spec.idle_timeout,
         "drain_timeout": spec.drain_timeout,
         "media_domains": spec.media_domains,
+        "tool_parser": spec.tool_parser,
+        "reasoning_parser": spec.reasoning_parser,
+        "speculation": spec.speculation,
     }
 
 

@@ -101,7 +101,8 @@ class Search:
             before, after = self.plan(rank.host, others).strain, self.plan(rank.host, others | {model}).strain
             cost = tuple(max(new - old, 0) for new, old in zip(after, before, strict=True))
             costs.append((rank.has_fault, rank.for_want_of_cards, cost, len(costs), rank.host))
-            if not any(cost) or len(costs) == _COMPARED:
+            # A host where it surely fits whole is worth asking all the others.
+            if not any(cost) or sum(not any(one[2][:2]) for one in costs) == _COMPARED:
                 break
         return min(costs)[-1] if costs else None
 

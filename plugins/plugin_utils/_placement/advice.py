@@ -38,7 +38,10 @@ def review(setup: Setup[EngineOptions], findings: Findings) -> None:
         findings.warn("input", f"`expect` in `verify` does nothing, for the task {setup.task}. Take it out.")
     if options.uses_draft_head and model.files and not model.shape.draft_layers:
         findings.refuse(
-            "weights", "`args` asks for MTP, and the model has no such head. Take the speculative flags out."
+            "weights",
+            "`speculation` asks for MTP, and the model has no such head. Take the key out."
+            if options.spec.speculation
+            else "`args` asks for MTP, and the model has no such head. Take the speculative flags out.",
         )
     if setup.task == "completion" and not options.spec.task:
         fix = "Name its instruct version, or put its own `chat-template` in `args`."

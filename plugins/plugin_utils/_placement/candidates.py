@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from typing import NamedTuple
 from .._core.cards import Card
 from .._core.host import Host
 from .._core.layout import Fit, Group, Layout, Placement
+from .._core.problems import GIB
 from .capacity import Capacity, Space, free_bytes, how_many_fit, seen_by, unclaimed_bytes
 from .groups import Groups
 from .request import PlacementRequest
@@ -26,6 +29,9 @@ LEAVING = 10**10  # an edited model's former cards
 SHORT_CONTEXT = 10**11
 SHRINKING = 10**12  # a deployed model
 MOVING = 10**14  # a deployed model
+SPILLING = 10**16  # weights into RAM
+
+_WORTH_A_CARD = 4 * GIB  # of room for experts, since each card takes buffers too
 
 
 class Candidate(NamedTuple):
@@ -39,6 +45,9 @@ class Candidates:
         self.work = 0  # groups looked at
         self._groups = Groups(host)
         self._levels = cache(_levels)
+        names = Counter(name for request in requests for name in request.spec.names)
+        # Replicas are there to use more cards.
+        self._packed = {one for one in requests if one.is_small and all(names[name] == 1 for name in one.spec.names)}
         self._spoken_for = {
             card for d in requests for card in (d.eligible.cards if d.eligible.exact else d.former_cards)
         }
@@ -69,10 +78,31 @@ class Candidates:
                     for cards in groups
                     if (candidate := self._candidate(request, cards, goal, base, capacity))
                 ]
-                candidates.sort(key=lambda candidate: _rank(candidate, base, capacity, pack))
+                candidates.sort(key=lambda one: _rank(one, base, capacity, pack, joins=request in self._packed))
                 yield from (candidate for candidate in candidates if candidate.cost - base < SHRINKING)
                 shrinking += [candidate for candidate in candidates if candidate.cost - base >= SHRINKING]
         yield from shrinking
+        yield from self._spilling(request, spacious, capacity)
+
+    def _spilling(self, request: PlacementRequest, cards: list[Card], capacity: Capacity) -> Iterator[Candidate]:
+        """On as many cards as help: those without a model if they will do, and else on all that have room."""
+        if not any(isinstance(one := request.layout((card,)), Layout) and one.may_spill for card in cards):
+            return
+        roomy = [card for card in cards if unclaimed_bytes(capacity, (card,))[0] >= _WORTH_A_CARD]
+        pools = [[card for card in roomy if not capacity[card].models], roomy, cards]
+        groups = [request.former_cards] if request.former_cards else []
+        for pool in pools:
+            emptiest = sorted(pool, key=lambda card: -capacity[card].easy)
+            groups += [self._groups.in_order(emptiest[:count]) for count in request.counts[::-1] if count <= len(pool)]
+        for goal, rooms in itertools.product((0, -1), (unclaimed_bytes, free_bytes)):
+            for group in dict.fromkeys(groups):
+                self.work += len(group)
+                if isinstance(layout := request.layout(group), Layout) and layout.may_spill:
+                    free = rooms(capacity, group)
+                    if (fit := layout.spilled(request.goals(layout)[goal], free)).within(free):
+                        cost = SPILLING + SHORT_CONTEXT * bool(goal) + SHRINKING * (rooms is free_bytes)
+                        yield Candidate(cost, Placement(group, layout, fit))
+                        return
 
     def _stay(self, request: PlacementRequest, anchor: Placement, capacity: Capacity) -> Iterator[Candidate]:
         cards, layout, kept = anchor.cards, anchor.layout, anchor.fit
@@ -91,7 +121,8 @@ class Candidates:
         if not isinstance(layout, Layout) or goal >= len(goals := request.goals(layout)):
             return None
         fit = layout.least(goals[goal], unclaimed_bytes(capacity, cards))
-        cost = base + NEIGHBOUR * sum(capacity[card].tenants for card in cards)
+        company = sum(capacity[card].small for card in cards) if request in self._packed else 0
+        cost = base + NEIGHBOUR * (sum(capacity[card].tenants for card in cards) - company)
         if not fit.within(unclaimed_bytes(capacity, cards, fit.margin)):
             fit, cost = layout.least(goals[goal], free_bytes(capacity, cards)), cost + SHRINKING
             if not fit.within(free_bytes(capacity, cards, fit.margin)):
@@ -101,7 +132,7 @@ class Candidates:
             cost += TAKING_TURNS * any(map(_takes_turns, (capacity[card] for card in cards), fit.claims))
         cost += UNSURE_TYPES * bool(layout.setup.warnings)
         if len(cards) > 1:
-            cost += SLOWER_LINK * self._groups.worst_link(cards) + UNLIKE_CARDS * (len(set(map(_kind, cards))) > 1)
+            cost += SLOWER_LINK * self._groups.worst_link(cards) + UNLIKE_CARDS * (len(set(map(kind_of, cards))) > 1)
         return Candidate(cost, Placement(cards, layout, fit))
 
     def _worth_trying(
@@ -111,12 +142,12 @@ class Candidates:
             return [tuple(cards)]
         if count == 1:  # of cards that nothing tells apart, one
             alike = {
-                card if card in self._spoken_for else (_kind(card), capacity[card]): card for card in reversed(cards)
+                card if card in self._spoken_for else (kind_of(card), capacity[card]): card for card in reversed(cards)
             }
             return [(card,) for card in cards if card in alike.values()]
         able = self._able(request, cards, count, goal, capacity)
         pools = [list(able)]
-        for sort_of in (_kind, able.__getitem__):
+        for sort_of in (kind_of, able.__getitem__):
             pools += [[card for card in able if sort_of(card) == sort] for sort in dict.fromkeys(map(sort_of, able))]
         pools += [[card for card in pool if not capacity[card].tenants] for pool in pools]
         groups = [group for pool in dict.fromkeys(map(tuple, pools)) for group in self._groups.of(pool, count)]
@@ -166,11 +197,15 @@ def _takes_turns(space: Space, claim: int) -> bool:
     return how_many_fit([*space.turns, claim], room) == how_many_fit(space.turns, room)
 
 
-def _kind(card: Card) -> tuple[str, int]:
+def kind_of(card: Card) -> tuple[str, int]:
     return card.name, round(card.total, -9)  # like cards differ by a few MiB
 
 
-def _rank(candidate: Candidate, base: int, capacity: Capacity, pack: bool) -> tuple[int, ...]:
+def _rank(candidate: Candidate, base: int, capacity: Capacity, pack: bool, *, joins: bool) -> tuple[int, ...]:
+    """A model that `joins` would rather be with small ones than alone."""
+    alone = joins and not all(capacity[card].small for card in candidate.placement.cards)
     free = round(min(capacity[card].easy for card in candidate.placement.cards), -8)
     newness = min(card.capability or (0, 0) for card in candidate.placement.cards)[0]
-    return ((candidate.cost - base) // SHRINKING, free, candidate.cost) if pack else (candidate.cost, -free, -newness)
+    if pack:
+        return (candidate.cost - base) // SHRINKING, free, candidate.cost
+    return candidate.cost, alone, -free, -newness

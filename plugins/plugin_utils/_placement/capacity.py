@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from .._core.cards import Card
 from .._core.layout import Fit, Group, Placement
-from .request import PlacementRequest
+from .._core.problems import GIB
+from .request import SMALL, PlacementRequest
 
 
 class Space(NamedTuple):
@@ -21,6 +22,8 @@ class Space(NamedTuple):
     tenants: int
     least_turn: int = 0  # what `firm` has set aside for on-demand models
     turns: tuple[int, ...] = ()  # their claims as `easy` counts them, smallest first
+    models: int = 0  # the tenants that are ours
+    small: int = 0  # and those of them that are small
 
     @property
     def room_for_turns(self) -> int:
@@ -33,6 +36,14 @@ class Space(NamedTuple):
 
 
 Capacity = Mapping[Card, Space]
+
+
+def is_idle(card: Card, space: Space) -> bool:
+    return not space.models and space.firm >= card.total - room_for_a_desktop(card)
+
+
+def room_for_a_desktop(card: Card) -> int:
+    return min(2 * GIB, card.total // 10)
 
 
 def how_many_fit(claims: Iterable[int], room: int) -> int:
@@ -87,6 +98,8 @@ def booked(capacity: Capacity, placement: Placement, kept: Fit | None = None) ->
     after, fit = dict(capacity), placement.fit
     for card, firm, easy in zip(placement.cards, fit.claims, (kept or fit).claims, strict=True):
         after[card] = _less(capacity[card], firm, easy, fit.margin, placement.options.spec.on_demand)
+        if placement.layout.model.size <= SMALL:
+            after[card] = after[card]._replace(small=after[card].small + 1)
     return after
 
 
@@ -103,7 +116,8 @@ def _less(space: Space, firm: int, easy: int, margin: int, on_demand: bool) -> S
     if on_demand:
         least_turn, turns = max(least_turn, firm), tuple(sorted((*turns, easy)))
         firm, easy = least_turn - space.least_turn, turns[-1] - max(space.turns, default=0)
-    return Space(space.firm - firm, space.easy - easy, max(space.margin, margin), space.tenants + 1, least_turn, turns)
+    left = (space.firm - firm, space.easy - easy, max(space.margin, margin))
+    return Space(*left, space.tenants + 1, least_turn, turns, space.models + 1, space.small)
 
 
 def is_overbooked(placement: Placement, capacity: Capacity) -> bool:

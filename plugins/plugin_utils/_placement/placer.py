@@ -16,14 +16,13 @@ from .._core.host import Host
 from .._core.layout import Placement
 from .._core.model import Model, unread_model
 from .._core.options import EngineOptions
-from .._core.problems import BadInput, Findings, Problem, Refusal, error, listed, warning
+from .._core.problems import BadInput, Findings, Problem, Refusal, error, gib, listed, warning
 from .._core.spec import CARD_LIMIT, CardChoice, ModelSpec
 from .._core.spec_digest import spec_digest
 from .._engines import ENGINES
 from .._placement.eligible import RESERVED, Eligible, HardwareFault, eligible_cards, named_cards
 from .._placement.reasons import cautions, neighbours, reasons, rivals
 from .._placement.search import find_placements
-from .._placement.shares import share_out
 from .._placement.shortage import closest_placement, explain
 from .advice import review
 from .capacity import (
@@ -38,8 +37,12 @@ from .capacity import (
     seen_by,
 )
 from .driver_checks import driver_fault
+from .idle_cards import share_out_with_idle_cards
+from .outlook import outlook
 from .request import PlacementRequest
 from .variants import named_variant, runs_on_cpu, variants_for
+
+_NEAR_MISS = "It lacks {} by the estimate, which can be that far too high, so its start will decide."
 
 
 @dataclass(frozen=True)
@@ -227,7 +230,7 @@ class Placer:
         self, requests: list[PlacementRequest], empty: Capacity, fixed: Mapping[PlacementRequest, Placement]
     ) -> None:
         """The `fixed` ones are already booked in `empty`."""
-        placements, capacity = share_out(find_placements(requests, empty, self._host), empty)
+        placements, capacity = share_out_with_idle_cards(find_placements(requests, empty, self._host), empty)
         # A shortage is told against what is left once the others have shrunk, since they would.
         smallest = _smallest(placements) if len(placements) < len(requests) else {}
         tight = book_all(empty, smallest)
@@ -239,19 +242,24 @@ class Placer:
                 findings, left = self._findings[request.spec.name], free_bytes(seen, placement.cards)
                 # A guess at the cache refuses nothing.
                 is_guess = placement.layout.shape.unknown and placement.layout.least(1, left).within(left)
+                is_tight = _is_near_miss(placement, seen)
                 if is_guess:
                     findings.warn(shortage.check, shortage.message)
+                elif is_tight:
+                    findings.warn(shortage.check, f"{_NEAR_MISS.format(gib(shortage.lack or 0))} {shortage.message}")
                 else:
                     findings.refuse(shortage.check, shortage.message, shortage.lack)
             except Refusal as refusal:
                 self._refuse(request.spec, refusal)
             else:
-                if is_guess:  # its room was judged with its neighbours at their smallest
+                if is_guess or is_tight:  # its room was judged with its neighbours at their smallest
                     placements |= {other: one for other, one in smallest.items() if {*one.cards} & {*placement.cards}}
                     capacity = book_all(empty, placements)
                 left = free_bytes(seen_by(request, capacity), placement.cards, placement.fit.margin)
-                placements[request] = replace(placement, fit=placement.layout.forced(placement.fit, left))
+                fit = replace(placement.layout.forced(placement.fit, left), is_tight=is_tight)
+                placements[request] = replace(placement, fit=fit)
                 capacity = booked(capacity, placements[request])
+                tight = booked(tight, placements[request]) if is_tight else tight
         self._result.blocked |= {request.spec.name for request, one in fixed.items() if is_overbooked(one, capacity)}
         placements |= fixed
         for request, placement in placements.items():
@@ -263,6 +271,7 @@ class Placer:
         spec = next(spec for spec in self._settings.models if spec.name == request.spec.name)
         findings = self._findings[spec.name]
         findings.warnings += request.warnings[placement.layout]
+        placement = replace(placement, layout=placement.layout.as_tuned(placement.fit))
         try:
             cautions(request, placement, findings)
             review(placement.layout.setup, findings)
@@ -273,9 +282,17 @@ class Placer:
                 other.name for other in sharers if other.name < spec.name and other.state == spec.state == "started"
             ]
             why = list(reasons(request, placement, [other.name for other in sharers], takes_turns_with))
+            why += [] if sharers else outlook(request, placement)
             self._result.placed[spec.name] = PlacedModel(
                 placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why, bool(request.anchor)
             )
+
+
+def _is_near_miss(placement: Placement, capacity: Capacity) -> bool:
+    """Never at the risk of a neighbour, ours or someone else's."""
+    fit, left = placement.fit, free_bytes(capacity, placement.cards, placement.fit.margin)
+    is_alone = not any(capacity[card].tenants for card in placement.cards)
+    return (is_alone or fit.claims_at_most(left)) and placement.layout.is_near_miss(fit, left)
 
 
 def _rebuilt_indices(spec: ModelSpec, saved: SavedModel, host: Host) -> dict[str, str]:

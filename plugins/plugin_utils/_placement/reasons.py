@@ -9,6 +9,7 @@ from .._core.cards import LINKS
 from .._core.layout import Placement
 from .._core.problems import Findings, gib, listed
 from .._core.spec import ModelSpec
+from .._core.speculation import IDLE_HEAD
 from .capacity import Capacity
 from .request import AIM, PlacementRequest
 
@@ -49,7 +50,9 @@ def reasons(
         why = "as asked" if request.eligible.exact else "where it was placed before"
         if not request.eligible.exact and placement.cards != request.former_cards:
             why = "the fewest that fit" if len(request.counts) > 1 else "the best of those that fit"
+            why = "all that help" if fit.spills else why
             why += "" if sharers or any(card.taken for card in placement.cards) else ", with nothing else there"
+            why = "as fewer would leave it a short context, and these are idle" if request.took_idle_cards else why
         link = (
             f", linked by {LINKS[max(link.rank for link in request.host.links_among(placement.cards))]}"
             if count > 1
@@ -63,6 +66,9 @@ def reasons(
     why = "as asked" if spec.context else "the model's limit" if fit.context == layout.shape.longest else "what fits"
     why = "or whatever the engine finds room for" if layout.fits_context_itself else why
     yield f"a context of {fit.context}, {why}, for {layout.concurrency} request{'s' * (layout.concurrency > 1)} at once"
+    yield from layout.describe_tuning(fit)
+    if not (spec.speculation or placement.options.draft_tokens) and request.engine.has_head(layout.model):
+        yield IDLE_HEAD
     if beside := [name for name in sharers if name not in takes_turns_with]:
         yield f"it shares memory with {listed(beside)}, and they load one at a time"
     if spec.on_demand:
@@ -86,7 +92,7 @@ def cautions(request: PlacementRequest, placement: Placement, findings: Findings
         findings.refuse(
             "host",
             f"What stays off the cards takes {gib(in_ram)} of RAM; the host has {gib(request.host.cpu.total)}. "
-            "Put more of it on the cards, or lower `context`.",
+            f"{'Use a smaller quantization' if fit.spills else 'Put more of it on the cards'}, or lower `context`.",
         )
     at_once = placement.layout.requests_at_once(fit)
     if spec.concurrency and placement.layout.setup.generates and at_once is not None and at_once < spec.concurrency:
@@ -111,6 +117,7 @@ def _warn_of_new_size(
     if anchor and anchor.cards == placement.cards:
         kept = anchor.fit
         pairs["split of layers"] = ("/".join(map(str, kept.split)), "/".join(map(str, fit.split)))
+        pairs["number of slots"] = (str(kept.tuning.slots or 1), str(fit.tuning.slots or 1))
         warns |= (fit.context, fit.budget, fit.split) != (kept.context, kept.budget, kept.split)
     if warns:
         changes = [f"its {what} goes from {old} to {new}" for what, (old, new) in pairs.items() if old != new]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ...module_utils._contract.state import SavedPlacement
 from .._core.host import Host
 from .._core.layout import Group, Layout, Placement
 from .._core.model import Model
 from .._core.options import EngineOptions
-from .._core.problems import Findings, Problem, Refusal
+from .._core.problems import GIB, Findings, Problem, Refusal
 from .._core.setup import Setup
 from .._engines import ENGINES
 from .eligible import Eligible
@@ -17,6 +18,7 @@ from .variants import choose_setup
 
 AIM = 8192  # the context that placement looks for
 FLOOR = 1024  # and the least that it settles for
+SMALL = 3 * GIB  # of weights. Such models are packed together
 
 
 class PlacementRequest:
@@ -36,6 +38,8 @@ class PlacementRequest:
         self.choices, self.model, self.eligible, self.host, self.saved = choices, model, eligible, host, saved
         self.spec, self._deployed_variant = choices[0].spec, deployed_variant
         self.engine = ENGINES[choices[0].variant.engine]
+        self.took_idle_cards = False  # for its context, once all models had a place
+        self.is_small = model.size <= SMALL
         self.splits_freely = self.engine.splits_freely
         self._setups: dict[object, Setup[EngineOptions] | Refusal] = {}
         self._layouts: dict[object, Layout | Refusal] = {}
@@ -46,8 +50,9 @@ class PlacementRequest:
         # Where it is now, if that still is what the user wants.
         self.anchor: Placement | None = None
         if saved and unedited and self.former_cards and isinstance(layout := self.layout(self.former_cards), Layout):
-            fit = layout.again(saved)
-            if layout.options.variant.name == saved.variant and (not fit.starved or "memory" in self.spec.ignore):
+            fit = replace(layout.again(saved), is_tight=saved.is_tight)
+            is_enough = not fit.starved or (fit.is_tight and fit.memory.need - fit.budget <= layout.error)
+            if layout.options.variant.name == saved.variant and (is_enough or "memory" in self.spec.ignore):
                 self.anchor = Placement(self.former_cards, layout, fit)
 
     def _counts(self) -> list[int]:

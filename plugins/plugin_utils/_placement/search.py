@@ -10,12 +10,12 @@ import itertools
 from collections.abc import Sequence
 
 from .._core.host import Host
-from .candidates import Candidate, Candidates
+from .candidates import SPILLING, Candidate, Candidates
 from .capacity import Capacity, booked
 from .request import PlacementRequest
 
-_REFUSING = 10**17
-_REFUSING_DEPLOYED = 10**20  # so that the newcomer gets the blame
+_REFUSING = 10**19
+_REFUSING_DEPLOYED = 10**22  # so that the newcomer gets the blame
 _WORK_TO_IMPROVE = 6_000
 _WORK_TO_PLACE = 15_000
 
@@ -33,11 +33,13 @@ def find_placements(
     deployed = any(request.anchor for request in order)
     for may_move, pack in itertools.product((False, True)[: 1 + deployed], (False, True)):
         # Deployed models go first while they must stay, and once they may move, after those left without a placement.
-        first = {request for request in order if (best and request not in best[1] if may_move else request.anchor)}
+        whole = {request for request, one in best[1].items() if not one.placement.fit.spills} if best else set()
+        first = {request for request in order if (best and request not in whole if may_move else request.anchor)}
         queue = sorted(order, key=lambda request: request not in first or (may_move and request.splits_freely and pack))
         found = _Search(candidates, queue, [wanted[request].cost for request in queue], may_move, pack).run(capacity)
         best = found if best is None or found[0] < best[0] else best
-        if len(best[1]) == len(order):
+        spills = sum(one.placement.fit.spills for one in best[1].values())
+        if len(best[1]) == len(order) and spills <= sum(one.placement.fit.spills for one in wanted.values()):
             break
     return best[1] if best else {}
 
@@ -48,7 +50,7 @@ def _difficulty(request: PlacementRequest, alone: Candidate) -> tuple[object, ..
     On-demand models come after all others, since how many of them fit together depends on those.
     """
     placement = alone.placement
-    adapts = request.splits_freely and len(placement.cards) > 1
+    adapts = (request.splits_freely and len(placement.cards) > 1) + 2 * placement.fit.spills
     choice = len(request.eligible.cards) - len(placement.cards)
     hardness = adapts, choice > 0, -len(placement.cards), choice, -max(placement.fit.claims)
     return request.spec.on_demand, *hardness, request.spec.name
@@ -72,7 +74,7 @@ class _Search:
     def _hopeless(self, cost: int, depth: int) -> bool:
         if not self._best:
             return False
-        allowed = _WORK_TO_PLACE if self._best[0] >= _REFUSING else _WORK_TO_IMPROVE
+        allowed = _WORK_TO_PLACE if self._best[0] >= SPILLING else _WORK_TO_IMPROVE
         return (
             cost + self._least_for_rest[depth] >= self._best[0] or self._candidates.work > self._work_at_first + allowed
         )

@@ -11,10 +11,9 @@ from .._core.cards import Card
 from .._core.host import Host
 from .._core.layout import Placement
 from .._core.model import Model
-from .._core.problems import GIB, Refusal, listed, warning
+from .._core.problems import Refusal, listed, warning
+from .capacity import room_for_a_desktop
 from .placer import HostPlacement, PlacedModel, Placer
-
-_DESKTOP = 2 * GIB  # of each card. A model that is sized anew in any case makes do with so much less
 
 
 def place_beside_strangers(
@@ -114,6 +113,6 @@ def _is_worse(now: PlacedModel | None, idle: PlacedModel, before: SavedPlacement
     claims, best = _claims(now.placement), _claims(idle.placement)
     moves = claims.keys() != before.claims.keys() and (best.keys() == before.claims.keys() or len(claims) > len(best))
     variant = now.placement.options.variant.name
-    slack = sum(min(_DESKTOP, card.total // 10) for card in now.placement.cards)
+    slack = sum(map(room_for_a_desktop, now.placement.cards))  # one that is sized anew anyway makes do with less
     shrinks = sum(claims.values()) + slack < min(sum(before.claims.values()), sum(best.values()))
     return moves or shrinks or variant not in (before.variant, idle.placement.options.variant.name)

@@ -125,6 +125,7 @@ def _setup(
     if spec.task not in (None, setup.task):
         raise Refusal("engine", f"`task` is {spec.task}, and {engine.title} runs it for {setup.task}. Take `task` out.")
     reasons = (_why_variant(options, model, cards, host), *filter(None, [setup.types.reason]), *setup.reasons)
+    reasons += setup.chat.reasons
     return replace(setup, warnings=tuple(findings.warnings), reasons=reasons, companions=companions)
 
 

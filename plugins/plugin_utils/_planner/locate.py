@@ -39,6 +39,11 @@ def paths_in_args(spec: ModelSpec) -> list[str]:
     return sorted({path for path in found if path.startswith("/") and path.isprintable() and len(path) < 1024})
 
 
+def templates_in_args(spec: ModelSpec) -> list[str]:
+    flags = [flag for flag in spec.args if re.search(r"chat.template(.file)?$", flag.name)]
+    return paths_in_args(replace(spec, args=tuple(flags), env=()))
+
+
 def companions_named(spec: ModelSpec) -> list[str]:
     """By its keys, and by its flags as any engine would read them: the engine is chosen later."""
     found = [*dict(spec.adapters).values(), *filter(None, [spec.draft])]
@@ -68,6 +73,7 @@ def locate_models(specs: Iterable[ModelSpec], state: State, locator: Locator) ->
             named = {path: survey["named"][path] for path in paths_in_args(spec) if path in survey["named"]}
             others = {text: locator.companion(text, saved, named) for text in companions_named(spec)}
             model = replace(model, named_paths=named, companions=others)
+            model = replace(model, named_templates=survey["templates"], named_projectors=survey["projectors"])
         located[spec.name] = model
     return located
 

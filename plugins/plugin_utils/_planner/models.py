@@ -10,12 +10,14 @@ from ...module_utils._contract.state import SavedModel, SavedPlacement, ServiceI
 from ...module_utils._contract.state_file import note_of
 from ...module_utils._contract.unit_files import process_digest, with_note
 from ...module_utils._escaping import unit_word
+from .._changes.parsers import parsers_job
 from .._changes.weights import weights_of
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.jobs import Install, Job, with_all_needs
 from .._core.launch import Launch, Node, OnDemand
 from .._core.layout import Placement
+from .._core.problems import listed
 from .._core.spec import HubId, ModelSpec
 from .._core.spec_digest import spec_digest
 from .._core.speed import speed_of
@@ -44,6 +46,7 @@ class PlannedModel:
     saved: SavedModel
     service: ModelUnit  # what `unit` is printed from
     fell_back: bool  # its launcher has turned peer-to-peer transfers off
+    features: list[str]
 
     @property
     def install(self) -> Install:
@@ -81,6 +84,7 @@ class ModelPlanner:
         for path in [path for job in weights.jobs for path in job.reads]:
             unit_word(path, "property")  # refused now, rather than on the host
         nginx = self.toolchain.nginx() if engine_port else None
+        asking = parsers_job(placement, install, self.toolchain)
         launch = Launch(
             install=install,
             weights=weights.path,
@@ -93,12 +97,13 @@ class ModelPlanner:
             node=node,
             companions=weights.companions,
             projector=weights.projector,
+            parsers=f"{asking.folder}/{asking.files[0]}" if asking else None,
             on_demand=OnDemand(f"{nginx.folder}/{nginx.files[0]}", engine_port) if nginx and engine_port else None,
         )
         argv, env = command_line(placement, launch), environment(placement, launch)
         service = model_unit(placement, launch, argv, env, placed.after, settings, self.host)
         unit = model_unit_text(service)
-        jobs = [*filter(None, [install.job, nginx]), *weights.jobs]
+        jobs = [*filter(None, [install.job, nginx]), *weights.jobs, *filter(None, [asking])]
         installs = [job.folder for job in [*jobs, *with_all_needs(jobs)] if not job.for_weights]
         saved = SavedModel(
             spec=spec_digest(spec),
@@ -122,9 +127,12 @@ class ModelPlanner:
         found, uuids = self.host.our_unit(spec.name), [card.uuid for card in placement.cards]
         fell_back = bool(found and may_fall_back(placement, launch) and found.p2p_off == uuids)
         reasons = [*placed.reasons, *self._reasons(spec, launch, fell_back=fell_back)]
-        return PlannedModel(
-            spec, placement, launch, argv, env, saved.unit, placed.after, reasons, jobs, saved, service, fell_back
-        )
+        features = placement.layout.setup.features
+        if found and found.text == saved.unit and found.features is not None and [*found.features] != features:
+            features = [*found.features]
+            reasons.append(f"its start has shown these features: {listed(features)}")
+        decided = (spec, placement, launch, argv, env, saved.unit, placed.after, reasons, jobs, saved, service)
+        return PlannedModel(*decided, fell_back, features)
 
     def _install(self, placement: Placement) -> Install:
         variant = placement.options.variant
@@ -181,4 +189,5 @@ def _saved_placement(placed: PlacedModel) -> SavedPlacement:
     placement, fit = placed.placement, placed.placement.fit
     claims = {card.uuid: claim for card, claim in zip(placement.cards, fit.claims, strict=True)}
     variant = placement.options.variant.name
-    return SavedPlacement(placed.sizing, variant, claims, fit.context, fit.budget, fit.share, list(fit.split))
+    sizes = (claims, fit.context, fit.budget, fit.share, list(fit.split))
+    return SavedPlacement(placed.sizing, variant, *sizes, fit.tuning, fit.is_tight)

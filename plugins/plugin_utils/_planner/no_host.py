@@ -63,6 +63,8 @@ def empty_survey(request: SurveyRequest) -> Survey:
         "made": [],
         "paths": {path: {"error": f"{path} {_NOT_THERE}", "needs_root": False} for path in request["paths"]},
         "named": {},
+        "templates": {},
+        "projectors": {},
         "stored": {},
         "partial": {},
     }

@@ -36,6 +36,7 @@ from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
+from .quantizations import bits_of
 from .spanning import Peers, check_nodes, node_of
 from .status_port import plan_status_port
 from .waiting import waiting_warning, while_waiting
@@ -60,13 +61,17 @@ class Plan:
         return any(model.spec.name == name for model in self.models) and all(one.model != name for one in self.errors)
 
     @property
-    def strain(self) -> tuple[int, int]:
-        """The tokens by which contexts fall short of the aim, and how many deployed models shrink or move."""
+    def strain(self) -> tuple[int, int, int, int]:
+        """How many models may not fit, how many spill, the tokens short of the aim, and how many shrink or move."""
         placements = [model.placement for model in self.models]
         short = sum(max(min(AIM, one.layout.longest) - one.fit.context, 0) for one in placements)
         before = {name: saved.claims for name, saved in self.host.state.models.items()} if self.host else {}
         had = [(before.get(one.spec.name, {}), one.saved.claims) for one in self.models]
-        return short, sum(any(claim > now.get(uuid, 0) for uuid, claim in old.items()) for old, now in had)
+        disturbed = sum(any(claim > now.get(uuid, 0) for uuid, claim in old.items()) for old, now in had)
+        # From RAM, the speed falls with the size, so `:auto` stops at four bits there.
+        spilling = [one.saved.quantization for one in self.models if one.placement.fit.spills]
+        spills = len(spilling) + sum(bits_of(chosen) > 4 for chosen in spilling if chosen)
+        return sum(one.fit.is_tight for one in placements), spills, short, disturbed
 
     @property
     def awaited(self) -> list[str]:

@@ -89,7 +89,7 @@ class _Ladder:
         return {label(HubId(self._repo, tag), self._spec.revision): guess}
 
     def step_with(self, bits: int) -> int:
-        return max((step for step, tag in enumerate(self.tags) if _bits(tag) <= bits), default=0)
+        return max((step for step, tag in enumerate(self.tags) if bits_of(tag) <= bits), default=0)
 
     def confirm(self, step: int) -> bool:
         """False if it was a guess, which it no longer is."""
@@ -109,7 +109,7 @@ class _Ladder:
         return with_quantization(self._spec, tag, why)
 
 
-def _bits(tag: str) -> int:
+def bits_of(tag: str) -> int:
     return int(re.findall(r"\d+", tag)[0])
 
 
@@ -131,7 +131,7 @@ def _highest(ladders: Sequence[_Ladder], cost: Cost) -> list[int]:
 
         return [best, *options][bisect.bisect_left(options, True, key=is_too_much)]
 
-    levels = sorted({_bits(tag) for ladder in ladders for tag in ladder.tags})
+    levels = sorted({bits_of(tag) for ladder in ladders for tag in ladder.tags})
     best = last_that_fits([[ladder.step_with(bits) for ladder in ladders] for bits in levels])
     for position, ladder in enumerate(ladders):
         higher = range(best[position] + 1, len(ladder.tags))

@@ -11,7 +11,7 @@ from .._changes.difference import needed_folders
 from .._config.settings import Settings
 from .._core.spec import AUTO, HubId
 from .._core.variant import OwnBinary
-from .locate import paths_in_args, sources_of, store_folder
+from .locate import paths_in_args, sources_of, store_folder, templates_in_args
 
 
 def survey_request(settings: Settings) -> SurveyRequest:
@@ -32,6 +32,7 @@ def survey_request(settings: Settings) -> SurveyRequest:
         "programs": [variant.source.path for variant in settings.engines if isinstance(variant.source, OwnBinary)],
         "paths": sorted({source for source in sources if isinstance(source, str)}),
         "named": sorted({path for spec in specs for path in paths_in_args(spec)}),
+        "templates": sorted({path for spec in specs for path in templates_in_args(spec)}),
         "stores": {store_folder(settings, model): model.quantization for model in hub_ids if model not in open_ids},
         "open_stores": sorted({store_folder(settings, model).removesuffix(AUTO) for model in open_ids}),
     }

@@ -40,7 +40,7 @@ def backends_of(
         elif not address:
             yield f"{host} has no IPv4 address, so the gateway leaves {model} out. Set `llm_address` there."
         else:
-            about = info["on_demand"], info["task"], info["context"], info["streams_counts"]
+            about = info["on_demand"], info["task"], info["context"], info["streams_counts"], info["features"]
             yield Backend(host, model, info["names"], url, info["key"], *about)
 
 

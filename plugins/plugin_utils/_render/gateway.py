@@ -13,6 +13,7 @@ from ...module_utils._contract.backends import (
     Backend,
     StatusPort,
     backend_label,
+    common_features,
     name_digest,
     write_backends,
 )
@@ -133,6 +134,7 @@ def _model_entry(name: str, replicas: Sequence[Backend]) -> dict[str, object]:
         "digest": name_digest(name),
         "labels": list(map(_label, replicas)),
         "context": min((one.context for one in replicas if one.context), default=None),
+        "features": common_features(replicas),
         "streams_counts": all(one.streams_counts for one in replicas),
         "may_sleep": _may_sleep(replicas),
     }

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ...module_utils._contract.digest import digest
 from ...module_utils._contract.memory import CPU
 from ...module_utils._contract.paths import (
     CARD_LINKS,
@@ -170,6 +171,8 @@ def _launcher(placement: Placement, launch: Launch, host: Host, *, hides_side_po
         ("port", launch.node.engine_port if launch.node else launch.port),
         ("model", options.names[0]),
         ("probe", placement.layout.setup.task),
+        *(("feature", feature) for feature in placement.layout.setup.features),
+        *_chat_options(placement, launch),
         ("prompt", verify.prompt or (not placement.layout.setup.judges_relevance and _ANY_TEXT)),
         ("expect", verify.expect),
         ("max-tokens", verify.expect and min(512, placement.fit.context // 2)),  # a reasoning model thinks first
@@ -188,6 +191,17 @@ def _launcher(placement: Placement, launch: Launch, host: Host, *, hides_side_po
         "--hide-side-ports": hides_side_ports,
     }
     return [PYTHON, "-I", launch.runtime, "launch", *words, *(switch for switch, on in switches.items() if on)]
+
+
+def _chat_options(placement: Placement, launch: Launch) -> list[tuple[str, object]]:
+    chat, variant = placement.layout.setup.chat, placement.options.variant
+    mark = digest(_fingerprint(placement), variant.version)
+    return [
+        ("parsers", launch.parsers),
+        # The nodes of a pipeline cannot start anew by themselves.
+        ("reasoning-fallback", chat.may_drop_reasoning and not launch.node and mark),
+        ("thinking-tokens", (chat.reasoning or launch.parsers) and min(512, placement.fit.context // 2)),
+    ]
 
 
 def _claims(placement: Placement, host: Host) -> dict[str, int]:
@@ -246,6 +260,7 @@ def _binds(placement: Placement, launch: Launch, settings: Settings) -> tuple[li
         weights.update(files.binds if path == files.path else [])
         if path.startswith(f"{settings.weights_dir}/"):
             weights.add(path if path == files.folder else posixpath.dirname(path))
+    weights.update([posixpath.dirname(launch.parsers)] if launch.parsers else [])
     hidden = filter(is_hidden, {*weights, *model.named_paths} - needed - {written})
     # It has temporary folders of its own, and needs to write there.
     optional = sorted(path for path in hidden if posixpath.normpath(path) not in ("/tmp", "/var/tmp", "/dev/shm"))

@@ -57,6 +57,7 @@ def _model(model: PlannedModel) -> dict[str, Any]:
         "cuda": variant.cuda,
         "state": model.spec.state,
         "task": layout.setup.task,
+        "features": model.features,
         "gpus": [card.uuid for card in model.placement.cards if not card.is_cpu],
         "dtype": layout.setup.types.dtype,
         "context": fit.context,

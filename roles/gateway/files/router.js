@@ -13,7 +13,8 @@ const TAKEN = 409;  // another model has the port. The run that would tell us th
 const PROBE = '/var/cache/gpulab-gateway/bodies/probe';
 
 function describe(model) {
-    return {id: model.name, object: 'model', created: 0, owned_by: 'gpulab', max_model_len: model.context};
+    const ours = {max_model_len: model.context, features: model.features};
+    return Object.assign({id: model.name, object: 'model', created: 0, owned_by: 'gpulab'}, ours);
 }
 
 // Someone else's model gets the same answer as one that does not exist.

@@ -46,6 +46,21 @@ argument_specs:
           draft:
             type: str
             description: The path or hub id of a draft model, for speculative decoding.
+          speculation:
+            type: raw
+            description: Speculative decoding with the model's own head, or from earlier text. `auto` uses the head
+              only where that is known to be faster.
+            default: auto
+          tool_parser:
+            type: raw
+            description: '`auto`, `none`, or vLLM''s name for a parser of tool calls. By default the chat template
+              decides.'
+            default: auto
+          reasoning_parser:
+            type: raw
+            description: '`auto`, `none`, or the engine''s name for a parser of thoughts. With `none`, they stay
+              in the answer.'
+            default: auto
           engine:
             type: str
             description: By default llama.cpp for GGUF, the CPU and Pascal, and else vLLM. For llama.cpp, safetensors
@@ -62,14 +77,15 @@ argument_specs:
               name means some of those. Or `cpu`. By default any, and the CPU on a host without cards.
           gpu_count:
             type: int
-            description: How many cards to choose, by default the fewest that fit.
+            description: How many cards to choose, by default the fewest that fit, and idle ones that a chat model
+              needs for 65536 tokens.
           context:
             type: raw
             description: Tokens for one request, by default the longest that fits.
           concurrency:
             type: int
-            description: Requests at once. By default 16 in vLLM, and 1 in llama.cpp, where each takes a whole context's
-              memory.
+            description: Requests at once. By default 16 in vLLM, and up to 4 in llama.cpp, where each takes a whole
+              context's memory.
           memory:
             type: str
             description: The budget on each card, as in `20GiB`. By default a fair share.

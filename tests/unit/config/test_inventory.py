@@ -60,7 +60,7 @@ def plan(text, **variables):
         (SMALL, "args: |\n  --seed 1 \\\n  # --old 2\n  --enforce-eager", "args: --seed 1 --enforce-eager"),
         (SMALL, "args: |\n  –hf-overrides ‘{“a”: “b c”}’", "args: {hf-overrides: {a: b c}}"),
         (SMALL, "args: --chat-template “/srv/it’s here”", "args: {chat-template: /srv/it’s here}"),
-        (GGUF, "args: -c 4096 -ctk q8_0 -ctv q8_0 -fa", "context: 4096\nkv_cache_dtype: q8_0"),
+        (GGUF, "args: -c 4096 -ctk q8_0 -ctv q8_0 -fa", "context: 4096\nkv_cache_dtype: q8_0\nconcurrency: 1"),
         (GGUF, "args: -c 8192 -np 2", "context: 4096\nconcurrency: 2"),
         (GGUF, "args: {flash-attn: on, mmap: false}", "args: -fa on --no-mmap"),
         (GGUF, "args: --alias a,b", "served_names: [a, b]"),
@@ -84,7 +84,8 @@ def test_a_key_without_a_value_is_called_empty(key):
     [
         (SMALL + "contxt: 5", "Did you mean `context`?"),
         ("modle: /x", "Did you mean `model`?"),
-        (SMALL + "tool_call_parser: x", "`args`"),
+        (SMALL + "tool_call_parser: x", "Did you mean `tool_parser`?"),
+        (SMALL + "enforce_eager: true", "`args`"),
         ("- name: m", "`model` is missing"),
         ("- /srv/models/x", "Model 1: It must be a mapping"),
         (SMALL + "gpus: 2", "`gpus: [2]` for that card, or `gpu_count: 2`"),

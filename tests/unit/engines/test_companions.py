@@ -91,7 +91,7 @@ def test_llama_cpp_converts_an_adapter_and_serves_only_its_name():
 
 def test_a_draft_in_llama_cpp_is_a_second_model():
     lab = with_ggufs(Lab(cards(A6000)), big=qwen3_gguf(64, 5120, 64, 19.8e9), draft=qwen3_gguf(28, 1024, 16, 0.64e9))
-    spec = {"model": M + "big.gguf", "context": 21760}
+    spec = {"model": M + "big.gguf", "context": 21760, "concurrency": 1}
     alone, both = lab.plan(spec), lab.plan({**spec, "draft": M + "draft.gguf"})
     assert memory(both, "kv_cache") - memory(alone, "kv_cache") == 2380 * MIB
     assert memory(both, "overhead") > memory(alone, "overhead") and both.flag("--spec-type") == "draft-simple"

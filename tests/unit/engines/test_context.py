@@ -16,7 +16,8 @@ def test_a_context_that_is_too_long_is_refused_with_one_that_fits():
     message = lab.plan({**spec, "context": 100000}).refusal("memory")
     offered = int(message.partition("`context: ")[2].partition("`")[0])
     assert lab.plan({**spec, "context": offered}).flag("--max-num-batched-tokens") == "4096"
-    assert not lab.plan({**spec, "context": offered + 512}).ok
+    assert not lab.plan({**spec, "context": offered}).problems
+    assert "It lacks" in lab.plan({**spec, "context": offered + 512}).warnings("memory")
 
 
 def test_a_context_beyond_the_models_own_is_refused_unless_it_is_stretched():

@@ -74,9 +74,8 @@ def test_an_fp8_cache_by_card_and_backend(kind, backend, ok):
         assert "With a 16-bit cache, a context of 40960 fits" in plan.refusal("dtype")
 
 
-def test_a_quantized_v_cache_needs_flash_attention_and_an_equal_k():
+def test_a_quantized_v_cache_needs_flash_attention():
     lab = Lab(cards(RTX3090))
     assert lab.plan({"model": GGUF, "args": "-ctk q8_0 -ctv q8_0"}).flag("--flash-attn") == "on"
     assert "flash attention" in lab.plan({"model": GGUF, "kv_cache_dtype": "q8_0", "args": "-fa off"}).refusal("dtype")
-    assert "equal K and V" in lab.plan({"model": GGUF, "args": "--cache-type-v q4_0"}).refusal("dtype")
     assert lab.plan({"model": GGUF, "args": "-ctk q8_0 -fa off"}).ok

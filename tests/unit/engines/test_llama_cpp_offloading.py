@@ -32,7 +32,6 @@ def with_experts(*kinds):
 )
 def test_patterns_are_matched_against_the_tensors_names(args, experts):
     lab = with_experts(RTX3060)
-    assert lab.plan(MOE).refusal("memory")
     assert lab.plan({**MOE, "args": args})["m"]["memory"]["weights"] == (256 + 40 * 32 + experts * 160) * MIB
 
 
@@ -69,10 +68,10 @@ def test_with_fit_on_llama_cpp_places_the_layers_itself():
     plan = lab.apply(spec)
     assert plan.flag("--n-gpu-layers") is None and plan["m"]["context"] == 8192
     assert 10 * GIB < plan["m"]["memory"]["budget"] < 12 * GIB and not lab.plan(spec).changes.summary
-    assert with_experts(RTX3060).plan({**MOE, "args": "--fit on -ngl 99"}).refusal("memory")  # it gives up then
+    assert with_experts(RTX3060).plan({**MOE, "args": "--fit on -ngl 40"}).refusal("memory")  # it gives up then
 
 
 def test_a_speculative_head_has_a_context_of_its_own():
     spec = {"model": "/srv/models/Qwen3.6-27B-Q4_K_M.gguf", "kv_cache_dtype": "q4_0", "args": "--spec-type draft-mtp"}
-    assert Lab(cards(RTX3090)).plan({**spec, "context": 262144}).refusal("memory")
-    assert Lab(cards(RTX3090)).plan({**spec, "context": 200000}).ok
+    with_head, without = (Lab(cards(RTX3090)).plan({**spec, "context": 200192, **more}) for more in ({}, {"args": "-np 1"}))
+    assert with_head["m"]["memory"]["kv_cache"] - without["m"]["memory"]["kv_cache"] > 200192 * 4 * 512 * 2

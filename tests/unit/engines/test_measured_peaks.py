@@ -34,7 +34,7 @@ def description(shape):
 def claim(shape, **spec):
     lab = Lab(cards(H100))
     lab.paths["/srv/m.gguf"] = description(shape)
-    (size,) = lab.plan({"model": "/srv/m.gguf", **spec}).plan.models[0].placement.fit.claims
+    (size,) = lab.plan({"model": "/srv/m.gguf", "concurrency": 1, **spec}).plan.models[0].placement.fit.claims
     return size
 
 

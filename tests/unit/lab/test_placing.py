@@ -103,7 +103,8 @@ def test_behind_a_gateway_a_model_listens_where_that_reaches_it_and_needs_a_key(
 
 
 def test_a_refusal_names_the_nearest_host_and_what_would_fit():
-    placed = Hosts(a=[RTX3060], b=[RTX3090], c=[T4]).plan([{**CHAT, "context": 40960, "kv_cache_dtype": "auto"}, TINY])
+    smaller = RTX3090._replace(reserved_mib=2500)
+    placed = Hosts(a=[RTX3060], b=[smaller], c=[T4]).plan([{**CHAT, "context": 40960, "kv_cache_dtype": "auto"}, TINY])
     (message,) = placed.errors
     assert "b comes nearest, and is " in message and "GiB short" in message and "set `context: " in message
     assert not any(plan.ok or plan.changes.summary for plan in placed.hosts.values())

@@ -10,7 +10,7 @@ LARGE_GGUF = M + "Qwen3.6-27B-Q4_K_M.gguf"
 
 @pytest.mark.parametrize(("model", "count"), [(MEDIUM, 1), (TWO_CARDS, 2), (M + "Qwen3.6-27B", 4)])
 def test_the_fewest_cards_that_fit(model, count):
-    plan = Lab(cards(*[RTX3090] * 8)).plan({"model": model})
+    plan = Lab(cards(*[RTX3090] * 8)).plan({"model": model, "context": 8192})
     assert len(plan.cards()) == count and plan.flag("--pipeline-parallel-size") is None
 
 
@@ -54,7 +54,7 @@ def test_a_large_host_finds_its_linked_islands():
 
 
 def test_empty_cards_before_shared_ones():
-    plan = Lab(cards(*[A100] * 3)).plan([{"name": name, "model": SMALL} for name in "abc"])
+    plan = Lab(cards(*[A100] * 3)).plan([{"name": name, "model": MEDIUM} for name in "abc"])
     assert sorted(plan.cards(name) for name in "abc") == [[0], [1], [2]]
 
 
@@ -83,8 +83,8 @@ def test_llama_cpp_is_split_by_size():
 def test_a_gguf_that_is_too_large_is_offered_a_partial_offload_that_fits():
     lab = Lab(cards(RTX3060))
     layers = int(lab.plan({"model": LARGE_GGUF, "context": 8192}).refusal("memory").partition("layers: ")[2][:2])
-    assert lab.plan({"model": LARGE_GGUF, "context": 8192, "args": {"ngl": layers}}).ok
-    assert not lab.plan({"model": LARGE_GGUF, "context": 8192, "args": {"ngl": layers + 1}}).ok
+    assert not lab.plan({"model": LARGE_GGUF, "context": 8192, "args": {"ngl": layers}}).problems
+    assert lab.plan({"model": LARGE_GGUF, "context": 8192, "args": {"ngl": layers + 1}}).problems
 
 
 def test_one_placement_does_not_block_another():

@@ -39,12 +39,12 @@ def test_a_newcomer_shrinks_a_model_only_where_it_must_and_says_so():
 def test_layers_shift_between_cards_only_where_they_must_and_the_plan_says_so():
     lab = Lab(cards(T4, RTX4090, RTX4090._replace(reserved_mib=RTX4090.reserved_mib + 3205)))
     models = [
-        {**B, "gpus": [0, 2], "context": 2048},
+        {**B, "gpus": [0, 2], "context": 2048, "concurrency": 1},
         {**A, "memory": "17G"},
         {"name": "c", "model": M + "Qwen3-8B-FP8", "context": 32768},
     ]
     lab.apply(models)
-    newcomer = {**B, "name": "new", "gpus": [2, 1]}
+    newcomer = {**B, "name": "new", "gpus": [2, 1], "concurrency": 1}
     assert "llm-b.service" not in lab.plan([*models, {**newcomer, "context": 2048}]).changes.stop
     models.append({**newcomer, "context": 16384})
     plan = lab.apply(models)
@@ -64,9 +64,9 @@ def test_what_the_user_wrote_never_shrinks():
 
 
 def test_a_model_moves_only_for_one_that_would_be_refused():
-    lab, large = Lab(cards(RTX3090, RTX3090)), {"name": "a", "model": M + "Qwen3-8B"}
+    lab, large = Lab(cards(RTX3090, RTX3090)), {"name": "a", "model": M + "Qwen3-8B", "gpu_count": 1}
     assert lab.apply([large]).cards("a") == [0]
-    plan = lab.plan([large, {**large, "name": "b", "gpus": [0]}])
+    plan = lab.plan([large, {"name": "b", "model": large["model"], "gpus": [0]}])
     assert plan.cards("a") == [1] and "moves from card 0 to card 1" in plan.warnings("cards")
 
 

@@ -26,7 +26,8 @@ def chosen(plan, name="m"):
 @pytest.mark.parametrize("context", [2048, 32768, 49152])
 def test_it_is_the_last_that_would_fit_if_it_were_named(kind, context):
     model = {**AUTO, "context": context}
-    fitting = [tag for tag in BITS if tag != "F32" and host(kind).plan([{**model, "model": f"org/repo:{tag}"}]).ok]
+    plans = {tag: host(kind).plan([{**model, "model": f"org/repo:{tag}"}]) for tag in BITS if tag != "F32"}
+    fitting = [tag for tag, plan in plans.items() if not plan.problems]
     assert chosen(host(kind).plan([model])) == fitting[-1]
 
 

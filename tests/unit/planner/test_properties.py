@@ -78,6 +78,12 @@ def assert_not_overbooked(lab, plan):
         for model in plan.plan.models:
             described = plan[model.spec.name]
             memory = described["memory"]
+            if model.placement.fit.is_tight:  # within the estimate's error, and at nobody's risk but its own
+                assert "its start will decide" in plan.warnings("memory") or lab.found["state"]
+                if described["engine"] != "vllm":
+                    assert sum(bool({*one["gpus"]} & {*described["gpus"]}) for one in plan.models.values()) == 1
+                    continue
+                memory = {**memory, "budget": memory["budget"] + GIB}
             assert memory["weights"] + memory["kv_cache"] + memory["overhead"] <= memory["budget"]
             if card.uuid in described["gpus"] and described["engine"] == "vllm":  # by what vLLM itself is told
                 used += float(plan.flag("--gpu-memory-utilization", model.spec.name)) * card.total + GIB / 2
@@ -120,7 +126,7 @@ def test_a_newcomer_that_fits_elsewhere_moves_no_other(kind, data):
     frozen.processes = [(*process[:3], None, process[4] + 3 * GIB // 2) for process in lab.processes]
     after = lab.plan([*specs, newcomer])
     assert_not_overbooked(lab, after)
-    if frozen.plan([newcomer]).ok:
+    if (alone := frozen.plan([newcomer])).ok and "its start will decide" not in alone.warnings("memory"):
         assert after.ok and not after.changes.stop
     elif after.ok:
         for name in first.models:

@@ -148,6 +148,7 @@ def test_a_model_that_nginx_cannot_name_costs_the_lab_no_other():
             "task": "chat",
             "context": 512,
             "streams_counts": False,
+            "features": [],
         }
 
     found = {"a": about("http://h:1/$uri/v1"), "b": about("http://h:2/v1")}

@@ -7,18 +7,19 @@ import threading
 from typing import Any, Mapping, Sequence
 
 from ..protocol import Client, EngineOnHost, Watchdog
-from . import model_config, parser
+from . import chat_parsers, model_config, parser
 
 # Deployed units have this folder of the runtime on their PYTHONPATH, so it holds nothing else.
 GUARD_FOLDER = "_runtime/vllm_path"
 _GUARD = {f"{GUARD_FOLDER}/gpulab_guard.py": "guard.py"}
 NO_P2P_FLAG = "--disable-custom-all-reduce"  # NCCL's variable alone leaves vLLM a way to use those transfers
+_REASONING_FLAG = "--reasoning-parser"
 # One of these moves with every step, also while a long prompt is read and no token comes.
 _WORK = re.compile(r"^vllm:(?:\w+_tokens_total|\w+_cache_usage_perc|num_preemptions)\w*\b.*", re.MULTILINE)
 _FIXES = {
     r"Could not find nvcc": "Correct `CUDA_HOME` in `env`, or take it out. With a bundle, make that anew.",
     r"out of resource: shared memory": "The kernel is too large for this card. Use a 16-bit `dtype`, or llama.cpp.",
-    r"Free memory on ": "Another process holds the memory. End it, or run site.yml, which plans around it.",
+    r"Free memory on ": "Another process holds the memory. End it, or have it placed anew with `llm_refresh`.",
     r"KV cache is needed|No available memory for the cache": "Lower `context` or `concurrency`, or raise `memory`.",
     r"No CUDA GPUs are available": "Check `nvidia-smi`, and try `llm_device_filter: false`.",
     r"trust_remote_code": "If you trust the model's own code, put `trust-remote-code: true` in `args`.",
@@ -27,6 +28,12 @@ _FIXES = {
     ),
     r"unrecognized arguments": "Correct `args`.",
 }
+
+
+def parser_flags(tools: str | None, reasoning: str | None) -> dict[str, list[str]]:
+    """By feature."""
+    flags = {"tools": ["--tool-call-parser", tools, "--enable-auto-tool-choice"]} if tools else {}
+    return {**flags, "reasoning": [_REASONING_FLAG, reasoning]} if reasoning else flags
 
 
 class _Watchdog(Watchdog):
@@ -67,6 +74,13 @@ class VllmOnHost(EngineOnHost):
         return (
             labels.get("kv_cache_size_tokens") or labels.get("num_gpu_blocks", 0) * labels.get("block_size", 0) or None
         )
+
+    def find_parsers(self, question: Mapping[str, Any]) -> dict[str, list[str]]:
+        flags = parser_flags(*chat_parsers.choose_for_model(question))
+        return {feature: words for feature, words in flags.items() if feature in question["wanted"]}
+
+    def without_reasoning(self, argv: list[str]) -> list[str]:
+        return [word for word, before in zip(argv, ["", *argv]) if _REASONING_FLAG not in (word, before)]
 
     def complaint_about(self, argv: list[str]) -> str | None:
         return parser.complaint_about(argv)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ....module_utils._escaping import DashedValue
 from ..._core.cards import Card
+from ..._core.chat import Chat
 from ..._core.companions import Companions
 from ..._core.engine import Engine
 from ..._core.flags import Flag, FlagTable
@@ -22,6 +23,7 @@ from ..._core.setup import Setup
 from ..._core.toolchain import Toolchain
 from ..._core.variant import Capability, Locked, Variant
 from .adopt import LlamaCppAdopter
+from .chat import with_parsers
 from .command import llama_cpp_flags
 from .companions import adapters_in, check_companions, draft_in, with_paths
 from .conversion import conversion_job, projector_job
@@ -29,9 +31,12 @@ from .install import build_job, package_job
 from .layout import LlamaCppLayout
 from .media import proxy_environment, review_fetching
 from .options import OWNED_FLAGS, LlamaCppOptions
-from .projector import check_projector, is_to_convert
+from .projector import check_projector, is_to_convert, media_with
+from .speculation import has_head
+from .splitting import check_split_mode
 from .support import architecture_of, as_loaded, check_support
 from .tasks import judges_relevance, task_of, with_pooling
+from .tuning import TunedLayout
 from .types import llama_cpp_types
 from .variants import NATIVE, PACKAGED, VARIANTS, LlamaCppVariant
 
@@ -47,6 +52,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     splits_freely = True
     adopter = LlamaCppAdopter()
 
+    smaller_cache = "q8_0"
     file_flags = ("--chat-template", "--chat-template-file", "--mmproj")
     sleep_flags = ("--sleep-idle-seconds",)
     chat_flags = ("--chat-template-kwargs",)
@@ -93,6 +99,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
         task = task_of(options, model, findings)
         check_companions(options.spec, model, companions, findings)
         types = llama_cpp_types(options, model, min(capabilities, default=None), findings)
+        options, chat = with_parsers(options, model)
         return Setup(
             with_pooling(options, model, task),
             model,
@@ -100,7 +107,12 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             task,
             reasons=(_SLOW,) * (options.variant.source == PACKAGED.source),
             judges_relevance=judges_relevance(model, task),
+            chat=chat if task == "chat" else Chat(),
+            media=media_with(options, model),
         )
+
+    def has_head(self, model: Model) -> bool:
+        return has_head(model)
 
     def card_counts(self, options: LlamaCppOptions, most: int) -> list[int]:
         if options.value("--split-mode") == "none":
@@ -118,7 +130,8 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             raise Refusal(
                 "cards", f"`override-tensor` names CUDA{beyond[0]}, and it has {len(cards)} cards. Make them agree."
             )
-        return LlamaCppLayout(setup, tuple(card.total for card in cards), host.cpu.total)
+        check_split_mode(setup, findings)
+        return TunedLayout(setup, tuple(card.total for card in cards), host.cpu.total)
 
     def review(self, setup: Setup[LlamaCppOptions], findings: Findings) -> None:
         options, model = setup.options, setup.model

@@ -16,9 +16,9 @@ from ..._core.problems import MIB
 from ..._core.setup import WIDTHS, Setup, Types
 from ..._core.shape import Layer
 from .options import ALL_LAYERS, LlamaCppOptions
-from .support import as_loaded, is_encoder
+from .support import as_loaded, is_encoder, lacks_flash_attention
 from .types import LLAMA_CPP_WIDTHS
-from .variants import is_pinned
+from .variants import NATIVE, is_pinned
 from .weights import Weights
 
 MICRO_BATCH = 512
@@ -36,13 +36,14 @@ def _padded(cells: int) -> int:
 class LlamaCppLayout(Layout):
     options: LlamaCppOptions
     setup: Setup[LlamaCppOptions]
+    error = 512 * MIB
 
-    def __init__(self, setup: Setup[LlamaCppOptions], totals: tuple[int, ...], ram: int) -> None:
+    def __init__(self, setup: Setup[LlamaCppOptions], totals: tuple[int, ...], ram: int, slots: int = 0) -> None:
         super().__init__(setup, totals)
         self.ram = ram
         self.pipeline_parallel = len(totals)
         options, shape = self.options, self.shape
-        self.concurrency = options.spec.concurrency or 1
+        self.concurrency = options.spec.concurrency or slots or 1
         self._caches_held = 1 if options.total_context and options.has("--kv-unified") else self.concurrency
         # As llama.cpp counts: the layers, a speculative head's, and the output. It offloads from the end.
         self.layer_count = len(shape.layers) + shape.draft_layers + 1
@@ -96,7 +97,8 @@ class LlamaCppLayout(Layout):
             return None
         options, types = self.options.for_draft(), self.setup.types
         types = replace(types, key=options.key_type or "", value=options.value_type or "")
-        return LlamaCppLayout(Setup(options, as_loaded(model), types, "completion"), self.totals[:1], self.ram)
+        setup = Setup(options, as_loaded(model), types, "completion")
+        return LlamaCppLayout(setup, self.totals[:1], self.ram, self.concurrency)
 
     def _beside_layers(self, card: int, context: int) -> Memory:
         """What a card holds whichever layers it gets."""
@@ -143,7 +145,7 @@ class LlamaCppLayout(Layout):
         shape, types, batch = self.shape, self.setup.types, self.micro_batch(context)
         cells = _padded(context) * self.concurrency
         logits = batch * (shape.vocabulary * (not is_encoder(self.model)) + shape.hidden) * 4
-        if types.flash_attention == "off":
+        if not self._has_flash_attention:
             attention = batch * cells * (shape.heads + 1) * 4
             # The scratch pool grows with the context, outside the buffer that llama.cpp reserves and logs. cuBLAS gets
             # a float16 copy of the scores, and at another moment one layer's keys or values, as float32 on old cards.
@@ -153,8 +155,18 @@ class LlamaCppLayout(Layout):
             widest = max(layer.kv_heads * (layer.key_width + layer.value_width) for layer in shape.layers)
             attention = batch * cells * 6 + (0 if types.key in WIDTHS else widest * cells * 2)
             copies = 0
-        graph = max(logits, attention + batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4)
-        return _LIBRARIES + copies + graph * (1 + self.options.uses_draft_head)  # a head has a graph of its own
+        activations = batch * 3 * (shape.intermediate or 4 * shape.hidden) * 4
+        # Experts in RAM are brought to the card for each batch of a prompt, a layer at a time.
+        graph = max(logits, attention + activations + self._placed.largest_experts_in_ram * (batch > MICRO_BATCH))
+        # A head has a graph of its own. The commit that we build gives it a mask in float16 and one token's logits.
+        is_lean = self._has_flash_attention and self.options.variant.source == NATIVE.source
+        head = activations + batch * cells * 2 if is_lean else graph
+        return _LIBRARIES + copies + graph + head * self.options.uses_draft_head
+
+    @cached_property
+    def _has_flash_attention(self) -> bool:
+        lacks_kernel = not self.on_cpu and lacks_flash_attention(self.model)
+        return self.setup.types.flash_attention != "off" and not lacks_kernel
 
     def _layer_sums(self, context: int) -> list[int]:
         return [w + c * self.concurrency for w, c in zip(self._weights, self._caches(context), strict=True)]
@@ -203,9 +215,9 @@ class LlamaCppLayout(Layout):
         return self._least(context, tuple(free_bytes))
 
     def _least_at(self, context: int, free_bytes: tuple[int, ...]) -> Fit:
-        return self._spilled(self._fit(context, self._split(context, free_bytes)), free_bytes)
+        return self._fit(context, self._split(context, free_bytes))
 
-    def _spilled(self, fit: Fit, free_bytes: Sequence[int]) -> Fit:
+    def left_to_the_engine(self, fit: Fit, free_bytes: Sequence[int]) -> Fit:
         """With `--fit on`, the weights that find no room stay in RAM. They make no room for a long context."""
         if not self.options.fits_itself or self.on_cpu or fit.within(free_bytes):
             return fit
@@ -214,7 +226,7 @@ class LlamaCppLayout(Layout):
         weights = budget - fit.memory.kv_cache - fit.memory.overhead
         if weights < _FIT_MARGIN or fit.context > (self.options.spec.context or _MODEST_CONTEXT):
             return fit
-        return replace(fit, memory=fit.memory._replace(weights=weights), budget=budget, claims=claims)
+        return replace(fit, memory=fit.memory._replace(weights=weights), budget=budget, claims=claims, spills=True)
 
     def least_free(self, fit: Fit) -> list[int]:
         return [0] * len(fit.claims) if self.options.fits_itself else super().least_free(fit)
@@ -223,13 +235,13 @@ class LlamaCppLayout(Layout):
         return fit.context * self._caches_held
 
     def shrunk(self, fit: Fit, context: int) -> Fit:
-        return self._spilled(self._fit(context, fit.split), fit.claims)
+        return self.left_to_the_engine(self._fit(context, fit.split), fit.claims)
 
     def again(self, placement: SavedPlacement) -> Fit:
         valid = sum(placement.split) == self.offloaded and len(placement.split) == len(self.totals)
         claims = list(placement.claims.values())
         split = tuple(placement.split) if valid else self._split(placement.context, claims)
-        return self._spilled(self._fit(placement.context, split), claims)
+        return self.left_to_the_engine(self._fit(placement.context, split), claims)
 
     def ways_out(self, fit: Fit, free_bytes: list[int]) -> Iterator[str]:
         yield from super().ways_out(fit, free_bytes)

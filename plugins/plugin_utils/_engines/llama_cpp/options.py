@@ -8,10 +8,11 @@ from typing import Any, Self
 
 from ..._core import parsers
 from ..._core.flags import Flag
-from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
+from ..._core.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
 from ..._core.problems import BadInput
 from .companions import adapters_in, draft_in, with_keys
 from .overrides import Override, overrides_in
+from .speculation import HEAD_TOKENS, with_speculation
 from .variants import LlamaCppVariant
 
 ALL_LAYERS = 10**6
@@ -42,6 +43,7 @@ OWNED_FLAGS = {
     "--alias": OwnedFlag("served_names", lambda key, value: names_by_line(key, value.replace(",", "\n"))),
     "--ctx-size": OwnedFlag("total_context", unless(("0",), parsers.scaled)),
     "--parallel": OwnedFlag("concurrency", unless(("-1",), parsers.concurrency)),
+    "--reasoning-format": OwnedFlag("reasoning_parser", parser_name),
     "--host": OwnedFlag("listen", parsers.address),
     "--port": OwnedFlag("port", parsers.port),
     "--n-gpu-layers": OwnedFlag("gpu_layers", unless(("auto",), _layers)),
@@ -78,9 +80,9 @@ class LlamaCppOptions(EngineOptions):
         if any("," in name for name in spec.served_names or ()):
             raise BadInput("A name in `served_names` has a comma, where llama.cpp would split it. Take it out.")
         count = partial(parsers.whole_number, least=0)
-        head = "draft-mtp" in (self.value("--spec-type") or "")
-        flags = with_keys(spec, self.flags)
+        flags = with_speculation(spec, with_keys(spec, self.flags))
         draft = draft_in(flags)
+        head = any("draft-mtp" in "".join(flag.values) for flag in flags if flag.name == "--spec-type")
         return replace(
             self,
             spec=spec,
@@ -91,7 +93,7 @@ class LlamaCppOptions(EngineOptions):
             flags=flags,
             overrides=overrides_in(flags),
             adapters=tuple(adapters_in(flags)),
-            draft_tokens=self.parsed("--spec-draft-n-max", count, 3) if head or draft else 0,
+            draft_tokens=self.parsed("--spec-draft-n-max", count, HEAD_TOKENS) if head or draft else 0,
             uses_draft_head=head and not draft,
             draft_model=draft,
         )

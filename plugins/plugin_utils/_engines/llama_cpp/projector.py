@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ....module_utils._contract.survey import ProjectorFacts
+from ..._core.chat import media_of
 from ..._core.model import Model
 from ..._core.problems import Findings
 from .options import LlamaCppOptions
@@ -22,7 +24,27 @@ def has_projector(options: LlamaCppOptions, model: Model) -> bool:
     return found and not options.has("--no-mmproj")
 
 
+def _facts(options: LlamaCppOptions, model: Model) -> ProjectorFacts | None:
+    named = options.value("--mmproj")
+    return model.named_projectors.get(named) if named else model.projector_facts
+
+
+def media_with(options: LlamaCppOptions, model: Model) -> tuple[str, ...]:
+    if not has_projector(options, model):
+        return ()
+    if not (facts := _facts(options, model)):
+        return tuple(media_of(model)) or ("images",)
+    return tuple(name for name, has_it in (("images", facts["images"]), ("audio", facts["audio"])) if has_it)
+
+
 def check_projector(options: LlamaCppOptions, model: Model, findings: Findings) -> None:
+    facts = _facts(options, model) if has_projector(options, model) and model.files else None
+    if facts and facts["width"] not in (None, model.shape.hidden) and not model.shape.unknown:
+        findings.refuse(
+            "weights",
+            f"Its projector is for a model of width {facts['width']}, and this one has {model.shape.hidden}. "
+            "Name the model's own as `mmproj` in `args`, or put `no-mmproj: true` there.",
+        )
     if architecture_of(model) and _lacks_one(options, model) and not converts_projector(model):
         findings.refuse(
             "engine",

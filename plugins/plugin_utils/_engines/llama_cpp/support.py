@@ -26,6 +26,13 @@ class Support:
     windows: dict[str, tuple[int, bool, int]]  # the period of full attention, whether that comes first, and a width
     cacheless: list[str]
     own_cache: list[str]
+    heads: list[str]  # the architectures whose head for speculation it runs
+    split_modes: list[str]  # that its CUDA backend has
+    never_by_tensor: list[str]
+    without_flash_attention: list[str]
+    flash_attention_widths: list[int]  # of keys
+    fast_caches: list[str]  # the pairs of types for which flash attention has a kernel of its own
+    tensor_types: list[int]
 
 
 @cache
@@ -46,6 +53,26 @@ def architecture_of(model: Model) -> str | None:
 def converts_projector(model: Model) -> bool:
     inner = Numbers(section(model.config, "vision_config")).items("architectures")
     return any(str(name) in _support().projectors for name in inner[:1] or model.architectures[:1])
+
+
+def runs_head(model: Model) -> bool:
+    return architecture_of(model) in _support().heads
+
+
+def split_modes_for(model: Model | None) -> list[str]:
+    is_whole = model and architecture_of(model) in _support().never_by_tensor
+    return [mode for mode in _support().split_modes if not (is_whole and mode == "tensor")]
+
+
+def lacks_flash_attention(model: Model) -> bool:
+    """On a card, for an architecture that it knows."""
+    widths = {layer.key_width for layer in model.shape.layers if layer.attends and layer.value_width}
+    has_no_kernel = not model.shape.unknown and not widths <= {*_support().flash_attention_widths}
+    return has_no_kernel or architecture_of(model) in _support().without_flash_attention
+
+
+def is_fast_cache(key: str, value: str) -> bool:
+    return f"{key}-{value}" in _support().fast_caches
 
 
 def is_encoder(model: Model) -> bool:
@@ -75,6 +102,12 @@ def check_support(variant: Variant, model: Model, subject: str, findings: Findin
             "engine",
             f"{subject} has no config.json, without which we cannot convert it for llama.cpp. "
             "Serve it in vLLM, which needs a card, or name a GGUF of it.",
+        )
+    if is_pinned(variant) and (foreign := sorted({*model.tensor_types} - {*support.tensor_types})):
+        findings.refuse(
+            "quantization",
+            f"{subject} has tensors of type {foreign[0]}, which llama.cpp {variant.version} does not know. "
+            "Name another quantization, or add the fork that made this one to `llm_engines`.",
         )
     if not model.architectures:
         return

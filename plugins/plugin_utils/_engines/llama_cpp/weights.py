@@ -28,13 +28,15 @@ class Weights:
         for (part, card), size in moved_bytes(overrides, tensors or {}).items():
             self._gone[part] += size
             self.by_card.update({} if card is None else {card: size})
+        in_ram = (size for part, size in self._gone.items() if part.startswith("experts."))
+        self.largest_experts_in_ram = max(in_ram, default=0)
         self.by_layer = self._by_layer(model, on_cpu=on_cpu)
         self.by_card[0] += sum(self._size(one, *one.parts.values()) for one in setup.companions.adapters.values())
 
-        in_ram = options.has("--no-mmproj-offload") or options.value("--mmproj-device") == "none"
+        stays_in_ram = options.has("--no-mmproj-offload") or options.value("--mmproj-device") == "none"
         found = self._size(model, model.part("vision")) if model.projector or is_to_convert(options, model) else 0
         projector = model.named_paths.get(options.value("--mmproj") or "", found)
-        projector *= not options.has("--no-mmproj") and (on_cpu or not in_ram)
+        projector *= not options.has("--no-mmproj") and (on_cpu or not stays_in_ram)
         self.by_card[0] += projector
         self.projector_buffers = _PROJECTOR_BUFFERS if projector else 0
 

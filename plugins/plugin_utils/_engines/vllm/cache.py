@@ -64,6 +64,11 @@ class Cache:
         if _Entry("state") in counts:
             self.least_per_sequence = self._page * (self._group if self._mixed else most)
 
+    @property
+    def block_of_state(self) -> int:
+        """In tokens, or 0 for a model that has no states."""
+        return self._block if _Entry("state") in self._counts and len(self._counts) > 1 else 0
+
     def _entries(self, layer: Layer) -> Iterator[_Entry]:
         if layer.attends:
             yield _Entry(layer.kind, self._token_bytes(layer), layer.window)

@@ -10,7 +10,7 @@ from ..._core.flags import Flag, long_flag
 from ..._core.launch import Launch, Node
 from ..._core.layout import Fit
 from .layout import VllmLayout
-from .options import ON_LOOPBACK
+from .options import ON_LOOPBACK, VllmOptions
 
 # To vLLM an empty list means all hosts. With the slash, no URL has this one, however it is parsed.
 _NO_HOST = "none.invalid/"
@@ -47,10 +47,16 @@ def vllm_flags(layout: VllmLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
     if layout.options.variant.limits_media:
         hosts = [f"[{host}]" if ":" in host else host for host in layout.options.spec.media_domains]
         yield long_flag("allowed-media-domains", *(hosts or [_NO_HOST]))
-    if launch.without_p2p:
+    if launch.without_p2p or (layout.tensor_parallel > 1 and _has_expandable_segments(layout.options)):
         yield Flag(NO_P2P_FLAG, ())
     if launch.has_key:
         yield long_flag("middleware", "gpulab_guard.RequireKey")
+
+
+def _has_expandable_segments(options: VllmOptions) -> bool:
+    """vLLM's own all-reduce cannot share such memory: https://github.com/vllm-project/vllm/issues/42609"""
+    settings = (options.env.get(name, "") for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"))
+    return any("expandable_segments:true" in text.lower().replace(" ", "") for text in settings)
 
 
 def _node_flags(node: Node) -> Iterator[Flag]:

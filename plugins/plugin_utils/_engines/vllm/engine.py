@@ -10,6 +10,7 @@ from typing import Any
 from ....module_utils._engines.vllm import GUARD_FOLDER
 from ....module_utils._escaping import DashedValue
 from ..._core.cards import Card, dotted
+from ..._core.chat import Chat, media_of
 from ..._core.companions import Companions
 from ..._core.downloads import Collector, Download
 from ..._core.engine import Engine
@@ -25,6 +26,8 @@ from ..._core.spec import ModelSpec
 from ..._core.toolchain import Toolchain
 from ..._core.variant import TURING, VOLTA, Capability, Locked, Variant
 from .adopt import IDLE_VARIABLES, VllmAdopter
+from .batch import check_batch
+from .chat import with_named_parsers, with_parsers
 from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
 from .companion_checks import check_draft, with_adapter_flags
@@ -61,6 +64,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     without_code = f"Instead, {GGUF_INSTEAD}"
     on_unlike_cards = f"Give it like cards, or {GGUF_INSTEAD}"
     smaller_weights = "serve a quantized GGUF of it in llama.cpp"
+    smaller_cache = "fp8"
     file_flags = ("--chat-template", "--tokenizer", "--config")
     chat_flags = ("--tool-call-parser", "--enable-auto-tool-choice", "--reasoning-parser", "--chat-template-kwargs")
     stretching_flags = ("--rope-scaling",)
@@ -111,6 +115,14 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         types = vllm_types(options, model, dtype, why, oldest, findings)
         options = with_needs(options, model, task, capabilities)
         adjusted, reasons = with_usable_kernels(options, model, capabilities, findings)
+        if task == "chat":
+            adjusted, chat = with_parsers(adjusted, model, findings)
+        else:
+            adjusted, chat = (
+                with_named_parsers(adjusted, options.spec.tool_parser, options.spec.reasoning_parser),
+                Chat(),
+            )
+        media = [one for one in media_of(model) if options.takes(one.removesuffix("s"))]
         return Setup(
             with_own_attention(adjusted, model),
             model,
@@ -119,7 +131,12 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
             reasons=tuple(reasons),
             unsure=not is_sure,
             judges_relevance=judges_relevance(options, model, task, findings),
+            chat=chat,
+            media=("audio",) if task == "transcription" else tuple(media),
         )
+
+    def has_head(self, model: Model) -> bool:
+        return bool(model.shape.draft_layers) and any(part.size for part in model.draft_parts())
 
     def card_counts(self, options: VllmOptions, most: int) -> list[int]:
         return card_counts(options, most)
@@ -128,6 +145,11 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         return bool(obstacle(options, model, max(count // options.data_parallel, 1)))
 
     def lay_out(self, setup: Setup[VllmOptions], cards: Sequence[Card], host: Host, findings: Findings) -> VllmLayout:
+        layout = self._layout(setup, cards, host, findings)
+        check_batch(layout, findings)
+        return layout
+
+    def _layout(self, setup: Setup[VllmOptions], cards: Sequence[Card], host: Host, findings: Findings) -> VllmLayout:
         options = setup.options
         if options.spec.spans:
             hosts, tensor = options.spec.hosts, tensor_size_of_a_stage(options, setup.model, len(cards), findings)

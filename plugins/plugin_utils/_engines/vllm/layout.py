@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from ....module_utils._contract.state import SavedPlacement
@@ -37,6 +38,7 @@ _SAMPLER_COPIES = 10  # of the logits, in float32
 class VllmLayout(Layout):
     options: VllmOptions
     uses_p2p = True
+    error = GIB
 
     def __init__(
         self,
@@ -54,9 +56,7 @@ class VllmLayout(Layout):
         options = self.options
         self.concurrency = options.spec.concurrency or CONCURRENCY
         self._width = WIDTHS[setup.types.dtype or "float16"]
-        limits = options.json("--limit-mm-per-prompt").values()
-        blind = options.has("--language-model-only") or (len(limits) > 1 and all(str(n) == "0" for n in limits))
-        self._sees = bool(self.model.part("vision").size) and not blind
+        self._sees = bool(self.model.part("vision").size) and not options.is_blind
         self._has_state, self._smallest = self.shape.has_state, min(totals)
         self._pinned = options.share
         if options.spec.memory:
@@ -77,6 +77,10 @@ class VllmLayout(Layout):
         usual = min(BATCHED_TOKENS, context * self.concurrency) if plain else BATCHED_TOKENS
         return self.options.batched_tokens or max(usual, self.concurrency, context if whole else 0)
 
+    @property
+    def block_of_state(self) -> int:
+        return max(cache_.block_of_state for _, cache_ in self._stages)
+
     def _stage_layers(self) -> list[range]:
         """The odd layers go to the stages before the last, which also has the output."""
         stages, (each, odd) = self.pipeline_parallel, divmod(len(self.shape.layers), self.pipeline_parallel)
@@ -95,6 +99,9 @@ class VllmLayout(Layout):
             parts += model.draft_parts() if options.uses_draft_head else []
             parts += draft.parts.values() if (draft := self.setup.companions.draft) else []
         size = sum(part.loaded(self._width) for part in parts)
+        # Each rank of data parallelism has all else, but they divide the experts among them.
+        experts = sum(model.layer_parts(number)[1].loaded(self._width) for number in layers)
+        size -= experts - experts // options.data_parallel
         adapters = adapter_bytes(options, model, self.setup.companions, self._width) * len(layers)
         return max(size // self.tensor_parallel - options.offloaded, 0) + adapters // len(self.shape.layers)
 
@@ -191,9 +198,21 @@ class VllmLayout(Layout):
             return super().most(least, free_bytes)
         share = max(min(self.largest_share(free_bytes), USUAL_SHARE), least.share or 0)
         grown = super().most(least, self._fit(least.context, share).claims)
-        if not self.setup.generates:
-            share = min(share, max(self._useful_share(grown.context), grown.share or 0))
-        return self._fit(grown.context, share)
+        enough = self._share_with_prefixes if self.setup.generates else self._useful_share
+        return self._fit(grown.context, min(share, max(enough(grown.context), grown.share or 0)))
+
+    def _share_with_prefixes(self, context: int) -> float:
+        """Twice the cache that its requests can fill, so that earlier prompts stay beside those that run."""
+        memory = self.memory(context)
+        return (memory.need + memory.kv_cache * (2 * self.concurrency - 1)) * 1000 // self._smallest / 1000
+
+    def is_near_miss(self, fit: Fit, free_bytes: Sequence[int]) -> bool:
+        """vLLM's check of the user's own share against the free memory, and of a cache's own size, is no estimate."""
+        taken = [math.ceil((self._pinned or 0) * total) for total in self.totals]
+        has_share = all(size + self.outside <= free for size, free in zip(taken, free_bytes, strict=True))
+        # It keeps to its budget, and finds out by itself whether that is enough.
+        hopeful = replace(fit, starved=fit.memory.need - fit.budget > self.error)
+        return has_share and not self.options.cache_bytes and super().is_near_miss(hopeful, free_bytes)
 
     def _useful_share(self, context: int) -> float:
         """Embedding and ranking finish each request in one batch, so they hold no more cache than two batches have."""

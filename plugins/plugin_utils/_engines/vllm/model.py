@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._core.model import Model, Part, config_shape
-from ..._core.problems import Findings
+from ..._core.problems import Findings, did_you_mean
 from ..._core.quantization import Quantization
 from ..._core.shape import Layer, Numbers, Shape, section
 from ..._core.text_config import text_config
@@ -136,6 +136,12 @@ def stretching_overrides(model: Model, context: int) -> str | None:
 
 def _quantized(options: VllmOptions, model: Model, findings: Findings) -> Model:
     wanted = (options.value("--quantization") or "").lower()
+    if wanted and (support := support_of(options.variant)) and wanted not in (*support.quantizations, "none"):
+        findings.refuse(
+            "quantization",
+            f"vLLM {options.variant.version} has no `quantization: {wanted[:40]}`."
+            f"{did_you_mean(wanted, support.quantizations, 0.8)} Take the flag out, and the model's files decide.",
+        )
     saved_as = _SAVED_AS.get(wanted.removeprefix("auto_").partition("_")[0])
     if not model.quantization and wanted in _WHILE_LOADING:
         method, bits = _WHILE_LOADING[wanted]

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Self
 
 from ..._core import parsers
-from ..._core.options import EngineOptions, OwnedFlag, names_by_line, unless
+from ..._core.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
 from ..._core.problems import GIB, BadInput
 from ..._core.spec import CARD_LIMIT
 from .companions import adapters_in, draft_in, with_keys
+from .speculation import with_speculation
 from .variants import VllmVariant
 
 _cards = partial(parsers.whole_number, most=CARD_LIMIT)
@@ -31,6 +32,8 @@ OWNED_FLAGS = {
     "--max-num-seqs": OwnedFlag("concurrency", parsers.concurrency),
     "--dtype": OwnedFlag("dtype", parsers.type_name),
     "--kv-cache-dtype": OwnedFlag("kv_cache_dtype", parsers.type_name),
+    "--tool-call-parser": OwnedFlag("tool_parser", parser_name),
+    "--reasoning-parser": OwnedFlag("reasoning_parser", parser_name),
     "--host": OwnedFlag("listen", parsers.address),
     "--port": OwnedFlag("port", parsers.port),
     "--tensor-parallel-size": OwnedFlag("tensor_parallel", _cards),
@@ -59,7 +62,7 @@ class VllmOptions(EngineOptions):
             )
             if braced or flag.name == "--limit-mm-per-prompt":
                 self.json(flag.name)
-        flags = with_keys(self.spec, self.flags)
+        flags = with_speculation(self.spec, with_keys(self.spec, self.flags))
         speculation, draft = replace(self, flags=flags).json("--speculative-config"), draft_in(flags)
         method = str(speculation.get("method") or self.value("--spec-method") or "")
         tokens = speculation.get(
@@ -87,6 +90,15 @@ class VllmOptions(EngineOptions):
         if self.spec.media_domains and set(self.spec.media_domains) != set(given[-1]):
             raise BadInput(f"`{_MEDIA_FLAG}` in `args` clashes with the key `media_domains`. Keep one of them.")
         return given[-1]
+
+    @property
+    def is_blind(self) -> bool:
+        limits = self.json("--limit-mm-per-prompt").values()
+        return self.has("--language-model-only") or (len(limits) > 1 and all(str(n) == "0" for n in limits))
+
+    def takes(self, kind: str) -> bool:
+        """An image, a video or a sound."""
+        return not self.is_blind and str(self.json("--limit-mm-per-prompt").get(kind)) != "0"
 
     @property
     def overruled(self) -> list[str]:

@@ -76,6 +76,8 @@ def _check_pipeline(options: VllmOptions, model: Model, findings: Findings) -> N
         cause = f"vLLM cannot run {model.architectures[0]} as a pipeline."
     elif options.draft_model and not options.variant.drafts_in_pipelines:
         cause = f"Variant {options.variant.name} runs no draft model in a pipeline."
+    elif options.uses_draft_head and not options.variant.drafts_in_pipelines:
+        cause = f"Variant {options.variant.name} runs no MTP head in a pipeline."
     else:
         return
     legal = listed(_legal_sizes(options, model, 8), "or")

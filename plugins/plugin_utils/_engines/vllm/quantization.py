@@ -5,8 +5,9 @@ from __future__ import annotations
 from ..._core.cards import dotted
 from ..._core.model import Model
 from ..._core.problems import Findings, listed
-from ..._core.variant import Capability, Locked
+from ..._core.variant import TURING, Capability, Locked
 from .options import VllmOptions
+from .support import support_of
 from .variants import KNOWN_METHODS, VllmVariant
 
 GGUF_INSTEAD = "serve a GGUF of it, or set `engine: llama_cpp`"
@@ -24,7 +25,11 @@ def check_quantization(
     if method is None:
         if absence := _absence(variant, found.method):
             findings.refuse("quantization", f"{weights} {absence}. Take `variant` out, or {GGUF_INSTEAD}.")
-        else:
+        elif not (support := support_of(variant)):
+            findings.warn("quantization", f"{weights} {unknown}")
+        elif found.method not in (*support.quantizations, "unnamed") and not found.method.startswith("compressed"):
+            findings.refuse("quantization", f"{weights} which vLLM {variant.version} lacks. {_ANOTHER}")
+        elif found.method != "auto-round" or capability < TURING:  # that one is run by the kernels of GPTQ and AWQ
             findings.warn("quantization", f"{weights} {unknown}")
         return
     if {*method.families} & {*model.shape.families}:

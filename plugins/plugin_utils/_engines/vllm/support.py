@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from ..._core.cards import dotted
 from ..._core.model import Model
@@ -30,6 +31,19 @@ class Support:
     lacks_cards: dict[str, list[str]]  # by architecture, the compute capabilities at which it cannot be built
     inexact: list[str]  # architectures whose cache our estimate misses
     families: list[str]  # each `model_type` that it reads without the model's own code
+    quantizations: list[str]  # all that it has
+    without_e5m2: list[str]  # the checkpoints that refuse that cache
+    whole_items: dict[str, dict[str, int]]  # by architecture, the tokens of each kind of input that one batch must hold
+    lacks_cache: dict[
+        str, dict[str, list[Any]]
+    ]  # by architecture and cache, the compute capabilities; and its `widths`
+
+    def lacks_cache_at(self, model: Model, cache: str, card: Capability) -> bool:
+        """The choice of a backend also goes by the widths of the heads."""
+        widths = sorted({layer.key_width for layer in model.shape.layers if layer.attends})
+        names = [name for listed in model.architectures for name in (listed, *_relatives(listed))]
+        found = [self.lacks_cache[name] for name in names if name in self.lacks_cache]
+        return any(one["widths"] == widths and _as_asked(card) in one.get(cache, ()) for one in found)
 
     def class_for(self, model: Model) -> str | None:
         for name in model.architectures:
@@ -122,7 +136,8 @@ def check_support(options: VllmOptions, model: Model, cards: Collection[Capabili
         return True
     reason = support.refused.get(model.architectures[0])
     ways = _ways_out(options, model, cards)
-    if (reason or (ways and not support.reads(model))) and not (has_own_code and trusted and not ways):
+    is_newer = not support.reads(model) and any(other.class_for(model) for other in _sources(variant)[1:])
+    if (reason or is_newer or (ways and not support.reads(model))) and not (has_own_code and trusted and not ways):
         findings.refuse("engine", f"{start} {reason or 'does not know'} {_name(model)}. {ways or _TRY_GGUF}")
     elif ways:
         findings.warn("engine", f"{start} has no code of its own for {_name(model)}, so it may not start. {ways}")

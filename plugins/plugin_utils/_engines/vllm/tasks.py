@@ -12,6 +12,7 @@ from ..._core.problems import Findings, Refusal
 from ..._core.setup import text_task
 from ..._core.shape import Numbers
 from ..._core.spec import Task
+from .chat import has_template
 from .options import VllmOptions
 from .support import traits_of
 
@@ -75,7 +76,7 @@ def task_of(options: VllmOptions, model: Model, findings: Findings) -> Task:
     if not _pools(options, model):
         if "listed" in traits and not traits & {"generates", "draft"}:
             raise Refusal("engine", f"{name} cannot write text. Take {'`task`' if wanted else '`runner`'} out.")
-        return text_task(options, has_template=model.chat_template or options.has("--chat-template"))
+        return text_task(options, has_template=has_template(options, model))
     if _BY_TOKEN.search(name):
         findings.refuse("engine", f"{name} judges single tokens or rewards, and that is not among the tasks we serve.")
     convert = options.value("--convert")

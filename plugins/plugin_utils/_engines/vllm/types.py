@@ -11,6 +11,7 @@ from ..._core.setup import WIDTHS, Types
 from ..._core.variant import ADA, AMPERE, TURING, Capability
 from .options import VllmOptions
 from .quantization import GGUF_INSTEAD, check_quantization
+from .support import support_of
 
 _WIDEST_ON_TURING = 256  # https://github.com/vllm-project/vllm/issues/57712
 _OVERFLOW_IN_FLOAT16 = frozenset({"gemma2", "gemma3", "gemma3_text", "glm4", "shieldgemma2", "plamo2"})
@@ -92,7 +93,30 @@ def vllm_types(
             f"With latent attention, an fp8 cache needs compute capability 8.9; the cards have {dotted(capability)}. "
             "Take `kv_cache_dtype` out.",
         )
+    elif cache.startswith("fp8") and capability:
+        _check_fp8_cache(options, model, cache, capability, findings)
     return Types(dtype, cache, cache, reason=reason)
+
+
+def _check_fp8_cache(options: VllmOptions, model: Model, cache: str, card: Capability, findings: Findings) -> None:
+    if not (support := support_of(options.variant)):
+        return
+    release, weights = f"vLLM {options.variant.version}", model.quantization
+    if cache == "fp8_e5m2" and weights:
+        name = weights.method
+        if weights.scales_cache:
+            name = f"compressed-tensors {'int4' if 'int' in name else 'fp8'}"
+        if name in support.without_e5m2 or weights.cache:
+            findings.refuse(
+                "dtype", f"{release} has no fp8_e5m2 cache for {weights.method} weights. Set `kv_cache_dtype: fp8`."
+            )
+    names_backend = options.has("--attention-backend", "--attention-config")
+    if not names_backend and support.lacks_cache_at(model, cache.removesuffix("_e4m3"), card):
+        findings.refuse(
+            "dtype",
+            f"The attention that {release} takes for {model.architectures[0]} has no {cache} cache at compute "
+            f"capability {dotted(card)}. Take `kv_cache_dtype` out.",
+        )
 
 
 def _vllm_cache(options: VllmOptions, capability: Capability | None, findings: Findings) -> str | None:

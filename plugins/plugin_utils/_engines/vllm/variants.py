@@ -40,6 +40,7 @@ class VllmVariant(Variant):
     multiplies_yarn: bool = True  # whether YaRN's factor raises the longest context
     caches_states: bool = False  # whether a hybrid model's prefix cache is on by default
     checkpoints_states: bool = False  # whether it keeps one more, from the middle of a prompt
+    batches_hold_states: bool = False  # whether one has to hold a whole block, where states are cached
     drafts_in_pipelines: bool = True
     overrides_cache: bool = True  # whether a flag wins over the cache that compressed-tensors weights ask for
     pins: str | None = None  # a lock of the versions to prefer, where no lock can be exact
@@ -102,6 +103,7 @@ _STOCK_CU12 = VllmVariant(
     driver_for_ptx=575,
     downloads_vocabulary=True,
     overrides_cache=False,
+    batches_hold_states=True,
     drafts_in_pipelines=False,  # it splits the draft into stages too, and loads only the last
     methods={**_STOCK_METHODS, "modelopt fp8": Method((8, 9)), "bitsandbytes": Method((7, 0)), "gguf": Method((6, 0))},
 )

@@ -43,7 +43,8 @@ function describeKey(user) {
 }
 
 function item(model, position, choose) {
-  const facts = [model.task, model.context && `${number(model.context)} tokens of context`].filter(Boolean);
+  const context = model.context && `${number(model.context)} tokens of context`;
+  const facts = [model.task, context, model.features.join(', ')].filter(Boolean);
   const attributes = {id: `model-${position}`, type: 'button', 'aria-pressed': model.name === chosen};
   return element('li', {}, element('button.model', {...attributes, onclick: () => choose(model.name)},
     element('span.row', {}, element('strong', {}, model.name), badge(model.state)),

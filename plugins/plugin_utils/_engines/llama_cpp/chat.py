@@ -1,0 +1,32 @@
+"""llama.cpp makes its parsers from the chat template by itself, so the plan only tells what the model offers."""
+
+from __future__ import annotations
+
+from ..._chat_templates.formats import Format, format_of
+from ..._core import parsers
+from ..._core.chat import NO_PARSER, Chat, template_of
+from ..._core.flags import Flag
+from ..._core.model import Model
+from ..._core.problems import BadInput
+from .options import LlamaCppOptions
+
+_FORMATS = (NO_PARSER, "deepseek", "deepseek-legacy")
+_UNREAD = Format(None, "the plan cannot read its chat template", False)
+_PLAIN = Format(None, "its flags turn the template's parser off", False)
+
+
+def with_parsers(options: LlamaCppOptions, model: Model) -> tuple[LlamaCppOptions, Chat]:
+    spec = options.spec
+    if spec.tool_parser not in (None, NO_PARSER):
+        raise BadInput("llama.cpp makes its own parser from the chat template. Take `tool_parser` out.")
+    if spec.reasoning_parser:
+        name = parsers.choice("reasoning_parser", spec.reasoning_parser, _FORMATS, {})
+        options = options.with_flags(Flag("--reasoning-format", (name,)))
+    template = template_of(options, model, "--chat-template", "--chat-template-file")
+    found = _UNREAD if template is None else format_of(template)
+    found = _PLAIN if options.has("--no-jinja", "--skip-chat-parsing") else found
+    tools = not found.without_tools and not spec.tool_parser
+    thinks = found.thinks or "gpt-oss" in model.shape.families or "gpt_oss" in model.shape.families
+    is_off = spec.reasoning_parser == NO_PARSER or parsers.truth(options.value("--reasoning") or "") is False
+    why = "it takes tools" if tools else f"it cannot take tools, as {found.without_tools}"
+    return options, Chat(tools, thinks and not is_off, () if spec.tool_parser else (why,))
