@@ -74,7 +74,8 @@ def _engine(model, received):
         server.model, server.received = model, received
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            yield Backend(HOST, model, [model], f"http://127.0.0.1:{server.server_port}", MODELS_KEY, task="chat")
+            url = f"http://127.0.0.1:{server.server_port}"
+            yield Backend(HOST, model, [model], url, MODELS_KEY, task="chat", features=["tools"])
         finally:
             server.shutdown()
 

@@ -4,6 +4,7 @@ STANDIN_ANSWER is its text, STANDIN_SECONDS how long it loads, and /placement te
 A GET of /become/dead, hung or busy makes it so. A request that holds POISON kills it.
 A request with `"seconds": N` gets a stream that takes so long.
 With STANDIN_OPEN it ignores its key: on `all` routes, on the one that is named, or for `any-key` that is sent.
+With STANDIN_NO_TOOLS it refuses them. With STANDIN_NO_THOUGHT, a reasoning parser takes its whole answer.
 With the file `broken-p2p`, several cards hang unless P2P is off. Like llama.cpp, it answers to any model's name.
 """
 
@@ -184,8 +185,12 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
             time.sleep(3600 * (condition != ["well"]))
             overflows = options.dtype == "float16" and "gemma-3" in " ".join(sys.argv)
             text = os.environ.get("STANDIN_ANSWER", "" if overflows else "Paris")
-            answer = {"choices": [{"text": text, "message": {"content": text}}], "usage": {"completion_tokens": 1}}
-            return self.reply(200, {**answer, "model": names[0]})
+            if b'"tools"' in body and os.environ.get("STANDIN_NO_TOOLS"):
+                return self.reply(400, {"error": {"message": "tool choice requires --enable-auto-tool-choice"}})
+            is_lost = os.environ.get("STANDIN_NO_THOUGHT") and "--reasoning-parser" in sys.argv
+            message = {"content": None, "reasoning": text} if is_lost else {"content": text}
+            choice = {"text": text, "message": message, "finish_reason": "stop"}
+            return self.reply(200, {"choices": [choice], "usage": {"completion_tokens": 1}, "model": names[0]})
 
     if "--headless" in sys.argv:
         time.sleep(86400)

@@ -148,12 +148,12 @@ def adapter(hidden: int, *, rank: int = 8, layers: int = 2, **config) -> dict[st
     return {"adapter_config.json": small({"r": rank, **config}), "adapter_model.safetensors": weights}
 
 
-def gguf_file(architecture: str, metadata: dict[str, int], size: int) -> File:
+def gguf_file(architecture: str, metadata: dict[str, int], size: int, template: str = "{{ messages }}") -> File:
     table = metadata["vocab_size"] * metadata["embedding_length"] * 5 // 8 // 32 * 32
     each = (size - 2 * table) // metadata["block_count"] // 32 * 32
     tensors = {"token_embd.weight": table, "output.weight": table}
     tensors.update({f"blk.{n}.ffn_up.weight": each for n in range(metadata["block_count"])})
-    return gguf_of(architecture, metadata, tensors, {"tokenizer.chat_template": "{{ messages }}"})
+    return gguf_of(architecture, metadata, tensors, {"tokenizer.chat_template": template})
 
 
 def gguf_of(architecture: str, metadata: dict[str, int], tensors: dict[str, int], strings: dict[str, str]) -> File:

@@ -28,7 +28,9 @@ def assert_both_clients_get_a_call(url: str, key: str, model: str) -> None:
     assert chat.create(**{**asked, "max_tokens": 1}, tools=tools).choices
     message = chat.create(**asked, tools=tools, tool_choice="required").choices[0].message
     call = (message.tool_calls or [None])[0]
-    assert call and (call.function.name, json.loads(call.function.arguments)) == ("get_weather", {"city": "Oslo"}), message
+    assert call and (call.function.name, json.loads(call.function.arguments)) == ("get_weather", {"city": "Oslo"}), (
+        message
+    )
 
     messages = anthropic.Anthropic(base_url=url, auth_token=key).messages
     reply = messages.create(**asked, tools=[{**TOOL, "input_schema": SCHEMA}], tool_choice={"type": "any"})

@@ -8,9 +8,10 @@ import subprocess
 import sys
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROUNDS, TURNS = 9, 24
+ROUNDS, TURNS, CLIENTS = 9, 24, 4
 UNIT, HAND = 8000, 8001  # their ports
 
 
@@ -76,5 +77,28 @@ def side_by_side():
     return [speed_ratio(turn) for turn in range(ROUNDS * TURNS)]
 
 
+def total_speed(port, turn):
+    """Of all clients, from the first request to the last answer."""
+
+    def ask(client):
+        return post(port, "/completion", prompt=f"{turn} {client} Once", n_predict=32, ignore_eos=True)
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        tokens = sum(answer["tokens_predicted"] for answer in pool.map(ask, range(CLIENTS)))
+    return tokens / (time.monotonic() - began)
+
+
+def beside_the_defaults():
+    line = json.loads(subprocess.check_output(["gpulab", "command", "smol", "--json"]))
+    model, ratios = line["argv"][line["argv"].index("--model") + 1], []
+    with by_hand({"argv": [line["argv"][0], "--model", model, "--port", str(HAND)], "env": {}}):
+        for turn in range(4 * TURNS):
+            speeds = {port: total_speed(port, turn) for port in ((UNIT, HAND) if turn % 2 else (HAND, UNIT))}
+            ratios.append(speeds[UNIT] / speeds[HAND])
+    return ratios
+
+
 if __name__ == "__main__":
-    print(json.dumps(side_by_side() if sys.argv[1:] else beside_the_hand()))
+    measure = {"side-by-side": side_by_side, "defaults": beside_the_defaults, "": beside_the_hand}
+    print(json.dumps(measure["".join(sys.argv[1:])]()))

@@ -163,7 +163,13 @@ def test_a_route_outside_v1_and_a_deep_body_reach_the_engine(client):
 def test_the_other_host_tells_its_state_to_the_gateway_alone(client):
     status = client.get(str(client.base_url).replace("v1/", "status.json"), cast_to=object)
     assert [(host["name"], host["state"]) for host in status["hosts"]] == [(FIRST, "ok"), (SECOND, "ok")]
-    assert status["models"][0] == {"name": "org/second", "state": "ready", "task": "chat", "context": 512}
+    assert status["models"][0] == {
+        "name": "org/second",
+        "state": "ready",
+        "task": "chat",
+        "features": [],
+        "context": 512,
+    }
     key = hosts.check(SECOND, "sudo cat /etc/gpulab/status.key").strip()
     ask = f"curl -fsS -m 3 --oauth2-bearer {key} 192.0.2.2:4001"
     assert hosts.ssh(FIRST, ask).returncode == 0 and hosts.ssh(SECOND, ask).returncode

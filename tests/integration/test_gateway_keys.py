@@ -117,3 +117,8 @@ def test_no_user_changes_a_models_adapters(gateway):
 
 def test_a_rate_holds_for_its_key_alone(gateway):
     assert [chat(gateway, "chat", key).status for key in ("sk-slow", "sk-slow", "sk-staff")] == [200, 429, 200]
+
+
+def test_the_lists_of_models_give_their_features(gateway):
+    listed, status = (gateway.ask(path, key="sk-class").json for path in ("/v1/models", "/status.json"))
+    assert listed["data"][0]["features"] == status["models"][0]["features"] == ["tools"]

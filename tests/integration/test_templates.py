@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates.formats import format_of, rendered_format
 from planning import ROOT, Lab
 from simulation import models
+from simulation.chat_templates import THINKING, XML
 from simulation.hardware import A100, GIB, cards
 
 sys.path.insert(0, str(ROOT / "tools"))
@@ -26,6 +27,11 @@ def plan(name):
 @pytest.mark.parametrize("name", sorted(PUBLISHED.keys() & TEMPLATES.keys()))
 def test_a_rendering_gives_the_recorded_format(name):
     assert format_of(TEMPLATES[name]) == rendered_format(TEMPLATES[name])[0]
+
+
+@pytest.mark.parametrize(("ours", "name"), [(THINKING, "trl/qwen3"), (XML, "trl/qwen3_6_v2")], ids=["json", "xml"])
+def test_the_unit_tests_templates_write_calls_as_the_published_ones_do(ours, name):
+    assert ANSWERS[format_of(ours).shape]["tools"] == ANSWERS[format_of(TEMPLATES[name]).shape]["tools"]
 
 
 def test_no_published_template_has_to_wait_for_the_host():
@@ -61,7 +67,11 @@ def test_well_known_models_get_what_their_publishers_name(name, tools, reasoning
 
 @pytest.mark.parametrize(
     ("name", "why"),
-    [("trl/gemma3", "has no way to write a call"), ("trl/deepseekv3_v4", "fails on"), ("llama.cpp/Cohere2MoE", "no parser")],
+    [
+        ("trl/gemma3", "has no way to write a call"),
+        ("trl/deepseekv3_v4", "fails on"),
+        ("llama.cpp/Cohere2MoE", "no parser"),
+    ],
 )
 def test_the_plan_says_why_a_model_cannot_take_tools(name, why):
     assert any("it cannot take tools" in reason and why in reason for reason in plan(name)["m"]["reasons"])

@@ -17,7 +17,9 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning impor
 from labs import Hosts
 from planning import ROOT, Lab
 from published import config_of, files_with
+from simulation.chat_templates import XML
 from simulation.hardware import LABS
+from simulation.models import GGUF, files_of, gguf_file, small
 
 REFERENCE = runpy.run_path(str(ROOT / "tools/reference.py"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,7 +59,10 @@ def mixed_lab(name="lab", address="192.0.2.1"):
     lab.add_files("whisper-small", files_with(config_of("openai/whisper-small"), 0.5e9)).add_adapter("sql-lora", 4096)
     lab.name, lab.found["addresses"] = name, {address: "eno1"}
     lab.hub = {(repo, "main"): (f"{number:040}", model) for number, (repo, model) in enumerate(HUB.items())}
-    return lab
+    qwen = files_of("Qwen3.6-27B-AWQ") | {"tokenizer_config.json": small({"chat_template": XML})}
+    lab.hub["QuantTrio/Qwen3.6-27B-AWQ", "main"] = ("f" * 40, qwen)
+    gguf = "Qwen3.6-27B-Q4_K_M.gguf"
+    return lab.add_files(gguf, {gguf: gguf_file(*GGUF[gguf], template=XML)})
 
 
 def variables_by_host(group, inherited):

@@ -66,9 +66,10 @@ def what_it_had(model, released):
 def test_a_host_keeps_its_cards_ports_keys_and_installs(recorded):
     lab = released_lab(recorded)
     plan = lab.apply(recorded["variables"])
+    stopped = [model["name"] for model in recorded["variables"]["llm_models"] if model.get("state") == "stopped"]
     for model in recorded["plan"]["models"]:
         kept = ("gpus", "port", "variant", "context", "unit_name")
-        if model["state"] == "stopped":  # it holds no memory, and is sized when it starts
+        if model["name"] in stopped:  # it holds no memory, and is sized when it starts
             assert plan[model["name"]]["port"] == model["port"]
             continue
         assert [plan[model["name"]][key] for key in kept] == [model[key] for key in kept]

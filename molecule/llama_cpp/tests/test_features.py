@@ -6,9 +6,9 @@ import sys
 
 from testlab import agents, hosts
 
-sys.path[:0] = [str(hosts.ROOT / "tests"), str(hosts.ROOT / "tests/gpu")]
+sys.path.insert(0, str(hosts.ROOT / "tests/gpu"))
 import random_models
-from chat_templates import HERMES
+from simulation.chat_templates import HERMES
 
 PLAIN = "{% for message in messages %}{{ message.content }}{% endfor %}"
 PICTURE = "data:image/x-portable-pixmap;base64," + base64.b64encode(b"P6 32 32 255\n" + bytes(3072)).decode()

@@ -4,7 +4,8 @@ import re
 import openai
 import parsers
 import pytest
-from testlab import hosts, promtool
+from simulation.chat_templates import NEW
+from testlab import agents, hosts, promtool
 
 KEY = "sk-test-c03a51"
 
@@ -61,3 +62,18 @@ def test_it_reads_a_config_before_weights_are_fetched_or_a_unit_changes(host, pl
     run = play("site", *options, llm_models=[edited])
     assert run.status != 0 and re.search("refuses model smol.*NovelForCausalLM", run.output), run.output
     assert invocations() == before and "distilbert" not in host.check_output("ls /var/lib/gpulab/weights/hub")
+
+
+def test_a_model_that_is_merely_listed_calls_tools_with_the_parser_that_its_engine_has_chosen(
+    host, name, play, models, tmp_path
+):
+    """This release is the user's own and the shape of the call is new, so no record has the answer."""
+    (tmp_path / "chat_template.jinja").write_text(NEW)
+    host.check_output("sudo cp -r /var/lib/gpulab/weights/hub/HuggingFaceTB*/*/ /srv/tools")
+    hosts.unpack(name, hosts.archive("-C", tmp_path, "chat_template.jinja"), "/srv/tools")
+    listed = [{**models[0], "state": "started", "model": "/srv/tools", "context": 1024}]
+    assert play("site", llm_models=listed).changed
+    assert json.loads(host.check_output("gpulab --json"))["models"][0]["features"] == ["tools"]
+    with hosts.tunnel(name, 8000) as local:
+        agents.assert_both_clients_get_a_call(f"http://127.0.0.1:{local}", KEY, "smol")
+    assert not play("site", llm_models=listed).changed

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...module_utils._contract.state import SavedPlacement, Tuning
 from .cards import Card
 from .options import EngineOptions
-from .problems import GIB, listed
+from .problems import GIB, gib, listed
 from .setup import Setup
 
 PROCESS_CONTEXT = GIB // 2  # what CUDA takes for each process on each card, outside any budget
@@ -24,10 +24,16 @@ class Memory(NamedTuple):
     weights: int
     kv_cache: int  # for one request of the full context
     overhead: int
+    further_slots: int = 0  # the part of the overhead that is their caches
 
     @property
     def need(self) -> int:
         return self.weights + self.kv_cache + self.overhead
+
+    @property
+    def as_shown(self) -> tuple[str, str, str]:
+        """The weights, the caches of all slots, and the rest."""
+        return gib(self.weights), gib(self.kv_cache + self.further_slots), gib(self.overhead - self.further_slots)
 
 
 @dataclass(frozen=True)

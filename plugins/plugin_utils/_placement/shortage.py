@@ -87,10 +87,8 @@ def explain(
     card, memory = placement.cards[position], fit.memory
     where = f"the fullest of {len(placement.cards)} cards" if len(placement.cards) > 1 else card.label
     taken = fit.claims[position] - placement.layout.outside
-    sentences = [
-        f"At a context of {fit.context} it needs {gib(memory.need)} on {where}: "
-        f"{gib(memory.weights)} of weights, {gib(memory.kv_cache)} of cache and {gib(memory.overhead)} of overhead."
-    ]
+    parts = "{} of weights, {} of cache and {} of overhead".format(*memory.as_shown)
+    sentences = [f"At a context of {fit.context} it needs {gib(memory.need)} on {where}: {parts}."]
     if options.share or options.spec.memory:
         asked = f"A share of {options.share:g}" if options.share else "`memory`"
         sentences.append(f"{asked} gives it {gib(fit.budget)}.")

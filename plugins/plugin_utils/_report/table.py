@@ -70,9 +70,8 @@ def _model(model: PlannedModel, letter: str) -> Iterator[str]:
     spec, fit = model.spec, model.placement.fit
     state = "" if spec.state == "started" else f", {spec.state.replace('_', ' ')}"
     yield f"{letter}  {spec.name}: {spec.model}, on {model.launch.address} port {model.launch.port}{state}"
-    memory = fit.memory
     each = " on its fullest card" if len(model.placement.cards) > 1 else ""
-    sizes = f"{gib(memory.weights)} weights + {gib(memory.kv_cache)} cache + {gib(memory.overhead)} overhead"
+    sizes = "{} weights + {} cache + {} overhead".format(*fit.memory.as_shown)
     for reason in [*model.reasons, f"a budget of {gib(fit.budget)}{each}, for {sizes}", *_outlook(model)]:
         yield from wrapped(reason, "   - ")
 

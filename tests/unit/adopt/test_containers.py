@@ -147,3 +147,15 @@ def test_a_comment_in_a_command_turns_no_flag_on():
 def test_compose_as_a_web_page_gives_it():
     text = service(f"image:\xa0{VLLM}", "command: org/m --served-model-name a \u2013seed 1").replace("  ", "\xa0 ")
     assert part(read(text)[0][0], "served_names", "args") == (["a"], {"seed": 1})
+
+
+@pytest.mark.parametrize(
+    ("image", "is_fork"),
+    [("ghcr.io/ikawrakow/ik-llama-cpp:cu12-server", True), ("ghcr.io/ggml-org/llama.cpp:server-cuda", False)],
+)
+def test_an_image_of_others_may_be_a_fork(image, is_fork):
+    text = service(
+        f"image: {image}", "gpus: all", "volumes: [/srv:/m]", "command: --model /m/a.gguf --ctx-size 8192 -np 1"
+    )
+    (model,), notes = read(text)
+    assert model["model"] == "/srv/a.gguf" and ("If it is a fork" in notes) == is_fork

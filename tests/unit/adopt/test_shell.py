@@ -154,3 +154,19 @@ def test_what_is_typed_into_a_pane_holds_for_later_commands():
 
 def test_a_note_names_the_file_of_its_line():
     assert "line 2 of lab.sh: Nothing reads" in read(". lab.sh; vllm serve /a", lab_sh="\nexport VLLM_USE_V1=1")[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys", "shares"),
+    [
+        ("", {"concurrency": 4}, False),
+        ("-c 0", {"concurrency": 4}, False),
+        ("-c 98304", {"concurrency": 4, "context": 98304}, True),
+        ("-c 98304 -np -1", {"concurrency": 4, "context": 98304}, True),
+        ("-c 98304 -np 2", {"concurrency": 2, "context": 49152}, False),
+    ],
+)
+def test_llama_server_keeps_the_slots_that_it_took_by_itself(flags, keys, shares):
+    (model,), _ = read(f"llama-server -m /srv/a.gguf {flags}")
+    assert {key: model[key] for key in ("concurrency", "context") if key in model} == keys
+    assert ("kv-unified" in str(model.get("args"))) == shares

@@ -73,5 +73,8 @@ def test_with_fit_on_llama_cpp_places_the_layers_itself():
 
 def test_a_speculative_head_has_a_context_of_its_own():
     spec = {"model": "/srv/models/Qwen3.6-27B-Q4_K_M.gguf", "kv_cache_dtype": "q4_0", "args": "--spec-type draft-mtp"}
-    with_head, without = (Lab(cards(RTX3090)).plan({**spec, "context": 200192, **more}) for more in ({}, {"args": "-np 1"}))
+    with_head, without = (
+        Lab(cards(RTX3090)).plan({**spec, "context": 200192, **more})
+        for more in ({}, {"args": "-np 1", "speculation": "none"})
+    )
     assert with_head["m"]["memory"]["kv_cache"] - without["m"]["memory"]["kv_cache"] > 200192 * 4 * 512 * 2

@@ -4,9 +4,9 @@ import json
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates.formats import format_of
-from chat_templates import HERMES, NEW, THINKING
 from planning import Lab
 from simulation import models
+from simulation.chat_templates import HERMES, NEW, THINKING, XML
 from simulation.hardware import A100, GIB, V100, cards
 
 IT = {"model": "/srv/models/it"}
@@ -34,13 +34,22 @@ def test_a_known_shape_gets_its_parsers_in_every_variant(kind, driver):
     assert parsers(lab_with(HERMES, kind, driver).plan(IT)) == ("hermes", None, ["tools"])
     plan = lab_with(THINKING, kind, driver).plan(IT)
     assert parsers(plan) == ("hermes", "qwen3", ["tools", "reasoning"]) and not question(plan)
-    assert "--feature=tools --feature=reasoning --reasoning-fallback=" in " ".join(plan["m"]["unit"].replace("\\", "").split())
+    assert "--feature=tools --feature=reasoning --reasoning-fallback=" in " ".join(
+        plan["m"]["unit"].replace("\\", "").split()
+    )
+
+
+def test_the_readmes_model_takes_tools_and_thinks():
+    plan = lab_with(XML, config=models.int4(models.QWEN36)).plan(IT)
+    assert parsers(plan) == ("qwen3_coder", "qwen3", ["tools", "reasoning", "images"])
 
 
 def test_the_template_for_tools_counts_wherever_it_lies():
     named = [{"name": "default", "template": "{{ messages }}"}, {"name": "tool_use", "template": HERMES}]
     assert parsers(lab_with(named).plan(IT))[0] == "hermes"
-    files = models.safetensors_model(models.QWEN3_8B, 16 * GIB) | {"chat_template.jinja": models.File(HERMES.encode(), len(HERMES))}
+    files = models.safetensors_model(models.QWEN3_8B, 16 * GIB) | {
+        "chat_template.jinja": models.File(HERMES.encode(), len(HERMES))
+    }
     assert parsers(Lab(cards(A100)).add_files("it", files).plan(IT))[0] == "hermes"
     lab = lab_with(THINKING)
     lab.named["/srv/t.jinja"], lab.templates["/srv/t.jinja"] = 1, HERMES
@@ -59,7 +68,10 @@ def test_a_name_decides_nothing():
         ({"reasoning_parser": "none"}, ("hermes", None, ["tools"])),
         ({"tool_parser": False}, (None, "qwen3", ["reasoning"])),
         ({"tool_parser": "granite4"}, ("granite4", "qwen3", ["tools", "reasoning"])),
-        ({"args": "--tool-call-parser granite4 --enable-auto-tool-choice"}, ("granite4", "qwen3", ["tools", "reasoning"])),
+        (
+            {"args": "--tool-call-parser granite4 --enable-auto-tool-choice"},
+            ("granite4", "qwen3", ["tools", "reasoning"]),
+        ),
         ({"args": "--reasoning-parser deepseek_r1"}, ("hermes", "deepseek_r1", ["tools", "reasoning"])),
         ({"task": "completion"}, (None, None, [])),
     ],

@@ -40,3 +40,11 @@ def test_a_wake_raises_no_alert(monkeypatch, state, on_demand, ready):
 @pytest.mark.parametrize("path", ["/status.json", "/usage.json"])
 def test_its_json_names_its_format(monkeypatch, path):
     assert answer(monkeypatch, path)["format"] == 1
+
+
+def test_a_model_has_the_features_that_all_its_replicas_have():
+    offers = {"a": ["tools", "reasoning"], "b": ["tools", "images"]}
+    backends = [Backend(host, "m", ["m"], "http://127.0.0.1:1", None, features=its) for host, its in offers.items()]
+    headers = {"X-Gpulab-User": base64.b64encode(json.dumps(ADMIN).encode())}
+    status = lab.Lab(write_backends(backends, [])).answer(SimpleNamespace(path="/status.json", headers=headers))[1]
+    assert status["models"][0]["features"] == ["tools"]

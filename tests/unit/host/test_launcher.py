@@ -18,7 +18,8 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.events import read_event
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.files import read_text
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import FAILURE_COUNT
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import FAILURE_COUNT, START_RECORD
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import read_start_record, write_parser_flags
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.guard import RequireKey
 from ansible_collections.gpulab.llm.plugins.module_utils._logs import Entry, last_failure
@@ -66,11 +67,11 @@ class Unit:
         self._variables = {**variables, "PATH": os.defpath, "PYTHONPATH": paths, "RUNTIME_DIRECTORY": str(folder)}
         (folder / FAILURE_COUNT).write_text("9")  # so that it waits longest for an obstacle to pass
 
-    def start(self, *options, engine=None, launcher=LAUNCHER, **variables):
+    def start(self, *options, engine=None, flags=(), launcher=LAUNCHER, **variables):
         own = ["--address=127.0.0.1", f"--port={self.port}", "--model=m", "--probe=chat", *options]
         stand_in = [sys.executable, "-c", "from simulation.engine import main; main()"]
         stand_in += ["serve" if any("--card" in option for option in options) else "--model=m", f"--port={self.port}"]
-        argv = [sys.executable, "-c", launcher, str(self.folder), "launch", *own, "--", *(engine or stand_in)]
+        argv = [sys.executable, "-c", launcher, str(self.folder), "launch", *own, "--", *(engine or stand_in), *flags]
         with open(self.folder / "log", "w") as log:
             self.process = subprocess.Popen(argv, env={**self._variables, **variables}, stdout=log, stderr=log)
         return self
@@ -134,6 +135,50 @@ def test_a_model_is_not_loaded_onto_a_card_that_is_too_full(unit, simulated):
     simulated([CARDS[0]._replace(unlisted=25 * GIB)])
     unit.start(f"--card={CARDS[0].uuid}", f"--need={10 * GIB}").says("GiB free, and the model needs 10.0")
     assert "Loading" not in unit.log
+
+
+THINKS = ["--kind=vllm", "--feature=tools", "--feature=reasoning"]
+PARSER = ["--reasoning-parser", "qwen3"]
+
+
+def started_with(unit):
+    """The engine's flags, and the features that the start has recorded."""
+    eventually((unit.says("Serving").folder / START_RECORD).exists)
+    return json.loads(unit.request("GET", "/placement")[1])["argv"], read_start_record(unit.folder).features
+
+
+def test_a_model_that_refuses_the_tools_that_it_offers_is_not_ready(unit):
+    unit.start(*THINKS, STANDIN_NO_TOOLS="1").fails_with("It refuses a request with tools")
+
+
+def test_one_that_offers_none_is_not_asked_for_them(unit):
+    assert started_with(unit.start(STANDIN_NO_TOOLS="1", STATE_DIRECTORY=unit.folder))[1] == []
+
+
+def test_a_weak_model_that_calls_no_tool_is_ready(unit):
+    argv, features = started_with(unit.start(*THINKS, flags=PARSER, STATE_DIRECTORY=unit.folder))
+    assert argv[-2:] == PARSER and features == ["tools", "reasoning"]
+
+
+def test_the_users_reasoning_parser_may_not_empty_the_answer(unit):
+    unit.start(*THINKS, flags=PARSER, STANDIN_NO_THOUGHT="1").fails_with("arrives as reasoning alone")
+
+
+def test_ours_is_left_out_then_and_stays_out_for_these_weights(unit):
+    for mark, tries_again in (("old", True), ("old", False), ("new", True)):
+        variables = {"STANDIN_NO_THOUGHT": "1", "STATE_DIRECTORY": unit.folder}
+        unit.start(*THINKS, f"--reasoning-fallback={mark}", flags=PARSER, **variables).says("Serving")
+        eventually(lambda mark=mark: read_start_record(unit.folder).lost_answers == mark)
+        argv, features = started_with(unit)
+        assert not {*PARSER} & {*argv} and features == ["tools"] and ("Trying again" in unit.log) == tries_again
+        unit.process.terminate()
+        unit.process.wait(PATIENCE)
+
+
+def test_the_parsers_that_the_engine_has_chosen_join_its_command(unit, tmp_path):
+    write_parser_flags(tmp_path / "parsers.json", {"tools": ["--tool-call-parser", "hermes"]})
+    argv, features = started_with(unit.start(f"--parsers={tmp_path}/parsers.json", STATE_DIRECTORY=unit.folder))
+    assert argv[-2:] == ["--tool-call-parser", "hermes"] and features == ["tools"]
 
 
 def is_locked(path):

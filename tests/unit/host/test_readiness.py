@@ -2,7 +2,7 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line
+from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line, with_fix
 from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher, loader
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import BadAnswer, judge
@@ -110,12 +110,29 @@ def test_verify_wants_its_words():
         ],
         ["FAILED: [code=1] a.cu.o", "nvcc -DX a.cu", "a.cu:1: fatal error: THE CAUSE", "ninja: build stopped: failed."],
         ["WARNING may cause `OSError: too many files`", "ERROR RuntimeError: THE CAUSE"],
+        ["0.01.2 W common_fit_params: failed to fit params to free device memory", "0.02.3 E ggml: THE CAUSE failed"],
+        ["W load: error: this is harmless", "E srv THE CAUSE"],
+        [
+            "subprocess.CalledProcessError: Command '['ninja']' returned non-zero exit status 1.",
+            "nvcc fatal   : THE CAUSE",
+        ],
+        ["ptxas fatal   : THE CAUSE", "RuntimeError: Error building extension 'fused'"],
+        ["a.cu(3): warning: error: unused", "make[2]: *** [all] Error 1", "a.cu:9: error: THE CAUSE"],
+        ["fine", "subprocess.CalledProcessError: THE CAUSE, as nothing else is said", "done"],
         ["I loading", "E srv THE CAUSE", "E srv exiting due to model loading error"],
         ["fine", "THE CAUSE", "gpulab: failed: The engine exited with status 1."],
     ],
 )
 def test_the_line_that_matters(lines):
     assert "THE CAUSE" in causal_line(lines)
+
+
+@pytest.mark.parametrize(
+    "error", ["CUDA error: out of memory", "E ggml_backend_cuda: cudaMalloc failed: out of memory"]
+)
+def test_llama_cpp_without_memory_gets_a_fix(error):
+    cause = causal_line(["W common_fit_params: failed to fit params to free device memory", error])
+    assert cause.startswith(error) and "Lower `context`" in with_fix(cause)
 
 
 VLLM_PREFIXES = ["", "(Worker pid=1) ", "[rank0]: ", "(Worker pid=1) ERROR 12-26 10:00:00 [file.py:1] "]

@@ -88,7 +88,9 @@ def test_they_keep_off_a_large_ones_card_and_replicas_keep_apart():
 def test_llama_cpp_gets_slots_with_whole_contexts_before_the_context_grows(kind, slots):
     plan = Lab(cards(kind)).plan(LLAMA)
     context = plan["m"]["context"]
-    assert context >= 65536 and plan.flag("--parallel") == str(slots) and plan.flag("--ctx-size") == str(slots * context)
+    assert (
+        context >= 65536 and plan.flag("--parallel") == str(slots) and plan.flag("--ctx-size") == str(slots * context)
+    )
     assert (context > 100_000) == (kind is A100) and "--kv-unified" not in plan["m"]["argv"]
 
 

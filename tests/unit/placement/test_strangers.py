@@ -5,7 +5,7 @@ from labs import Hosts, entry
 from planning import Lab
 from simulation.hardware import GIB, RTX3090, V100, cards
 
-BIG = entry("big", "Qwen3-8B")
+BIG = entry("big", "Qwen3-8B", gpu_count=1)
 NAP = {**BIG, "state": "on_demand"}
 OTHER = entry("other", "Qwen3-0.6B", gpus="cpu", context=512)
 EDITED = {**OTHER, "context": 1024}

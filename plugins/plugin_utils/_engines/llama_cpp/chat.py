@@ -28,5 +28,9 @@ def with_parsers(options: LlamaCppOptions, model: Model) -> tuple[LlamaCppOption
     tools = not found.without_tools and not spec.tool_parser
     thinks = found.thinks or "gpt-oss" in model.shape.families or "gpt_oss" in model.shape.families
     is_off = spec.reasoning_parser == NO_PARSER or parsers.truth(options.value("--reasoning") or "") is False
-    why = "it takes tools" if tools else f"it cannot take tools, as {found.without_tools}"
-    return options, Chat(tools, thinks and not is_off, () if spec.tool_parser else (why,))
+    reasoning, reasons = thinks and not is_off, []
+    if not spec.tool_parser:
+        reasons.append("it takes tools" if tools else f"it cannot take tools, as {found.without_tools}")
+    if reasoning:
+        reasons.append("its thoughts are kept apart from its answer")
+    return options, Chat(tools, reasoning, tuple(reasons))

@@ -64,7 +64,7 @@ class LlamaCppLayout(Layout):
         while (
             not self.options.spec.context
             and longest > _MODEST_CONTEXT
-            and (self.pools or self.in_ram(longest) > self.ram // 2)
+            and (self.pools or self.in_ram(longest) > max(self.ram // 2, self.in_ram(_MODEST_CONTEXT)))
         ):
             longest = max(longest // 2, _MODEST_CONTEXT)
         return longest
@@ -198,9 +198,8 @@ class LlamaCppLayout(Layout):
         for start, end in itertools.pairwise([0, *itertools.accumulate(split)]):
             beside, one_slot = self._beside(len(cards), context), caches[end] - caches[start]
             weights = self._weights[end] - self._weights[start] + beside.weights
-            cards.append(
-                Memory(weights, one_slot + beside.kv_cache, beside.overhead + one_slot * (self._caches_held - 1))
-            )
+            further = one_slot * (self._caches_held - 1)
+            cards.append(Memory(weights, one_slot + beside.kv_cache, beside.overhead + further, further))
         fullest = max(cards, key=lambda memory: memory.need)
         return Fit(
             context=context,
