@@ -17,7 +17,8 @@ _XML = r"""{{ '<function=' + call.function.name + '>\n' }}
 {%- for name, value in call.function.arguments.items() %}
   {{- '<parameter=' + name + '>\n' + (value if value is string else value | tojson) + '\n</parameter>\n' }}
 {%- endfor %}</function>"""
-_THOUGHT = r"{%- if message.role == 'assistant' %}{{ '<think>\n' + message.reasoning_content | default('') + '\n</think>\n\n' }}{% endif %}"
+_THOUGHT = r"""{%- if message.role == 'assistant' %}
+{{- '<think>\n' + message.reasoning_content | default('') + '\n</think>\n\n' }}{% endif %}"""
 _SWITCH = r"{% if enable_thinking is false %}{{ '<think>\n\n</think>\n\n' }}{% endif %}"
 
 
