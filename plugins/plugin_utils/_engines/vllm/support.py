@@ -136,7 +136,7 @@ def check_support(options: VllmOptions, model: Model, cards: Collection[Capabili
         return True
     reason = support.refused.get(model.architectures[0])
     ways = _ways_out(options, model, cards)
-    is_newer = not support.reads(model) and any(other.class_for(model) for other in _sources(variant)[1:])
+    is_newer = not (name or support.reads(model)) and any(other.class_for(model) for other in _sources(variant))
     if (reason or is_newer or (ways and not support.reads(model))) and not (has_own_code and trusted and not ways):
         findings.refuse("engine", f"{start} {reason or 'does not know'} {_name(model)}. {ways or _TRY_GGUF}")
     elif ways:
