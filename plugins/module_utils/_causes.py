@@ -20,13 +20,16 @@ _ECHO = re.compile(
 _BEFORE_LEVEL = r"(?:\([^()]*\)|\[[^\[\]]*\]|\d[TZ]|[\d\s:.,/|+-])*(?:[A-Za-z_][\w.]* - )?\[?"
 # These may quote an error.
 _ASIDE = re.compile(
-    rf"^{_BEFORE_LEVEL}(?:WARN(?:ING)?|INFO|DEBUG)\b|^[\d. ]*[WID] \S|:\d+ \[\d+\] NCCL INFO |\b[Ww]arning: "
+    rf"^{_BEFORE_LEVEL}(?:WARN(?:ING)?|INFO|DEBUG)\b|^[\d. ]*[WID] \S|:\d+ \[\d+\] NCCL INFO "
+    r"|^(?![\w.]*(?:Error|Exception): ).*\b[Ww]arning: "
 )
 # These only say that another program has failed, whose own words come before or after.
 _WRAPPER = re.compile(
     r"CalledProcessError|returned non-zero exit status|[Nn]inja build failed|ninja: build stopped|^FAILED: |"
-    r"Error building extension|^g?make(?:\[\d+\])?: \*\*\*|subprocess-exited-with-error|Error compiling objects"
+    r"Error building extension|^g?make(?:\[\d+\])?: \*\*\*|subprocess-exited-with-error|Error compiling objects|"
+    r"collect2: error: ld returned"
 )
+_NOT_FOUND = re.compile(r"\bld(?:\.\w+)?: cannot find |: (?:command )?not found$")  # harmless where nothing wraps it
 _KILLED = r"(?:^|\d )Killed\b|Killed signal"
 _EXCEPTION = re.compile(
     rf"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|^E: |{_KILLED}|GGML_ASSERT|Segmentation fault"
@@ -61,8 +64,15 @@ def cause_at(lines: Sequence[str]) -> tuple[int, str] | None:
     wrappers = [n for n in grave if _WRAPPER.search(bare[n])]
     grave = [n for n in grave if n not in wrappers]
     raised = _ends_of_tracebacks(bare)
-    found = [n for n in grave if n in raised or (_EXCEPTION.search(bare[n]) and not bare[n].startswith("    "))]
-    found = found or [n for n in grave if _ERROR.search(bare[n])] or wrappers or telling[-1:]
+    sure = [n for n in telling if n in raised or (_EXCEPTION.search(bare[n]) and not bare[n].startswith("    "))]
+    found = sorted({*sure} & {*grave}) or [n for n in grave if wrappers and _NOT_FOUND.search(bare[n])]
+    found = (
+        found
+        or sorted({*sure} & {*wrappers})
+        or [n for n in grave if _ERROR.search(bare[n])]
+        or wrappers
+        or telling[-1:]
+    )
     if not found:
         return None
     rest = [line.strip() for line in bare[found[0] + 1 : found[0] + 3] if not _ECHO.search(line)]

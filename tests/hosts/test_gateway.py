@@ -96,7 +96,8 @@ def test_it_streams(client):
     with client.completions.create(model="org/second", stream=True, **counting) as stream:
         next(stream)
         slots = hosts.check(SECOND, f"curl -fsS --oauth2-bearer 'sk-test-${SECOND}' localhost:8000/slots")
-    assert json.loads(slots)[0]["is_processing"]  # so the first piece came before the last was made
+    # So the first piece came before the last was made.
+    assert any(slot["is_processing"] for slot in json.loads(slots))
 
 
 def recorded():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, NamedTuple
 
+from .digest import digest
 from .files import read_json, write_whole
 from .paths import KNOWN_CARDS, LOAD_RECORD, START_RECORD
 from .shapes import fits
@@ -26,7 +27,13 @@ class StartRecord:
     cache_tokens: float | None = None
     tokens_per_second: float | None = None
     features: list[str] | None = None
+    features_for: str | None = None  # by `features_mark`
     lost_answers: str | None = None  # the weights and engine with which the reasoning parser had to be left out
+
+
+def features_mark(promised: list[str], parsers: str | None, fallback: str | None) -> str:
+    """Of the launcher's options that decide the features, so that a record does not speak for an edited unit."""
+    return digest(promised, parsers, fallback)
 
 
 def write_start_record(folder: Path, record: StartRecord) -> None:
@@ -39,6 +46,7 @@ def write_start_record(folder: Path, record: StartRecord) -> None:
         "cache_tokens": record.cache_tokens,
         "tokens_per_second": record.tokens_per_second,
         "features": record.features,
+        "features_for": record.features_for,
         "lost_answers": record.lost_answers,
     }
     write_whole(folder / START_RECORD, json.dumps(stored))
@@ -55,6 +63,7 @@ def read_start_record(folder: Path) -> StartRecord:
         cache_tokens=_number(stored.get("cache_tokens")),
         tokens_per_second=_number(stored.get("tokens_per_second")),
         features=[one for one in FEATURES if one in stored["features"]] if fits(stored, {"features": [str]}) else None,
+        features_for=stored["features_for"] if fits(stored, {"features_for": str}) else None,
         lost_answers=stored["lost_answers"] if fits(stored, {"lost_answers": str}) else None,
     )
 

@@ -12,7 +12,7 @@ from typing import Callable, Iterator
 from .._contract.events import LOADING, SERVING, WAITING, WEIGHTS_MISSING
 from .._contract.files import read_fields
 from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
-from .._contract.records import StartRecord
+from .._contract.records import StartRecord, features_mark
 from .._engines import ENGINES_ON_HOST
 from . import cards, record
 from .features import AnswerLost, Features
@@ -80,6 +80,7 @@ class Loader:
             cache_tokens=self.kind.cache_tokens(self.probe),
             tokens_per_second=self.probe.tokens_per_second,
             features=self._features.offered,
+            features_for=features_mark(self._options.features, self._options.parsers, self._options.reasoning_fallback),
             lost_answers=self._options.reasoning_fallback if self._features.without_reasoning else None,
         )
         record.write(measured)

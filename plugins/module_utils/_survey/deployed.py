@@ -23,7 +23,15 @@ from .._contract.paths import (
     unit_name,
     wanted_by,
 )
-from .._contract.records import MARKER, LoadRecord, StartRecord, finished_work, read_load_record, read_start_record
+from .._contract.records import (
+    MARKER,
+    LoadRecord,
+    StartRecord,
+    features_mark,
+    finished_work,
+    read_load_record,
+    read_start_record,
+)
 from .._contract.recovery import Loaded, load_state
 from .._contract.run_folder import RunFolder
 from .._contract.survey import ANY_UNIT, UnitFacts
@@ -49,13 +57,23 @@ def units(state_text: str) -> dict[str, UnitFacts]:
             "state": _state(properties),
             "reload_pending": properties.get("NeedDaemonReload") == "yes",
             "drop_ins": [path for path in properties.get("DropInPaths", "").split() if f"/{name}.d/" in path],
-            "features": started.features,
+            "features": _shown_features(text, started),
             "p2p_off": started.p2p_off,
             "load_failed": os.path.exists(RunFolder.of(name).failure_file),
         }
         for name, text in texts.items()
         for properties, started in [(shown.get(name, {}), start_record(name))]
     }
+
+
+def _shown_features(text: str, started: StartRecord) -> list[str] | None:
+    options = launch.options if (launch := launch_in(text)) else {}
+    parsers, fallback = (next(iter(options.get(name, ())), None) for name in ("parsers", "reasoning-fallback"))
+    return (
+        started.features
+        if started.features_for == features_mark(options.get("feature", []), parsers, fallback)
+        else None
+    )
 
 
 def features(unit: UnitFacts | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,10 +27,10 @@ TAKING_TURNS = 5 * 10**6  # an on-demand model that adds none to those which can
 CARD = 10**7
 PIPELINE = 10**9
 LEAVING = 10**10  # an edited model's former cards
+SPILLING = 5 * 10**10  # weights into RAM
 SHORT_CONTEXT = 10**11
 SHRINKING = 10**12  # a deployed model
 MOVING = 10**14  # a deployed model
-SPILLING = 10**16  # weights into RAM
 
 _WORTH_A_CARD = 4 * GIB  # of room for experts, since each card takes buffers too
 
@@ -67,7 +68,11 @@ class Candidates:
             if capacity[card].firm - capacity[card].margin >= least or card.is_cpu
         ]
         levels = [(cost, count) for cost, count in self._levels(request) if count <= len(spacious)]
+        spilling: list[Candidate] = []
         for goal in (0, 1):
+            if goal:
+                spilling = list(self._spilling(request, spacious, capacity))
+                yield from (candidate for candidate in spilling if candidate.cost < SHORT_CONTEXT)
             for base, count in _steps(request, levels):
                 groups = (
                     self._worth_trying(request, spacious, count, goal, capacity) if count else [request.former_cards]
@@ -81,8 +86,8 @@ class Candidates:
                 candidates.sort(key=lambda one: _rank(one, base, capacity, pack, joins=request in self._packed))
                 yield from (candidate for candidate in candidates if candidate.cost - base < SHRINKING)
                 shrinking += [candidate for candidate in candidates if candidate.cost - base >= SHRINKING]
-        yield from shrinking
-        yield from self._spilling(request, spacious, capacity)
+        spilling = [candidate for candidate in spilling if candidate.cost >= SHORT_CONTEXT]
+        yield from heapq.merge(shrinking, spilling, key=lambda candidate: candidate.cost)
 
     def _spilling(self, request: PlacementRequest, cards: list[Card], capacity: Capacity) -> Iterator[Candidate]:
         """On as many cards as help: those without a model if they will do, and else on all that have room."""

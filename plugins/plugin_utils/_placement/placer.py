@@ -22,7 +22,7 @@ from .._core.spec_digest import spec_digest
 from .._engines import ENGINES
 from .._placement.eligible import RESERVED, Eligible, HardwareFault, eligible_cards, named_cards
 from .._placement.reasons import cautions, neighbours, reasons, rivals
-from .._placement.search import find_placements
+from .._placement.shares import share_out
 from .._placement.shortage import closest_placement, explain
 from .advice import review
 from .capacity import (
@@ -38,6 +38,7 @@ from .capacity import (
 )
 from .driver_checks import driver_fault
 from .idle_cards import share_out_with_idle_cards
+from .near_misses import find_around_near_misses, is_near_miss
 from .outlook import outlook
 from .request import PlacementRequest
 from .variants import named_variant, runs_on_cpu, variants_for
@@ -230,7 +231,10 @@ class Placer:
         self, requests: list[PlacementRequest], empty: Capacity, fixed: Mapping[PlacementRequest, Placement]
     ) -> None:
         """The `fixed` ones are already booked in `empty`."""
-        placements, capacity = share_out_with_idle_cards(find_placements(requests, empty, self._host), empty)
+        found, near = find_around_near_misses(requests, empty, self._host)
+        share = share_out_with_idle_cards if len(found) + len(near) == len(requests) else share_out
+        placements = share(found, book_all(empty, near))[0]
+        capacity = book_all(empty, placements)
         # A shortage is told against what is left once the others have shrunk, since they would.
         smallest = _smallest(placements) if len(placements) < len(requests) else {}
         tight = book_all(empty, smallest)
@@ -242,7 +246,7 @@ class Placer:
                 findings, left = self._findings[request.spec.name], free_bytes(seen, placement.cards)
                 # A guess at the cache refuses nothing.
                 is_guess = placement.layout.shape.unknown and placement.layout.least(1, left).within(left)
-                is_tight = _is_near_miss(placement, seen)
+                is_tight = is_near_miss(placement, seen)
                 if is_guess:
                     findings.warn(shortage.check, shortage.message)
                 elif is_tight:
@@ -286,13 +290,6 @@ class Placer:
             self._result.placed[spec.name] = PlacedModel(
                 placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why, bool(request.anchor)
             )
-
-
-def _is_near_miss(placement: Placement, capacity: Capacity) -> bool:
-    """Never at the risk of a neighbour, ours or someone else's."""
-    fit, left = placement.fit, free_bytes(capacity, placement.cards, placement.fit.margin)
-    is_alone = not any(capacity[card].tenants for card in placement.cards)
-    return (is_alone or fit.claims_at_most(left)) and placement.layout.is_near_miss(fit, left)
 
 
 def _rebuilt_indices(spec: ModelSpec, saved: SavedModel, host: Host) -> dict[str, str]:

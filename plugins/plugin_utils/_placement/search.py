@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 
 from .._core.host import Host
-from .candidates import SPILLING, Candidate, Candidates
+from .candidates import Candidate, Candidates
 from .capacity import Capacity, booked
 from .request import PlacementRequest
 
@@ -64,7 +64,7 @@ class _Search:
         self._least_for_rest = [*itertools.accumulate(reversed(least), initial=0)][::-1]
         self._best: tuple[int, dict[PlacementRequest, Candidate]] | None = None
         self._taken: dict[PlacementRequest, Candidate] = {}
-        self._work_at_first = 0
+        self._work_at_first, self._best_spills = 0, False
 
     def run(self, capacity: Capacity) -> tuple[int, dict[PlacementRequest, Candidate]]:
         self._descend(0, capacity, 0)
@@ -74,7 +74,7 @@ class _Search:
     def _hopeless(self, cost: int, depth: int) -> bool:
         if not self._best:
             return False
-        allowed = _WORK_TO_PLACE if self._best[0] >= SPILLING else _WORK_TO_IMPROVE
+        allowed = _WORK_TO_PLACE if self._best[0] >= _REFUSING or self._best_spills else _WORK_TO_IMPROVE
         return (
             cost + self._least_for_rest[depth] >= self._best[0] or self._candidates.work > self._work_at_first + allowed
         )
@@ -83,6 +83,7 @@ class _Search:
         if depth == len(self._queue):
             self._work_at_first = self._work_at_first if self._best else self._candidates.work
             self._best = cost, dict(self._taken)
+            self._best_spills = any(one.placement.fit.spills for one in self._taken.values())
             return
         request = self._queue[depth]
         self._candidates.work += 1

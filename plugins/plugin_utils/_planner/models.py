@@ -128,9 +128,12 @@ class ModelPlanner:
         fell_back = bool(found and may_fall_back(placement, launch) and found.p2p_off == uuids)
         reasons = [*placed.reasons, *self._reasons(spec, launch, fell_back=fell_back)]
         features = placement.layout.setup.features
-        if found and found.text == saved.unit and found.features is not None and [*found.features] != features:
-            features = [*found.features]
-            reasons.append(f"its start has shown these features: {listed(features)}")
+        if found and found.text == saved.unit and found.features is not None:
+            if [*found.features] != features:
+                features = [*found.features]
+                reasons.append(f"its start has shown these features: {listed(features) if features else 'none'}")
+            if asking and "tools" not in features and not placement.options.spec.tool_parser:
+                reasons.append("it cannot take tools, as no parser of the installed engine reads its calls")
         decided = (spec, placement, launch, argv, env, saved.unit, placed.after, reasons, jobs, saved, service)
         return PlannedModel(*decided, fell_back, features)
 

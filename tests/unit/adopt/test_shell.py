@@ -159,8 +159,9 @@ def test_a_note_names_the_file_of_its_line():
 @pytest.mark.parametrize(
     ("flags", "keys", "shares"),
     [
-        ("", {"concurrency": 4}, False),
-        ("-c 0", {"concurrency": 4}, False),
+        ("", {"concurrency": 4}, True),
+        ("-c 0", {"concurrency": 4}, True),
+        ("-c 98304 --no-kv-unified", {"concurrency": 4, "context": 98304}, True),
         ("-c 98304", {"concurrency": 4, "context": 98304}, True),
         ("-c 98304 -np -1", {"concurrency": 4, "context": 98304}, True),
         ("-c 98304 -np 2", {"concurrency": 2, "context": 49152}, False),
@@ -169,4 +170,4 @@ def test_a_note_names_the_file_of_its_line():
 def test_llama_server_keeps_the_slots_that_it_took_by_itself(flags, keys, shares):
     (model,), _ = read(f"llama-server -m /srv/a.gguf {flags}")
     assert {key: model[key] for key in ("concurrency", "context") if key in model} == keys
-    assert ("kv-unified" in str(model.get("args"))) == shares
+    assert [name for name in model.get("args", ()) if "unified" in name] == ["kv-unified"] * shares

@@ -89,6 +89,19 @@ def test_a_miss_within_the_estimates_error_is_a_warning_and_the_model_stays_as_i
     assert not lab.plan(entry).changes.summary
 
 
+@pytest.mark.parametrize("is_deployed", [False, True])
+@pytest.mark.parametrize("other", ["Qwen3-0.6B", "Qwen3-8B"])
+def test_other_models_keep_clear_of_it_where_they_can(other, is_deployed):
+    lab, entry = fp8_27b(262144, more=300 * MIB)
+    lab.cards, tight = list(cards(*[RTX3090] * 3)), {"name": "m", **entry, "gpus": [0, 1]}
+    if is_deployed:
+        lab.apply([tight])
+    both = [tight, {"name": "other", "model": f"/srv/models/{other}"}]
+    plan = lab.apply(both)
+    assert plan.cards("other") == [2] and ("llm-m.service" in plan.changes.start) != is_deployed
+    assert not lab.plan(both).changes.summary
+
+
 def test_a_miss_beyond_it_is_refused_and_so_is_one_that_would_cost_a_neighbour():
     lab, entry = fp8_27b(262144)
     assert "it needs" in lab.plan({**entry, "args": "--gpu-memory-utilization 0.85"}).refusal("memory")

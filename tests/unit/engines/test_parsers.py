@@ -98,7 +98,9 @@ def test_the_installed_engine_is_asked_about_a_new_shape_once_and_after_the_weig
     assert any('"arguments"' in sample["text"] for sample in question(plan)["samples"])
     lab.found["units"]["llm-m.service"]["features"] = ["tools"]
     again = lab.plan(IT)
-    assert again["m"]["features"] == ["tools"] and not again.changes.summary
+    assert again["m"]["features"] == ["tools"] and not again.changes.summary and "cannot take" not in again.text
+    lab.found["units"]["llm-m.service"]["features"] = []
+    assert "it cannot take tools, as no parser of the installed engine" in lab.plan(IT).text
 
 
 def test_and_so_it_is_where_the_tokenizer_lacks_a_token_that_the_parser_needs():
@@ -113,6 +115,27 @@ def test_a_model_whose_prompt_vllm_writes_itself_needs_no_template():
     assert parsers(plan) == ("openai", "openai_gptoss", ["tools", "reasoning"]) and plan["m"]["task"] == "chat"
 
 
+@pytest.mark.parametrize(
+    ("more", "args", "parser"),
+    [
+        (["tekken.json"], "", "hermes"),
+        (["params.json"], "", "hermes"),
+        (["tekken.json"], "--tokenizer-mode mistral", "mistral"),
+    ],
+)
+def test_a_fine_tunes_template_counts_before_the_files_of_its_base(more, args, parser):
+    files = models.safetensors_model(models.LLAMA_8B, 16 * GIB) | dict.fromkeys(more, models.small({}))
+    files["tokenizer_config.json"] = models.small({"chat_template": HERMES})
+    assert parsers(Lab(cards(A100)).add_files("it", files).plan({**IT, "args": args}))[0] == parser
+
+
+def test_the_switch_for_tools_needs_a_parser():
+    entry = {**IT, "args": "--enable-auto-tool-choice"}
+    assert parsers(lab_with(HERMES).plan(entry))[0] == "hermes"
+    assert "and no parser" in lab_with("{{ messages }}").plan(entry).refusal("engine")
+    assert "and no parser" in lab_with(HERMES).plan({**entry, "tool_parser": "none"}).refusal("engine")
+
+
 def test_images_are_a_feature_unless_they_are_turned_off():
     entry = {"model": "/srv/models/Qwen3.6-27B-AWQ"}
     plans = [Lab(cards(A100)).plan({**entry, "args": args}) for args in ("", "--language-model-only")]
@@ -123,6 +146,7 @@ def test_llama_cpp_needs_no_flags_and_has_the_same_features():
     file = models.gguf_of("llama", models.LLAMA_GGUF, {"blk.0.w": GIB}, {"tokenizer.chat_template": THINKING})
     lab, entry = Lab(cards(A100)).add_files("m.gguf", {"m.gguf": file}), {"model": "/srv/models/m.gguf"}
     assert lab.plan(entry)["m"]["features"] == ["tools", "reasoning"]
+    assert "--reasoning-fallback=" in lab.plan(entry)["m"]["unit"]
     plan = lab.plan({**entry, "reasoning_parser": "none"})
     assert plan["m"]["features"] == ["tools"] and plan.flag("--reasoning-format") == "none"
     assert "makes its own parser" in lab.plan({**entry, "tool_parser": "hermes"}).refusal("input")

@@ -27,6 +27,7 @@ from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.backoff import Backoff
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.cards import Obstacle
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import NodeStops, PeerLink
+from ansible_collections.gpulab.llm.plugins.module_utils._survey.deployed import _shown_features
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, V100, cards
 from testlab.hosts import free_port
@@ -173,6 +174,19 @@ def test_ours_is_left_out_then_and_stays_out_for_these_weights(unit):
         assert not {*PARSER} & {*argv} and features == ["tools"] and ("Trying again" in unit.log) == tries_again
         unit.process.terminate()
         unit.process.wait(PATIENCE)
+
+
+def test_llama_cpp_does_without_its_own_parser_of_thoughts():
+    assert ENGINES_ON_HOST["llama_cpp"].without_reasoning(["server"]) == ["server", "--reasoning-format", "none"]
+
+
+def test_what_a_start_has_shown_does_not_speak_for_an_edited_unit(unit):
+    started_with(unit.start(*THINKS, "--reasoning-fallback=m", STATE_DIRECTORY=unit.folder))
+    line = "[Service]\nExecStart=python3 -I /opt/runtime/current launch --port=1 --address=a {} --reasoning-fallback=m -- vllm\n"
+    shown = [
+        _shown_features(line.format(" ".join(its)), read_start_record(unit.folder)) for its in (THINKS, THINKS[:2])
+    ]
+    assert shown == [["tools", "reasoning"], None]
 
 
 def test_the_parsers_that_the_engine_has_chosen_join_its_command(unit, tmp_path):

@@ -125,6 +125,19 @@ def test_a_mixture_larger_than_the_card_keeps_as_few_experts_in_ram_as_it_must()
     assert with_mixture(RTX3090).plan(fewer).problems
 
 
+@pytest.mark.parametrize(("args", "batch"), [("-b 4096", "2048"), ("-b 1024", "1024"), ("-ub 256", "256")])
+def test_its_batch_is_as_large_as_the_users_flags_allow(args, batch):
+    assert with_mixture(RTX3090).plan({**OSS, "args": args}).flag("--ubatch-size") == batch
+
+
+def test_a_fit_that_leaves_anyone_a_useless_context_is_no_whole_fit():
+    assert with_mixture(RTX3090, gib=22.9).plan(OSS)["m"]["context"] == 65536
+    lab, other = with_mixture(A100), entry("other", "Qwen3-8B")
+    lab.apply([other])
+    plan = lab.plan([other, {"name": "m", **OSS}])
+    assert plan.flag("--n-cpu-moe") and min(plan[name]["context"] for name in ("m", "other")) >= 8192
+
+
 def test_it_is_refused_where_the_ram_is_too_small_too():
     assert "of RAM" in with_mixture(RTX3090, ram=32 * GIB).plan(OSS).refusal("host")
 

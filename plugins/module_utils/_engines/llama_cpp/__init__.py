@@ -40,6 +40,9 @@ class LlamaCppOnHost(EngineOnHost):
         except (ValueError, LookupError, TypeError):
             return None
 
+    def without_reasoning(self, argv: list[str]) -> list[str]:
+        return [*argv, "--reasoning-format", "none"]
+
     def complaint_about(self, argv: list[str]) -> str | None:
         """With `--version` last it only parses. Devices are left out: a card's state is no fault of the flags."""
         kept = [word for word, before in zip(argv, ["", *argv]) if not _NAME_DEVICES & {word, before}]

@@ -33,4 +33,4 @@ def with_parsers(options: LlamaCppOptions, model: Model) -> tuple[LlamaCppOption
         reasons.append("it takes tools" if tools else f"it cannot take tools, as {found.without_tools}")
     if reasoning:
         reasons.append("its thoughts are kept apart from its answer")
-    return options, Chat(tools, reasoning, tuple(reasons))
+    return options, Chat(tools, reasoning, tuple(reasons), may_drop_reasoning=reasoning and not spec.reasoning_parser)

@@ -11,6 +11,7 @@ from ....module_utils._contract.memory import ram_for_models
 from ....module_utils._contract.state import SavedPlacement, Tuning
 from ..._core.flags import long_flag
 from ..._core.layout import CHAT_CONTEXT, Fit
+from ..._core.parsers import whole_number
 from ..._core.problems import gib
 from ..._core.setup import Setup
 from .layout import LlamaCppLayout
@@ -47,7 +48,9 @@ class TunedLayout(LlamaCppLayout):
             options = self.options
             if tuning.experts_in_ram:
                 flags = (long_flag("n-cpu-moe", tuning.experts_in_ram),)
-                batch = options.micro_batch or (None if options.has("--batch-size") else _BATCH_FOR_EXPERTS)
+                batch = options.micro_batch or min(
+                    options.parsed("--batch-size", whole_number, _BATCH_FOR_EXPERTS), _BATCH_FOR_EXPERTS
+                )
                 options = replace(options.with_flags(*flags), overrides=overrides_in(flags), micro_batch=batch)
             if tuning.speculates:
                 options = options.with_flags(long_flag("spec-type", "draft-mtp"))

@@ -54,7 +54,9 @@ def _recorded(variant: VllmVariant) -> list[Recorded]:
 def _built_in(options: VllmOptions, model: Model) -> Pair | None:
     if options.value("--tokenizer-mode") not in (None, "auto", "mistral", *(p[0] for p in _BY_ARCHITECTURE.values())):
         return None
-    if "tekken.json" in model.files or "params.json" in model.files:
+    has_tokenizer = any(name == "tekken.json" or name.startswith("tokenizer.model.v") for name in model.files)
+    is_mistrals = not model.template or any(name.startswith("consolidated") for name in model.files)
+    if options.value("--tokenizer-mode") == "mistral" or (has_tokenizer and is_mistrals):
         return "mistral", None
     return _BY_ARCHITECTURE.get(next(iter(model.architectures), "").partition("For")[0])
 
@@ -67,7 +69,7 @@ def with_parsers(options: VllmOptions, model: Model, findings: Findings) -> tupl
     spec, variant = options.spec, options.variant
     _check_names(options, findings)
     tools = spec.tool_parser
-    reasoning = spec.reasoning_parser or options.json("--structured-outputs-config").get("reasoning_parser")
+    reasoning = spec.reasoning_parser or str(options.json("--structured-outputs-config").get("reasoning_parser") or "")
     template = template_of(options, model, "--chat-template")
     found = _UNREAD if template is None or options.has("--tokenizer") else format_of(template)
     pair = _built_in(options, model)
@@ -88,6 +90,11 @@ def with_parsers(options: VllmOptions, model: Model, findings: Findings) -> tupl
     ours = pair or (None, None)
     chosen = (_named(tools or ours[0]), _named(reasoning or ours[1]))
     options = with_named_parsers(options, *chosen)
+    if options.has("--enable-auto-tool-choice") and not (chosen[0] or question or options.has("--config")):
+        message = (
+            "vLLM does not start with `--enable-auto-tool-choice` and no parser. Take it out, or name a `tool_parser`."
+        )
+        findings.refuse("engine", message)
     chat = Chat(
         tools=bool(chosen[0]) and options.has("--enable-auto-tool-choice"),
         reasoning=bool(chosen[1]),
