@@ -7,6 +7,7 @@ import subprocess
 import time
 from typing import NamedTuple
 
+from . import _systemd
 from ._causes import cause_at, fix_for, is_explained_by_log
 from ._contract.events import Event, read_event
 
@@ -38,6 +39,13 @@ def journal(unit: str, since: float = 0) -> list[Entry]:
         event, text = read_event(text)
         entries.append(Entry(int(found["__REALTIME_TIMESTAMP"]) / 1e6, run, text, event, found.get("_PID") == "1"))
     return [entry for entry in entries if entry.time >= since]
+
+
+def why_it_failed(unit: str, since: float = 0) -> str | None:
+    """systemd is asked after the journal, as the next start may begin while that is read."""
+    entries = journal(unit, since)
+    shown = _systemd.show([unit], "ActiveState", "SubState", "InvocationID").get(unit, {})
+    return last_failure(entries, _systemd.run_under_way(shown))
 
 
 def last_failure(entries: list[Entry], under_way: str = "") -> str | None:

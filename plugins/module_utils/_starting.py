@@ -11,7 +11,7 @@ from typing import Sequence
 from . import _systemd
 from ._contract.paths import FAILURE_COUNT, RUN_FOLDERS, UNITS, is_model_unit, socket_name
 from ._contract.run_folder import CHECK, LOAD, RunFolder
-from ._logs import journal, last_failure
+from ._logs import why_it_failed
 
 
 def begin(units: Sequence[str]) -> float:
@@ -56,9 +56,7 @@ def _is_on_demand(unit: str) -> bool:
 def watch(units: Sequence[str], began: float, seconds: float) -> dict[str, dict[str, str]]:
     deadline = time.monotonic() + seconds
     while True:
-        shown = _systemd.show(
-            units, "ActiveState", "SubState", "StatusText", "Result", "Job", "NRestarts", "InvocationID"
-        )
+        shown = _systemd.show(units, "ActiveState", "SubState", "StatusText", "Result", "Job", "NRestarts")
         states = {unit: (_load_state if _is_on_demand(unit) else _state)(shown[unit]) for unit in units}
         if set(states.values()) != {"starting"} or time.monotonic() > deadline:
             break
@@ -96,5 +94,5 @@ def _failure(unit: dict[str, str], began: float) -> str:
         return failure.cause
     if unit.get("Result") == "timeout":
         return "The launcher did not report in time. Check whether `nvidia-smi` hangs."
-    cause = last_failure(journal(unit["Id"], began), _systemd.run_under_way(unit))
+    cause = why_it_failed(unit["Id"], began)
     return cause or f"The unit ended with the result {unit.get('Result')}."

@@ -21,7 +21,7 @@ from .._contract.state import ServiceInfo
 from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
 from .._jobs import JobRunner
-from .._logs import journal, last_failure
+from .._logs import journal, why_it_failed
 from .._survey import weights
 from .._survey.access import Account
 from .backends import obstacle
@@ -178,7 +178,7 @@ def _failures_on_demand(name: str, state: str, *, is_explained: bool) -> Iterato
         if not (is_explained and WEIGHTS_MISSING in failure.cause):
             yield "error", f"Its last load failed. {failure.cause.rstrip('.')}. `sudo gpulab load {name}` tries again."
     elif state == "failed":
-        cause = last_failure(journal(unit)) or f"See `journalctl -u {socket_name(unit)}`."
+        cause = why_it_failed(unit) or f"See `journalctl -u {socket_name(unit)}`."
         yield "error", f"It no longer listens. {cause} {_RUN}"
 
 
@@ -191,7 +191,7 @@ def _failures(unit: str, state: str, shown: dict[str, str]) -> Iterator[tuple[st
     if state != "failed" and not (restarts and state != "down"):
         return
     waits = status.startswith(WAITING) and not status.startswith(PAUSING)
-    cause = status if waits else last_failure(journal(unit), _systemd.run_under_way(shown))
+    cause = status if waits else why_it_failed(unit)
     hint = f"See `gpulab logs {unit[4:-8]}`" if os.geteuid() == 0 else "Run this with sudo to read its log"
     cause = cause or f"{status if state == 'failed' else ''} {hint}.".strip()
     yield ("error", cause) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {cause}")

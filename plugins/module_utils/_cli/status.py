@@ -13,7 +13,7 @@ from .._contract.survey import CardFacts
 from .._contract.unit_files import note_in
 from .._survey import cards, deployed
 
-_PROPERTIES = ("StatusText", "NRestarts", "ActiveState", "SubState", "InvocationID")
+_PROPERTIES = ("StatusText", "NRestarts", "ActiveState", "SubState")
 _WORDS = {"running": "ready", "starting": "loading"}
 _HOLDING = ("ready", "loading")
 

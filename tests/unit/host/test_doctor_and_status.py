@@ -89,6 +89,17 @@ def test_a_clients_error_is_not_taken_for_the_cause(host, verdict, ago):
     assert re.search(f"{verdict}. That was at {TIME}", doctor(host)) and "too long" not in doctor(host)
 
 
+def test_a_start_that_begins_while_the_log_is_read_is_not_taken_for_the_last(host, monkeypatch):
+    def restarting(*arguments):
+        host.log(UNIT, "gpulab: Loading the model", run="2")
+        host.units[UNIT] = {**RUNNING, "InvocationID": "2"}
+        return read(*arguments)
+
+    read = host._journal
+    monkeypatch.setattr(host, "_journal", restarting)
+    assert "ValueError: the cause" in after_a_failed_start(host, ["ValueError: the cause"])
+
+
 def test_an_earlier_failure_is_not_taken_for_the_last(host):
     after_a_failed_start(host, ["ValueError: long ago"])
     host.log(UNIT, "gpulab: Loading the model", "gpulab: Serving m on port 8000", run="2")
