@@ -95,7 +95,12 @@ def play(lab):
 def test_a_first_run_shows_each_step_once_and_under_its_header(lab):
     printed = lab().printed
     assert Counter(re.findall(r"TASK \[(.*?)\]", printed)).most_common(1)[0][1] == 1
-    headers = {"To do:": "Plan", "Serving a on": "Wait for their first answers", "lab's endpoint": "Forward to them"}
+    headers = {
+        "the gateway, at": "Plan the gateway",
+        "- start a": "Plan",
+        "Serving a on": "Wait for their first answers",
+        "lab's endpoint": "Forward to them",
+    }
     for words, header in headers.items():
         assert re.findall(r"TASK \[.* : (.*?)\]", printed.partition(words)[0])[-1] == header
 
@@ -304,7 +309,7 @@ def test_doctor_names_a_kill_with_its_time(play):
 def test_a_gateway_without_models_has_gpulab_too(play):
     inventory = yaml.safe_load(text := play.inventory.read_text())
     inventory["all"]["children"]["llm_gateway"]["hosts"][SECOND] = None
-    assert play("--limit", SECOND, playbook="remove").changed
+    assert play(second=()).changed and play("--limit", SECOND, playbook="remove").changed
     play.inventory.write_text(yaml.safe_dump(inventory))
     try:
         assert play(second=None).changed and play(second=None).changed == 0
