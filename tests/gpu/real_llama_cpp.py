@@ -46,7 +46,7 @@ RUNTIME = WORK / "runtime/current"
 KEY = secrets.token_hex(16)
 # All that passes from here to the launcher: where the driver is, and its stand-in's cards.
 INHERITED = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "SIMULATED_GPUS") if name in os.environ}
-# By the shape of the model, the settings with which it is measured.
+# By the shape of the model, the settings with which it is measured. It has one slot unless they say otherwise.
 CASES = {
     "tiny": [{"context": 1024, "concurrency": 2}],
     "llama-3b-f16": [{"context": 8192}],
@@ -286,7 +286,8 @@ class RealLlamaCpp(unittest.TestCase):
                     with self.subTest(label), contextlib.ExitStack() as leaving:
                         # The launcher refuses an answer that repeats one token, as random weights tend to.
                         args = f"{case.get('args', '')} --presence-penalty 1000 --ignore-eos --verbosity 4"
-                        model = planned({**case, "model": f"{folder}/{name}.gguf", "args": args}).models[0]
+                        entry = {"concurrency": 1, **case, "model": f"{folder}/{name}.gguf", "args": args}
+                        model = planned(entry).models[0]
                         install(model)
                         self.check_memory(Served(model, label, leaving))
 

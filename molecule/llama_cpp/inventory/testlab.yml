@@ -12,6 +12,7 @@ all:
           model: HuggingFaceTB/SmolLM2-135M-Instruct
           context: 4096
           port: 8000
+          args: --threads 1  # two wait for each other on a busy machine
           verify: {prompt: "What is the capital of France?", expect: Paris}
         - name: sentence-transformers/mini
           model: sentence-transformers/all-MiniLM-L6-v2

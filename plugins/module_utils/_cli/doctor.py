@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Iterator, cast
 from urllib.parse import urlsplit
 
-from .. import _systemd
 from .._contract.backends import BACKENDS_FILE, Backend, read_backends
 from .._contract.events import PAUSING, WAITING, WEIGHTS_MISSING
 from .._contract.files import read_fields, read_json

@@ -182,7 +182,7 @@ def test_llama_cpp_does_without_its_own_parser_of_thoughts():
 
 def test_what_a_start_has_shown_does_not_speak_for_an_edited_unit(unit):
     started_with(unit.start(*THINKS, "--reasoning-fallback=m", STATE_DIRECTORY=unit.folder))
-    line = "[Service]\nExecStart=python3 -I /opt/runtime/current launch --port=1 --address=a {} --reasoning-fallback=m -- vllm\n"
+    line = "[Service]\nExecStart=runtime launch --port=1 --address=a {} --reasoning-fallback=m -- vllm\n"
     shown = [
         _shown_features(line.format(" ".join(its)), read_start_record(unit.folder)) for its in (THINKS, THINKS[:2])
     ]
