@@ -159,8 +159,8 @@ def test_a_note_names_the_file_of_its_line():
 @pytest.mark.parametrize(
     ("flags", "keys", "shares"),
     [
-        ("", {"concurrency": 4}, True),
-        ("-c 0", {"concurrency": 4}, True),
+        ("", {"concurrency": 4}, False),
+        ("-c 0", {"concurrency": 4}, False),
         ("-c 98304 --no-kv-unified", {"concurrency": 4, "context": 98304}, True),
         ("-c 98304", {"concurrency": 4, "context": 98304}, True),
         ("-c 98304 -np -1", {"concurrency": 4, "context": 98304}, True),

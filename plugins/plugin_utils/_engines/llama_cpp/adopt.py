@@ -97,10 +97,10 @@ class LlamaCppAdopter(Adopter):
         if slots in (None, "auto", "-1", -1) and "--parallel" not in launch.unknown_flags:
             derived["concurrency"] = SLOTS
             launch.take("--no-kv-unified")  # which the server overrides then
-            launch.add_switch("--kv-unified")
-            launch.remark("changed", "Without `--parallel`, it had four slots that share one cache. They are kept.")
             if total:
                 derived["context"] = total
+                launch.add_switch("--kv-unified")
+                launch.remark("changed", "Without `--parallel`, it had four slots that share one cache. They are kept.")
             elif total == 0:
                 launch.take("--ctx-size")
         elif "--kv-unified" not in given and total is not None:
