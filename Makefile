@@ -100,7 +100,6 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 	$(call in_env,$(DEV)) python tests/bench/on_demand_speed.py
 	$(call in_env,$(DEV)) python tests/bench/gateway_speed.py
 	$(call in_env,$(DEV)) python tests/bench/cpu_speed.py
-	$(call in_env,$(DEV)) python tests/bench/defaults_speed.py
 
 VLLM := plugins/plugin_utils/_engines/vllm/locks
 ORACLE := PYTHONPATH=tools build

@@ -1,4 +1,4 @@
-"""`make bench`: the default llama.cpp for a CPU beside a native build. docs/speed.md has the method."""
+"""`make bench`: our defaults on a CPU, beside llama-server's own and a native build. docs/speed.md has the method."""
 
 import json
 import sys
@@ -10,26 +10,27 @@ from figures import report
 from testlab import hosts, runs, scenario
 
 HOST = "bench_cpu"
-SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 1024, "port": 8000}
+LISTED = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+SMOL = {**LISTED, "context": 1024, "concurrency": 1, "port": 8000}
 # With the same compilers and source. llama.cpp cannot load a native backend late, so that is linked in.
 NATIVE = {"name": "native", "based_on": "cpu-native", "build_args": {"GGML_NATIVE": True, "GGML_BACKEND_DL": False}}
 
 
-def measure(folder):
-    inventory = runs.inventory(folder, HOST)
-    models = [SMOL, {**SMOL, "name": "native", "variant": "native", "port": 8001}]
-    run = runs.run(inventory, llm_models=models, llm_engines=[NATIVE], llm_mirrors={"github": "file:///srv/github"})
+def measure(key, goal, how, **variables):
+    with tempfile.TemporaryDirectory() as scratch:
+        run = runs.run(runs.inventory(Path(scratch), HOST), llm_mirrors={"github": "file:///srv/github"}, **variables)
     if run.status:
         sys.exit(run.output)
     hosts.unpack(HOST, hosts.archive("-C", Path(__file__).parent, "on_host.py"), "/opt/bench")
-    return json.loads(hosts.check(HOST, "python3 /opt/bench/on_host.py side-by-side"))
+    ratios = json.loads(hosts.check(HOST, f"sudo python3 /opt/bench/on_host.py {how}"))
+    report({key: median(ratios), f"{key}s": ratios}, {key: goal})
 
 
 if __name__ == "__main__":
     scenario.create(HOST, "bookworm")
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            ratios = measure(Path(scratch))
+        measure("defaults_ratio", "at least 1.0", "defaults", llm_models=[LISTED])
+        both = [SMOL, {**SMOL, "name": "native", "variant": "native", "port": 8001}]
+        measure("cpu_ratio", "at least 0.9", "side-by-side", llm_models=both, llm_engines=[NATIVE])
     finally:
         hosts.down(HOST)
-    report({"cpu_ratio": median(ratios), "cpu_ratios": ratios}, {"cpu_ratio": "at least 0.9"})
