@@ -90,6 +90,7 @@ def measure(folder, add_host):
         "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "variant": "cpu",
         "context": 1024,
+        "concurrency": 1,
         "port": 8000,
     }
     Play(folder, NAMES[:1], llm_models=[smol])

@@ -10,7 +10,7 @@ from figures import report
 from testlab import hosts, runs, scenario
 
 HOST = "bench_on_demand"
-SMOL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 1024}
+SMOL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 1024, "concurrency": 1}
 GOALS = {
     "wake_extra_s": "at most 0.5", "swap_ratio": "at most 1.2", "on_demand_tokens_ratio": "at least 0.98",
     "asleep_mib": "at most 0",

@@ -17,7 +17,7 @@ def test_a_bad_edit_is_rolled_back_and_a_good_one_beside_it_stays(doctor, host, 
     run = play("site", llm_models=models)
     assert run.status != 0 and re.search(r"Its log says, at [\d: -]+: ValueError: no such parser", run.output)
     assert host.file(UNIT).content_string == good and host.service("llm-a").is_running
-    assert "2048" in placement(9000)["argv"]
+    assert "--ctx-size 8192 --parallel 4" in " ".join(placement(9000)["argv"])
     assert "rolled back" in doctor() and "ValueError: no such parser" in doctor()
 
 
