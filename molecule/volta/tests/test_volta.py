@@ -11,7 +11,7 @@ def p2p_switches(seen):
 
 def test_it_is_the_fork_in_float16_on_one_card_or_both(play, models, placement):
     assert placement(8000)["cards"] == CARDS
-    model = play("plan", llm_models=[{**models[0], "name": "one", "gpus": "V100"}]).model("one")
+    model = play("plan", llm_models=[{**models[0], "name": "one", "gpus": "V100", "context": 8192}]).model("one")
     assert (model["variant"], model["dtype"], len(model["gpus"])) == ("sm70", "float16", 1)
 
 
