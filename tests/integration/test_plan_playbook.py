@@ -48,8 +48,8 @@ def test_a_host_without_systemd_is_refused_and_its_plan_is_still_written(play):
     assert list(plan) == ["format", "host", "ok", "models", "problems", "downloads"]
     assert (plan["format"], plan["host"], plan["ok"]) == (1, "lab", False)
     (model,) = plan["models"]
-    keys = "name engine variant version cuda state task gpus dtype context port memory capacity speed ram"
-    keys += " argv env after unit_name unit"
+    keys = "name engine variant version cuda state task features gpus dtype context port memory capacity speed"
+    keys += " ram argv env after unit_name unit"
     assert list(model) == [*keys.split(), "reasons"] and model["gpus"] == [LABS["mixed"][1].uuid]
     assert list(model["memory"]) == ["weights", "kv_cache", "overhead", "budget"]
     assert list(plan["problems"][0]) == ["model", "check", "severity", "message"]
