@@ -1,7 +1,10 @@
 """Which installs are deleted, and which never are."""
 
 import pytest
-from planning import Lab
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.state import State
+from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.difference import Changes
+from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.pruning import add_pruning
+from planning import UNITS, Lab
 from simulation.hardware import RTX3090, cards
 
 A = {"name": "a", "model": "/srv/models/Qwen3-8B", "gpus": [0]}
@@ -38,3 +41,19 @@ def test_nothing_is_pruned_under_another_runs_job(lab):
     for runs in (True, False):
         lab.found["old_jobs"] = {"/var/lib/gpulab/jobs/0123456789ab": runs}
         assert bool(lab.plan([A]).changes.prune) != runs
+
+
+def test_a_folder_without_a_name_of_ours_stays_and_a_marker_goes_first(lab):
+    lab.apply([A])
+    ours, theirs = "/opt/gpulab/installs/old-0123456789ab", "/opt/gpulab/installs/my-own-build"
+    lab.found["made"] += [ours, theirs]
+    assert [path for path in lab.plan([A]).changes.prune if "/installs/" in path] == [f"{ours}/gpulab.json", ours]
+
+
+@pytest.mark.parametrize("started", [[], ["a"]])
+def test_the_install_for_a_rollback_stays_until_the_new_unit_has_answered(lab, started):
+    lab.apply([A])
+    host, changes = lab.plan([A]).plan.host, Changes(remove=[f"{UNITS}llm-a.service"])
+    good = host.state.models["a"]
+    add_pruning(changes, [], State(pending={"a": good}), started, lab.settings, host)
+    assert (good.installs[0] in changes.prune) == bool(started)

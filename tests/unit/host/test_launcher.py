@@ -405,7 +405,7 @@ def guarded(monkeypatch):
     """Gives what a request gets first: a status, a closed websocket, or through to the engine."""
     monkeypatch.setenv("VLLM_API_KEY", "secret")
 
-    def outcome(path, authorization=None, kind="http"):
+    def outcome(path, authorization=None, kind="http", method="POST"):
         sent = []
 
         async def send(message):
@@ -415,7 +415,8 @@ def guarded(monkeypatch):
             sent.append("through")
 
         headers = [(b"authorization", authorization.encode())] if authorization else []
-        asyncio.run(RequireKey(engine)({"type": kind, "path": path, "headers": headers}, None, send))
+        scope = {"type": kind, "method": method, "path": path, "headers": headers}
+        asyncio.run(RequireKey(engine)(scope, None, send))
         assert "through" not in sent[1:]
         return sent[0]
 
@@ -424,7 +425,8 @@ def guarded(monkeypatch):
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/invocations", "/tokenize", "/health/../invocations"])
 def test_every_route_of_vllm_wants_the_key(guarded, path):
-    assert guarded(path) == 401 and guarded(path, kind="websocket") == "websocket.close"
+    assert {guarded(path, method=method) for method in ("POST", "GET", "HEAD", "PUT", "DELETE")} == {401}
+    assert guarded(path, kind="websocket") == "websocket.close"
     assert guarded(path, "Bearer secret") == "through"
 
 
