@@ -58,7 +58,7 @@ test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
 	$(call suites,$(HOST_SUITES))
 
-integration: browser build/trl/ready build/llama.cpp-source build/importer/ready build/nginx/ready build/nginx-js/ready
+integration: browser build/trl/ready build/llama.cpp-source build/importer/ready build/nginx/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-test_page: browser
@@ -154,7 +154,7 @@ build/demo/ready: requirements/controller.txt | build/uv/ready
 	$(call environment,build/uv/bin/python)
 
 build/dev/ready: requirements/dev.txt | build/uv/ready
-	@tools/need.sh gcc:gcc /usr/include/stdio.h:libc6-dev git:git
+	@tools/need.sh gcc:gcc /usr/include/stdio.h:libc6-dev git:git openssl:openssl
 	$(call environment,build/uv/bin/python)
 
 build/newest/ready: requirements/newest.txt build/python3.13/ready
@@ -187,9 +187,6 @@ build/cuda-stub/ready: $(VLLM)/inspect.conda.txt | build/dev/ready
 
 build/nginx/ready: plugins/plugin_utils/_core/locks/nginx.conda.txt | build/dev/ready
 	$(from_conda)
-
-build/nginx-js/ready: tools/unpack.sh
-	@$< $(@D) nginx libnginx-mod-http-js && touch $@
 
 # Before Debian 13, promtool is part of the server's package.
 build/prometheus/ready: tools/unpack.sh

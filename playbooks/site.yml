@@ -12,6 +12,8 @@
       ansible.builtin.import_role:
         name: gpulab.llm.gateway
         tasks_from: plan.yml
+      vars:
+        _gateway_applying: "{{ ansible_run_tags | intersect(['all', 'llm_gateway']) | length > 0 }}"
       tags: [llm_plan, llm_gateway]
 
     - name: Serve the models
@@ -29,16 +31,6 @@
                 name: gpulab.llm.gateway
                 tasks_from: retire.yml
               when: _llm_first_plan.is_former_gateway | default(false)
-
-            - name: Have the gateway follow what is deployed
-              ansible.builtin.include_role:
-                name: gpulab.llm.gateway
-              vars:
-                _gateway_only_if_set_up: "{{ _gateway_host != inventory_hostname or _serve_outcome is not defined }}"
-                _gateway_candidates: "{{ ansible_play_hosts_all if llm_serial is defined else [inventory_hostname] }}"
-              loop: "{{ groups.llm_gateway | default([]) | intersect(_gateway_candidates) }}"
-              loop_control:
-                loop_var: _gateway_host
 
             # Ansible does not count a host towards max_fail_percentage when it has failed before an `always`.
             - name: Stop the rollout

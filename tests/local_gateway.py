@@ -1,148 +1,178 @@
-"""The gateway on loopback, in front of scripted engines. Only this file knows what the gateway is made of."""
+"""The gateway and its agents in this process, before scripted engines. Only this file knows what they are made of."""
 
 import contextlib
-import getpass
-import http.client
-import json
+import dataclasses
 import os
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import tracemalloc
 from pathlib import Path
+from unittest import mock
 
-from ansible_collections.gpulab.llm.plugins.module_utils._contract import paths
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import REPORT_FILE, Backend, StatusPort
+from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import Model
+from ansible_collections.gpulab.llm.plugins.module_utils._agent.program import Agent
+from ansible_collections.gpulab.llm.plugins.module_utils._agent.sockets import listener_at
+from ansible_collections.gpulab.llm.plugins.module_utils._contract import services
+from ansible_collections.gpulab.llm.plugins.module_utils._gateway.program import Gateway
+from ansible_collections.gpulab.llm.plugins.module_utils._relay import limits
+from ansible_collections.gpulab.llm.plugins.module_utils._relay.messages import HostReport, ModelReport
+from ansible_collections.gpulab.llm.plugins.module_utils._service.certificates import make_key_pair
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
-from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import public_files, secret_files, users_of
-from testlab.gateway import Reply
-
-ROOT = Path(__file__).parents[1]
-NGINX = ROOT / "build/nginx-js/usr"
-HOST, MODELS, MODELS_KEY = "back-room", ("chat", "private"), "sk-models"
-_REPORTER = """
-import sys
-from ansible_collections.gpulab.llm.plugins.module_utils._contract import paths
-paths.USAGE_FOLDER = sys.argv[1]
-from ansible_collections.gpulab.llm.plugins.module_utils._reports.lab import serve_lab
-serve_lab()
-"""
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import page_files, settings_files
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import stored
+from scripted_engine import HOST, MODELS_KEY, Entry, Wire, background_loop, engines_of
+from testlab.gateway import Client, until
 
 
-class _Engine(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._reply({"data": [{"id": self.server.model}]})
-
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.received.append({"model": self.server.model, "headers": str(self.headers), "body": asked})
-        usage = {"prompt_tokens": 11, "completion_tokens": 3}
-        self._reply({"choices": [{"message": {"content": f"I am {self.server.model}"}}], "usage": usage})
-
-    def _reply(self, content):
-        body = json.dumps(content).encode()
-        self.send_response(200 if self.headers["Authorization"] == f"Bearer {MODELS_KEY}" else 401)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+def shorten(monkeypatch, **values):
+    """Limits, by their names."""
+    for name, value in values.items():
+        monkeypatch.setattr(limits, name, value)
 
 
-class Gateway:
-    def __init__(self, port, received):
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
-        self.received = received  # the requests that have reached an engine
+class Units:
+    """What systemd would tell an agent."""
 
-    def ask(self, path, body=None, *, key=None, headers=None):
-        given = {"Authorization": f"Bearer {key}"} if key else {}
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request("POST" if body else "GET", path, body and json.dumps(body), given | (headers or {}))
-            return Reply(connection.getresponse())
+    def __init__(self):
+        self.found, self.cpu = {}, lambda: 0.0
+
+    def mark(self):
+        return self.models()
+
+    def models(self):
+        return list(self.found.values())
+
+    def cpu_seconds(self, model):
+        return self.cpu()
+
+    async def describe(self):
+        return HostReport({"state": "ok", "version": "580"})
 
 
-@contextlib.contextmanager
-def _engine(model, received):
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Engine) as server:
-        server.model, server.received = model, received
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+class Host:
+    def __init__(self, lab, name, entries):
+        self._lab, self.name, self.folder, self.units = lab, name, lab.folder / "hosts" / name, Units()
+        self.entries = {entry.name: entry for entry in entries}
+        self.engines = engines_of(lab, name, entries)
+        for entry in entries:
+            self._note(entry)
+        make_key_pair(self.folder, "openssl")
+        (self.folder / services.SETTINGS_FILE).write_text(stored(gateways=["gateway"]))
+        (self.folder / services.trusted_file("gateway")).write_text(certificate_in(lab.folder / "etc"))
+        self._listener = lab.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.port = self._listener.getsockname()[1]
+        self.wire, self.agent = Wire(lab.run, self.port), None
+        self.start_agent()
+
+    def start_agent(self):
+        """Beside the one that runs, if there is one."""
+        earlier, self.agent = self.agent, self._lab.start(lambda: Agent(self._listener, self.folder, self.units))
+        return earlier
+
+    def _note(self, entry):
+        address = "127.0.0.1", self.engines[entry.name].port
+        is_up = entry.state == "ready" or (entry.on_demand and entry.state != "down")
+        given = {key: value for key, value in dataclasses.asdict(entry).items() if key != "names"}
+        report = ModelReport(
+            **given, names=entry.names or (entry.name,), task="chat", context=16384, takes_requests=is_up
+        )
+        listener = listener_at(address).inode if is_up else None
+        self.units.found[entry.name] = Model(report, address, address, listener, MODELS_KEY)
+
+    def change(self, name, **changes):
+        """Returns once the gateway knows."""
+        self.entries[name] = dataclasses.replace(self.entries[name], **changes)
+        self._note(self.entries[name])
+        replicas, report = self._lab.gateway._hosts.replicas, self.units.found[name].report
+        until(lambda: any(one.report == report for one in replicas.by_host[self.name]))
+
+
+class Lab(Client):
+    def __init__(self, stack, users, api_key, hosts):
+        self.stack, self.folder = stack, Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.run = stack.enter_context(background_loop())
+        self._allocate = stack.enter_context(mock.patch.object(os, "posix_fallocate", wraps=os.posix_fallocate))
+        self.received = []  # the requests that have reached an engine
+        self.usage_folder, self.bodies_folder = self.folder / "log", self.folder / "cache"
+        for folder in (self.usage_folder, self.bodies_folder, self.folder / "etc/page"):
+            folder.mkdir(parents=True)
+        make_key_pair(self.folder / "etc", "openssl")
+        self.hosts = {name: Host(self, name, entries) for name, entries in hosts.items()}
+        self._settings = Settings(api_key=MODELS_KEY, gateway_api_key=api_key)
+        self._listener, self.gateway = stack.enter_context(socket.create_server(("127.0.0.1", 0))), None
+        super().__init__(self._listener.getsockname()[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.write(users)
+        self.start_gateway()
+
+    def engine(self, name="chat", host=HOST):
+        return self.hosts[host].engines[name]
+
+    def start(self, make):
+        async def made():
+            await (program := make()).load()
+            return program
+
+        program = self.run(made())
+        self.stack.callback(lambda: self.run(_end(program)))
+        return program
+
+    def start_gateway(self):
+        """Beside the one that runs, if there is one."""
+        places = self.folder / "etc", self.folder / "memory.json", self.bodies_folder, self.usage_folder
+        earlier, self.gateway = self.gateway, self.start(lambda: Gateway(self._listener, *places))
+        return earlier
+
+    def write(self, users, hosts=None, **settings):
+        """The files that a run would write."""
+        given = dataclasses.replace(self._settings, gateway_users=parse_users("llm_gateway_users", users), **settings)
+        entries = [
+            {"name": name, "address": f"127.0.0.1:{host.wire.port}", "certificate": certificate_in(host.folder)}
+            for name, host in self.hosts.items()
+            if hosts is None or name in hosts
+        ]
+        for name, text in {**page_files(), **settings_files(given), services.HOSTS_FILE: stored(hosts=entries)}.items():
+            (self.folder / "etc" / name).write_text(text)
+
+    def reload(self, users, **options):
+        self.write(users, **options)
+        self.run(self.gateway.load())
+
+    def bodies_written(self):
+        """In bytes, with the room that is taken for them."""
+        return sum(call.args[2] for call in self._allocate.call_args_list)
+
+    @contextlib.contextmanager
+    def growth_of_memory(self):
+        """Gives a list, which in the end holds the peak in bytes."""
+        tracemalloc.start()
         try:
-            url = f"http://127.0.0.1:{server.server_port}"
-            yield Backend(HOST, model, [model], url, MODELS_KEY, task="chat", features=["tools"])
+            yield (grown := [])
+            grown.append(tracemalloc.get_traced_memory()[1])
         finally:
-            server.shutdown()
+            tracemalloc.stop()
+
+    def findings(self, **question):
+        async def ask():
+            return " ".join(finding[1] for finding in self.gateway.answer(question)["findings"])
+
+        return self.run(ask())
+
+
+async def _end(program):
+    program._server.retire()
+    for connection in list(program._server.connections):
+        connection.force_close()
+    await (program._hosts.close() if isinstance(program, Gateway) else program._session.close())
+
+
+def certificate_in(folder):
+    return (folder / services.CERTIFICATE_FILE).read_text()
 
 
 @contextlib.contextmanager
-def _running(argv, **options):
-    process = subprocess.Popen(argv, start_new_session=True, **options)
-    try:
-        yield process
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def _write(folder, backends, settings):
-    """The files that the role would write, with the host's folders moved into this one."""
-    files = public_files(backends, settings, f"{NGINX}/lib/nginx/modules/ngx_http_js_module.so")
-    files |= secret_files(backends, [StatusPort(HOST, None, None)], users_of(settings, "gateway"))
-    places = {paths.GATEWAY_FOLDER: "etc", paths.GATEWAY_RUN: "run", paths.GATEWAY_BODIES: "cache"}
-    places[paths.USAGE_FOLDER] = "log"
-    for name in [*places.values(), "etc/page"]:
-        (folder / name).mkdir()
-    for name, text in files.items():
-        for place, moved in places.items():
-            text = text.replace(place, f"{folder}/{moved}")
-        text = text.replace(f"user {settings.places.gateway_account};", f"user {getpass.getuser()} root;")
-        (folder / "etc" / name).write_text(text)
-
-
-def _reporter(folder, listener):
-    """As under its socket unit: it gets the listener as descriptor 3, and starts again after it has gone idle."""
-    listener.bind(f"{folder}/run-report.sock")
-    listener.listen()
-    loop = f'exec 3<&0; while "$@" <{folder}/etc/{REPORT_FILE}; do :; done'
-    argv = ["sh", "-c", loop, "sh", sys.executable, "-c", _REPORTER, folder / "log"]
-    return _running(argv, stdin=listener, env={"PYTHONPATH": ROOT / "collections"})
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextlib.contextmanager
-def local_gateway(users, api_key):
+def local_gateway(users, api_key, hosts=None):
     """`users` and `api_key` are the values of `llm_gateway_users` and `llm_gateway_api_key`."""
     with contextlib.ExitStack() as stack:
-        # Not under pytest's folder, as a socket's path must be short.
-        folder, received = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))), []
-        backends = [stack.enter_context(_engine(model, received)) for model in MODELS]
-        settings = Settings(
-            api_key=MODELS_KEY,
-            gateway_api_key=api_key,
-            gateway_users=parse_users("llm_gateway_users", users),
-            gateway_listen="127.0.0.1",
-            gateway_port=_free_port(),
-        )
-        _write(folder, backends, settings)
-        stack.enter_context(_reporter(folder, stack.enter_context(socket.socket(socket.AF_UNIX))))
-        argv = [NGINX / "sbin/nginx", "-e", "stderr", "-g", "daemon off;", "-p", f"{folder}/etc/", "-c", "nginx.conf"]
-        nginx = stack.enter_context(_running(argv, env={"TZ": "UTC"}))
-        gateway, deadline = Gateway(settings.gateway_port, received), time.monotonic() + 60
-        while True:
-            assert nginx.poll() is None and time.monotonic() < deadline, "The gateway does not start."
-            with contextlib.suppress(ConnectionError):
-                gateway.ask("/health")
-                break
-            time.sleep(0.05)
-        yield gateway
+        yield Lab(stack, users, api_key, hosts or {HOST: [Entry("chat"), Entry("private")]})

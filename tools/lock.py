@@ -60,6 +60,7 @@ WHEELS: dict[Path, tuple[str, list[str], *tuple[str, ...]]] = {
     HOSTS / "tools.pip.txt": ("3.8", ["uv", "py-rattler==0.25.0", "certifi"]),
     TESTS / "gpu-kit.pip.txt": ("3.12", ["cmake", "ninja", "nvidia-ml-py", "ansible-core<2.20", QUIET]),
     TESTS / "templates.pip.txt": ("3.12", ["trl==1.20.0"], "--no-deps"),
+    HOSTS / "relay.pip.txt": ("3.12", ["aiohttp", "msgspec", "prometheus-client", "uvloop"]),
     HOSTS / "hub.pip.txt": ("3.12", ["huggingface-hub"]),
     LLAMA_CPP / "converter.pip.txt": ("3.12", ["transformers", "sentencepiece", "protobuf", "requests"]),
     VLLM / "vllm-stock.pip.txt": ("3.12", ["vllm==0.34.0"]),

@@ -14,18 +14,22 @@ def echo(request, body: bytes, name: str) -> dict:
     return {**seen, "served_by": name, "usage": USAGE}
 
 
-def stream(request, asked: dict) -> None:
-    """The header X-Piece cuts it into pieces of so many bytes, and X-Pause gives the seconds between the events."""
+def events_of(asked: dict) -> list:
     events = [{"choices": [{"delta": {"content": word}}]} for word in WORDS]
     events += [{"choices": [{"delta": {}, "finish_reason": "stop"}], "seed": asked.get("seed")}]
     if (asked.get("stream_options") or {}).get("include_usage"):
         events += [{"choices": [], "usage": USAGE}]
     lines = [json.dumps(event, separators=(",", ":"), ensure_ascii=False) for event in events]
+    return [f"data: {line}\n\n".encode() for line in [*lines, "[DONE]"]]
+
+
+def stream(request, asked: dict) -> None:
+    """The header X-Piece cuts it into pieces of so many bytes, and X-Pause gives the seconds between the events."""
     size = int(request.headers["X-Piece"] or 4096)
     request.send_response(200)
     request.send_header("Content-Type", "text/event-stream; charset=utf-8")
     request.end_headers()
-    for data in (f"data: {line}\n\n".encode() for line in [*lines, "[DONE]"]):
+    for data in events_of(asked):
         for start in range(0, len(data), size):
             request.wfile.write(data[start : start + size])
             time.sleep(0.002)

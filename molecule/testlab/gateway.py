@@ -34,10 +34,47 @@ class Reply:
     def json(self):
         return json.loads(self.body)
 
+    @property
+    def error(self):
+        """Its status and its code."""
+        assert self.headers["Content-Type"].startswith("application/json"), self.body
+        return self.status, self.json["error"]["code"]
 
-class Gateway:
+
+def until(condition):
+    """Waits until a function returns something true. The limit is generous: this does not test speed."""
+    return runs.eventually(condition, 40, pause=0.01)
+
+
+class Client:
+    timeout = 120
+
+    def __init__(self, port):
+        self.port = port
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=self.timeout)
+
+    def send(self, path, body=None, *, key="sk-staff", method=None, over=None, **headers):
+        """Gives the connection, without waiting for the answer."""
+        given = {name.replace("_", "-"): str(value) for name, value in headers.items()}
+        connection = over or self.connect()
+        data = json.dumps(body) if isinstance(body, dict) else body
+        given |= {"Authorization": f"Bearer {key}"} if key else {}
+        connection.request(method or ("GET" if body is None else "POST"), path, data, given)
+        return connection
+
+    def open(self, *arguments, **options):
+        return self.send(*arguments, **options).getresponse()
+
+    def ask(self, *arguments, **options):
+        return Reply(self.open(*arguments, **options))
+
+
+class Gateway(Client):
     def __init__(self, name, inventory, port):
-        self.name, self.inventory, self.port = name, inventory, port
+        super().__init__(port)
+        self.name, self.inventory = name, inventory
 
     def run(self, playbook="site", **variables):
         return runs.run(self.inventory, playbook, **variables)
@@ -45,23 +82,12 @@ class Gateway:
     def on_host(self, command):
         return hosts.check(self.name, command)
 
-    def open(self, path, body=None, *, key="sk-staff", method=None, **headers):
-        given = {name.replace("_", "-"): str(value) for name, value in headers.items()}
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        data = json.dumps(body) if isinstance(body, dict) else body
-        given |= {"Authorization": f"Bearer {key}"} if key else {}
-        connection.request(method or ("GET" if body is None else "POST"), path, data, given)
-        return connection.getresponse()
-
-    def ask(self, *arguments, **options):
-        return Reply(self.open(*arguments, **options))
-
     def usage(self, by="user"):
         return {row[by]: row for row in json.loads(self.on_host(f"sudo gpulab usage --json --by {by}"))["rows"]}
 
     def forget_usage(self):
-        self.on_host("sudo systemctl stop gpulab-gateway-report")
         self.on_host("sudo find /var/log/gpulab-gateway -type f -exec cp /dev/null {} \\;")
+        self.ask("/usage.json")  # so that it sees them empty
 
 
 @contextlib.contextmanager

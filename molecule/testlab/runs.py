@@ -88,12 +88,12 @@ def run(
     return Run(process.returncode, output, plans[0] if plans else None)
 
 
-def eventually(condition, seconds=240):
+def eventually(condition, seconds=240, pause=0.5):
     """Waits until a function returns something true. The limit is generous: this does not test speed."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.5)
+        time.sleep(pause)
     return found
 
 

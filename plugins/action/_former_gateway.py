@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..module_utils._contract.paths import GATEWAY_UNIT, REPORT_UNIT
+from ..module_utils._contract.paths import GATEWAY_UNIT
+from ..module_utils._contract.services import unit_of
 from ..plugin_utils._actions import Result
 from ..plugin_utils._changes.difference import unit_link
 from ..plugin_utils._planning import PlanningAction
@@ -14,5 +15,5 @@ class ActionModule(PlanningAction):
         if not (seen and seen.is_gateway and self.has_left_gateways(seen.machine)):
             return {"changed": False, "links": [], "units": []}
         self.say("It has left the group `llm_gateway`, so its gateway stops.")
-        links = [unit_link(GATEWAY_UNIT), unit_link(f"{REPORT_UNIT}.socket")]
-        return {"changed": False, "links": links, "units": [GATEWAY_UNIT, f"{REPORT_UNIT}.*"]}
+        units = [unit_of("gateway", "s*")]  # its service and its socket
+        return {"changed": False, "links": [unit_link(GATEWAY_UNIT)], "units": units}

@@ -18,6 +18,7 @@ from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._config.inventory import read_settings, read_variables
 from ..plugin_utils._config.settings import LISTS, Settings, misspelt_variables
 from ..plugin_utils._core.problems import BadInput, Problem, error, warning
+from ..plugin_utils._core.toolchain import relay_downloads
 from ..plugin_utils._lab.comparison import summary_of
 from ..plugin_utils._planner.gateway_checks import Gateways
 from ..plugin_utils._planner.lists import check_unlisted
@@ -114,7 +115,11 @@ class ActionModule(PlanningAction):
         Display().display(f"{self.host} has no `llm_models` or `llm_lab_models`, and is left alone.\n{warnings}")
         if errors:
             return self.fail(list(map(sentence, errors)))
-        nothing = Plan(None, [])
+        nothing = Plan(None, [], downloads=relay_downloads() if self.host in self.gateway_names else [])
+        if nothing.downloads and bundling:
+            return {"changed": False, "plan": json.dumps(document(self.host, nothing))}
+        if nothing.downloads:
+            self._save(nothing)
         machine = seen.machine if seen and self.host in self.gateway_names else None
         about = {
             "summary": json.dumps({**summary_of(nothing), "machine": machine}),

@@ -11,11 +11,12 @@ class ActionModule(Action):
         settings = read_settings(
             self._templar, self.variables, "prefix", "weights_dir", "metrics_dir", "user", "remove_weights"
         )
+        places = settings.places
         return self.module(
             "_remove",
             prefix=settings.prefix,
             weights_dir=settings.weights_dir,
             metrics_dir=settings.metrics_dir,
-            accounts=[settings.user, settings.places.build_account, settings.places.gateway_account],
+            accounts=[settings.user, places.build_account, places.gateway_account, places.agent_account],
             with_weights=settings.remove_weights,
         )

@@ -1,4 +1,4 @@
-"""The runtime's commands. Units written by every earlier release call these, so options are only ever added."""
+"""The runtime's commands. Models' units of every earlier release call these, so options are only ever added."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import runpy
 import sys
 from pathlib import Path
 
+from ._contract.paths import GATEWAY_BODIES, GATEWAY_MEMORY, USAGE_FOLDER
+from ._contract.services import Name, folder_of
 from ._engines import ENGINES_ON_HOST
 from ._runtime.questions import TASKS
 
@@ -63,8 +65,14 @@ def _parser() -> argparse.ArgumentParser:
     power.add_argument("--reset", action="store_true", help="set those cards back to their defaults")
     power.add_argument("limits", nargs="+", metavar="UUID=WATTS")
     commands.add_parser("job", help="run the steps of a job").add_argument("folder")
-    commands.add_parser("report-host", help="tell the gateways this host's state").add_argument("gateways", nargs="+")
-    commands.add_parser("report-lab", help="tell the gateway's nginx the lab's state and usage")
+    for name, about in {
+        "supervise": "be the main process of its unit",
+        "work": "be its process, under that",
+        "prepare": "as root, copy what it cannot read itself",
+        "reload": "as root, do that and have it take its files up",
+    }.items():
+        commands.add_parser(name, help=about).add_argument("service", choices=("gateway", "agent"))
+    commands.add_parser("describe-host", help="print the cards and their holders, for the agent")
     commands.add_parser("prune-usage", help="delete old records of usage").add_argument("days", type=int)
     return parser
 
@@ -73,6 +81,20 @@ def _script(name: str) -> str:
     packages = ["_runtime", *(f"_engines/{engine}" for engine in ENGINES_ON_HOST)]
     found = next(package for package in packages if (Path(__file__).parent / package / f"scripts/{name}.py").exists())
     return f"{__package__}.{found.replace('/', '.')}.scripts.{name}"
+
+
+def _work(name: Name) -> None:
+    from ._relay.worker import work
+
+    folder = Path(folder_of(name))
+    if name == "agent":
+        from ._agent.program import Agent
+        from ._agent.units import Units
+
+        return work(lambda listener: Agent(listener, folder, Units()))
+    from ._gateway.program import Gateway
+
+    return work(lambda listener: Gateway(listener, folder, *map(Path, (GATEWAY_MEMORY, GATEWAY_BODIES, USAGE_FOLDER))))
 
 
 def main() -> None:
@@ -108,14 +130,16 @@ def main() -> None:
 
         pairs = (limit.split("=") for limit in options.limits)
         sys.exit(set_limits({uuid: int(watts) for uuid, watts in pairs}, reset=options.reset))
-    if options.command == "report-host":
-        from ._reports.host import serve_host
+    if options.command == "work":
+        return _work(options.service)
+    if "service" in options:
+        from ._service.commands import run_command
 
-        return serve_host(options.gateways)
-    if options.command == "report-lab":
-        from ._reports.lab import serve_lab
+        sys.exit(run_command(options.command, options.service))
+    if options.command == "describe-host":
+        from ._cli.cards import print_host
 
-        return serve_lab()
+        return print_host()
     if options.command == "prune-usage":
         from ._usage import prune
 

@@ -16,6 +16,8 @@ from . import _systemd
 from ._containers import WouldLoseCards, keep_cards
 from ._contract import paths
 from ._contract.files import read_text
+from ._contract.migrations import STATUS_KEY
+from ._contract.services import folder_of
 from ._survey import deployed
 
 _HASH = "[0-9a-f]" * 12
@@ -27,7 +29,8 @@ _IN_PREFIX = (
 _BY_MODEL = (paths.RECORDS, paths.HOMES)  # either may be the user's place for weights too
 _ELSEWHERE = (
     *(paths.STATE_FILE, paths.DAMAGED_STATE, paths.KNOWN_CARDS, paths.JOBS, paths.KEYS, paths.CARD_LINKS),
-    *("/run/gpulab", paths.GATEWAY_FOLDER, paths.GATEWAY_BODIES, paths.USAGE_FOLDER, paths.STATUS_KEY),
+    *("/run/gpulab", folder_of("gateway"), folder_of("agent"), paths.GATEWAY_BODIES, paths.USAGE_FOLDER),
+    *(os.path.dirname(paths.GATEWAY_MEMORY), STATUS_KEY),
 )
 
 

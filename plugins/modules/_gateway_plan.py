@@ -10,20 +10,22 @@ short_description: Internal. What a run would change at a gateway
 description: Not for use outside this collection. The action plugin fills in the option, and prints the result.
 author: The gpulab.llm maintainers
 options:
-  table:
-    description: The text of the table with the users that it is to have.
+  wanted:
+    description: The code and the users that it is to have, as JSON.
     type: str
     required: true
 """
 
+import json
+
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._survey.gateway import describe
+from ..module_utils._survey.services import describe_gateway
 
 
 def main() -> None:
-    module = AnsibleModule({"table": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True)
-    module.exit_json(changed=False, gateway=describe(module.params["table"]))
+    module = AnsibleModule({"wanted": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True)
+    module.exit_json(changed=False, gateway=describe_gateway(**json.loads(module.params["wanted"])))
 
 
 if __name__ == "__main__":

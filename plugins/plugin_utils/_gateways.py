@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from ..module_utils._contract.backends import Backend
+from ..module_utils._contract.services import Code, ServiceSpec
+from ..module_utils._contract.survey import GatewayFacts
+from ._actions import Result
 from ._config.inventory import read_settings
 from ._config.settings import Settings
 from ._core.problems import BadInput, Problem
 from ._planner.gateway import check_backends, check_users
 from ._planner.user_checks import check_user_keys
 from ._planning import PlanningAction
+from ._render.gateway import users_of
 
 _SETTINGS = (
     *("gateway_listen", "gateway_port", "gateway_tls_certificate", "gateway_tls_key", "gateway_usage_days"),
-    *("gateway_api_key", "gateway_users", "api_key", "user", "allow_from", "prefix"),
+    *("gateway_api_key", "gateway_users", "api_key", "user", "allow_from", "prefix", "bundle"),
 )
 
 
@@ -27,19 +31,22 @@ class GatewayAction(PlanningAction):
     def settings_in(self, variables: Mapping[str, Any]) -> Settings:
         return read_settings(self.templar_of(variables), variables, *_SETTINGS)
 
+    def describe(self, code: Code, settings: Settings) -> GatewayFacts:
+        wanted = json.dumps({"code": code, "users": users_of(settings)})
+        found: GatewayFacts = self.module("_gateway_plan", wanted=wanted)["gateway"]
+        return found
+
+    def deploy(self, files: dict[str, str], code: Code | None = None, **options: object) -> Result:
+        spec: ServiceSpec = {"name": "gateway", "files": files, "code": code}
+        return self.module("_service", spec=json.dumps(spec), **options)
+
     def problems(
-        self,
-        gateway: str,
-        defined: Collection[str],
-        settings: Settings,
-        people: Collection[str],
-        had: Sequence[Backend],
+        self, gateway: str, defined: Collection[str], settings: Settings, found: GatewayFacts
     ) -> list[Problem]:
-        """`people` are the users that it would lose without `llm_gateway_users`, and `had` its backends."""
-        known = {backend.host for backend in had} & {*self.variables["groups"]["all"]}
+        known = found["models"].keys() & {*self.variables["groups"]["all"]}
         return [
-            *check_users(people, defined),
-            *check_backends(gateway, had, {host: self.has_list(host) for host in known}),
+            *check_users(found["users"]["removed"] if found["users"] else (), defined),
+            *check_backends(gateway, found["models"], {host: self.has_list(host) for host in known}),
             *check_user_keys(settings.gateway_users, dict(self._model_keys()) if settings.gateway_users else {}),
         ]
 

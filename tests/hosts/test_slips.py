@@ -61,7 +61,7 @@ def lab(tmp_path_factory):
 
 def test_the_plan_of_a_new_gateway_names_what_it_installs_and_whom_it_adds(lab):
     output = lab.run("plan").output
-    assert "install nginx and libnginx-mod-http-js" in output and "add 45 users: default, s0, s1," in output
+    assert "install Python and aiohttp for it" in output and "add 45 users: default, s0, s1," in output
     assert lab.run().changed and status() == "200" and models_on(FIRST) == ["chat"]
 
 

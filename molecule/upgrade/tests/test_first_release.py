@@ -28,7 +28,7 @@ def test_nothing_was_installed_downloaded_or_converted_again(host):
     find = "sudo find /opt/gpulab/installs /var/lib/gpulab/weights -name gpulab.json"
     assert all(name in host.check_output(find) for name in ("llama-cpu-", "/hub/", "/converted/"))
     # The record of a verification installs nothing.
-    assert host.check_output(f"{find} -newer /root/released ! -path '*/installs/verified-*'") == ""
+    assert host.check_output(f"{find} -newer /root/released ! -path '*/installs/verified-*' ! -path '*/relay-*'") == ""
 
 
 @pytest.mark.parametrize("model", ["chat", "org/chat", "coder", "smol"])

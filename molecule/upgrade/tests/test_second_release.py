@@ -1,8 +1,8 @@
 """Release 0.2.0 has set this host up, with users, a month of usage, a lab's list and a sleeping model."""
 
 import json
-import re
 
+from prometheus_client.parser import text_string_to_metric_families
 from testlab import hosts, release
 from testlab.gateway import Gateway
 
@@ -26,7 +26,7 @@ def test_cards_ports_keys_and_the_assignment_have_stayed(host):
 
 
 def test_nothing_was_installed_again(host):
-    find = "sudo find /opt/gpulab/installs -name gpulab.json ! -path '*/installs/verified-*'"
+    find = "sudo find /opt/gpulab/installs -name gpulab.json ! -path '*/installs/verified-*' ! -path '*/relay-*'"
     assert "nginx" in host.check_output(find) and host.check_output(f"{find} -newer /root/released") == ""
 
 
@@ -37,7 +37,7 @@ def test_the_month_of_usage_is_whole(host):
 
 def metric_names(text):
     """Each with the names of its labels."""
-    return {re.sub(r'="(\\.|[^"])*"', "", line).split()[0] for line in text.splitlines() if not line.startswith("#")}
+    return {(one.name, *sorted(one.labels)) for family in text_string_to_metric_families(text) for one in family.samples}
 
 
 def test_the_gateway_offers_all_that_it_did(name):
@@ -58,6 +58,14 @@ def test_the_sleeping_model_wakes_for_a_user(host, name):
         body = {**release.CHAT, "model": "sleepy"}
         reply = Gateway(name, None, port).ask("/v1/chat/completions", body, key="sk-test-course")
     assert reply.json["choices"][0]["message"]["content"] == "Paris"
+
+
+def test_nothing_is_left_of_nginx_but_its_packages(host):
+    places = "/etc/gpulab/gateway /etc/gpulab/status.key /etc/systemd/system"
+    assert host.run(f"sudo grep -rl sk-test {places}").stdout == ""
+    left = host.run(f"sudo find {places} ! -path '*/page/*'").stdout
+    assert not any(word in left for word in ("status", "report", "nginx.conf", ".js\n", "backends"))
+    assert host.package("nginx").is_installed and not host.socket("tcp://0.0.0.0:80").is_listening
 
 
 def test_nothing_is_wrong(doctor):

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Iterator, cast
-from urllib.parse import urlsplit
 
-from .._contract.backends import BACKENDS_FILE, Backend, read_backends
 from .._contract.events import PAUSING, WAITING, WEIGHTS_MISSING
 from .._contract.files import read_fields, read_json
 from .._contract.job import JobSpec
-from .._contract.paths import GATEWAY_FOLDER, GATEWAY_UNIT, JOBS, KEYS, socket_name, unit_name
+from .._contract.paths import GATEWAY_UNIT, JOBS, KEYS, socket_name, unit_name
 from .._contract.records import finished_work
 from .._contract.run_folder import RunFolder
+from .._contract.services import Name, unit_of
 from .._contract.state import ServiceInfo
 from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
 from .._jobs import JobRunner
 from .._logs import journal, why_it_failed
-from .._survey import weights
+from .._service.control import ServiceError, ask
+from .._survey import services, weights
 from .._survey.access import Account
-from .backends import obstacle
 from .status import Snapshot
 
 _RUN = "Run site.yml."
@@ -37,6 +35,8 @@ def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
             *driver_findings(snapshot),
             *(("warning", one) for one in upgrade_warnings()),
             *_runs(snapshot),
+            *_service(snapshot, "gateway"),
+            *_service(snapshot, "agent"),
             *_gateway(snapshot),
         ]
     ]
@@ -83,37 +83,36 @@ def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             yield "error", f"{spec['title']} failed at {cause.rstrip('.')}. {where}"
 
 
-def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    if not (gateway := snapshot.gateway()):
+def _service(snapshot: Snapshot, name: Name) -> Iterator[tuple[str, str]]:
+    unit = snapshot.units.get(unit_of(name))
+    if not (unit and unit["ours"] and unit["enabled"]) or unit["state"] in ("running", "starting"):
         return
-    if gateway["state"] == "down":
-        yield "error", f"The gateway was stopped. Run `systemctl start {GATEWAY_UNIT}`."
-    elif gateway["state"] == "failed":
-        complaints = [entry for entry in journal(GATEWAY_UNIT) if "[emerg]" in entry.text and "still" not in entry.text]
-        cause = f" Its log says, at {complaints[-1].when}: {complaints[-1].text}." if complaints else ""
-        yield "error", f"The gateway does not start.{cause} See `gpulab logs gateway`."
-    else:
-        try:
-            backends = read_backends(Path(GATEWAY_FOLDER, BACKENDS_FILE).read_text(encoding="utf-8", errors="replace"))
-        except PermissionError:
-            yield "note", "The gateway's backends were not checked. That needs sudo, or `--become` for the playbook."
-            return
-        except OSError:
-            return
-        backends = [backend for backend in backends if not backend.on_demand]  # a connection starts its unit
-        with ThreadPoolExecutor(16) as pool:
-            for backend, fault in zip(backends, pool.map(obstacle, backends)):
-                place = f"{backend.model} on {backend.host}"
-                if fault and not _fails_here(snapshot, backend):
-                    yield "warning", f"The gateway cannot use {place}: {backend.url} {fault}."
+    if unit["state"] == "stopped":
+        yield "error", f"The {name} was stopped. Run `systemctl start {unit_of(name)}`."
+        return
+    said = [entry for entry in journal(unit_of(name)) if not entry.from_systemd]
+    cause = f" Its log says, at {said[-1].when}: {said[-1].text.rstrip('.')}." if said else ""
+    yield "error", f"The {name} does not start.{cause} See `gpulab logs {name}`."
 
 
-def _fails_here(snapshot: Snapshot, backend: Backend) -> bool:
-    """A model of the gateway's own host that is not ready has a finding of its own."""
-    if not (info := snapshot.services.get(backend.model)):
-        return False
-    is_own = urlsplit(backend.url).hostname in ("127.0.0.1", info.listen)
-    return is_own and snapshot.state_of(backend.model) != "ready"
+def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    if (
+        not (gateway := snapshot.gateway())
+        or gateway["state"] != "ready"
+        or not services.describe("gateway")["runtime"]
+    ):
+        return
+    if os.geteuid():
+        yield "note", "The gateway's backends were not checked. That needs sudo, or `--become` for the playbook."
+        return
+    try:
+        found = ask("gateway", "status")["findings"]
+    except ServiceError as error:
+        found = [("error", f"The gateway runs, but {error}. Run `systemctl restart {GATEWAY_UNIT}`.", None, None)]
+    # A model of the gateway's own host has a finding of its own.
+    yield from (
+        (severity, text) for severity, text, host, model in found if not (model and host == snapshot.state.host)
+    )
 
 
 def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._contract.files import write_whole
 from .._contract.paths import GATEWAY_UNIT, NO_P2P_VARIABLE, unit_name
+from .._contract.services import unit_of
 from .._engines import ENGINES_ON_HOST
 from .._escaping import printable, shell_word
 from .._gpu import nvml
@@ -33,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     about = {
         "status": "cards, models, memory planned against memory used, and URLs (the default)",
         "doctor": "what is wrong, and the fix; with sudo it reads the logs too",
-        "logs": "the log of a model, or of the gateway",
+        "logs": "the log of a model, the gateway or the agent",
         "command": "a model's launch line, to paste into a shell",
         "load": "load an on-demand model now, and wait for its first answer",
         "unload": "unload an on-demand model once its requests are finished",
@@ -72,9 +73,10 @@ def main(arguments: list[str]) -> int:
 
 
 def _units(snapshot: Snapshot) -> dict[str, str]:
-    """A model that is named `gateway` keeps its name."""
+    """A model that is named `gateway` or `agent` keeps its name."""
     gateway = dict.fromkeys(("gateway", "gpulab-gateway") if snapshot.is_gateway else (), GATEWAY_UNIT)
-    return {**gateway, **{name: unit_name(name) for name in snapshot.services}}
+    agent = {"agent": unit_of("agent")} if unit_of("agent") in snapshot.units else {}
+    return {**gateway, **agent, **{name: unit_name(name) for name in snapshot.services}}
 
 
 def _show(options: argparse.Namespace, data: Any, text: str) -> None:

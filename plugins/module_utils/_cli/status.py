@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 import platform
-from typing import Any
+from typing import Any, Mapping
 
 from .. import _systemd
 from .._contract.events import ASLEEP, SERVING, UNLOADING
 from .._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from .._contract.shapes import fits
-from .._contract.survey import CardFacts
+from .._contract.state import ServiceInfo
+from .._contract.survey import CardFacts, UnitFacts
 from .._contract.unit_files import note_in
 from .._survey import cards, deployed
 
 _PROPERTIES = ("StatusText", "NRestarts", "ActiveState", "SubState")
 _WORDS = {"running": "ready", "starting": "loading"}
 _HOLDING = ("ready", "loading")
+
+
+def model_state(name: str, info: ServiceInfo, units: Mapping[str, UnitFacts], shown: Mapping[str, str]) -> str:
+    """`shown` is what systemd says of its unit."""
+    unit = unit_name(name)
+    if not (info.on_demand and info.started):
+        state = units[unit]["state"] if unit in units else "stopped"
+        return "down" if state == "stopped" and info.started else _WORDS.get(state, state)
+    listener = units.get(socket_name(unit))
+    if not listener or unit not in units or listener["state"] != "running":
+        return "failed" if listener and listener["state"] == "failed" else "down"
+    status = shown.get("StatusText", "") if shown.get("ActiveState") in ("active", "deactivating") else ""
+    if status.startswith(SERVING):
+        return "ready"
+    if units[unit]["load_failed"]:
+        return "failed"
+    return "asleep" if not status or status.startswith((ASLEEP, UNLOADING)) else "loading"
 
 
 class Snapshot:
@@ -69,21 +87,7 @@ class Snapshot:
         return {uuid: self.state.models[name].claims.get(uuid) for uuid in self.services[name].cards}
 
     def state_of(self, name: str) -> str:
-        if self.services[name].on_demand and self.services[name].started:
-            return self._state_on_demand(unit_name(name))
-        state = self.units[unit]["state"] if (unit := unit_name(name)) in self.units else "stopped"
-        return "down" if state == "stopped" and self.services[name].started else _WORDS.get(state, state)
-
-    def _state_on_demand(self, unit: str) -> str:
-        listener, shown = self.units.get(socket_name(unit)), self.shown.get(unit, {})
-        if not listener or unit not in self.units or listener["state"] != "running":
-            return "failed" if listener and listener["state"] == "failed" else "down"
-        status = shown.get("StatusText", "") if shown.get("ActiveState") in ("active", "deactivating") else ""
-        if status.startswith(SERVING):
-            return "ready"
-        if self.units[unit]["load_failed"]:
-            return "failed"
-        return "asleep" if not status or status.startswith((ASLEEP, UNLOADING)) else "loading"
+        return model_state(name, self.services[name], self.units, self.shown.get(unit_name(name), {}))
 
     def is_well(self, name: str) -> bool:
         state = self.state_of(name)

@@ -12,9 +12,6 @@ class Distribution:
     package_manager: str | None = None
     ca_bundle: str | None = None
     venv_package: str | None = None  # where Python comes without `ensurepip`
-    js_module: str = "/usr/lib/nginx/modules/ngx_http_js_module.so"
-    js_package: str | None = None
-    has_selinux: bool = False
     origin: str | None = None  # of its own apt archive
     driver_components: tuple[str, ...] = ()  # of that archive
     headers: tuple[str, ...] = ()  # the names that a kernel's may have
@@ -28,7 +25,6 @@ _DEBIAN = Distribution(
     package_manager="apt",
     ca_bundle="/etc/ssl/certs/ca-certificates.crt",
     venv_package="python3-venv",
-    js_package="libnginx-mod-http-js",
     origin="Debian",
     driver_components=("contrib", "non-free", "non-free-firmware"),
     headers=("linux-headers-{}", "proxmox-headers-{}"),
@@ -45,8 +41,6 @@ _RHEL = Distribution(
     family="rhel",
     package_manager="dnf",
     ca_bundle="/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-    js_module="/usr/lib64/nginx/modules/ngx_http_js_module.so",  # from nginx.org, as the system has none
-    has_selinux=True,
     headers=("kernel-devel-{}",),
 )
 DISTRIBUTIONS = {
@@ -54,8 +48,8 @@ DISTRIBUTIONS = {
     "debian 12": replace(_DEBIAN, nvidia_folder="debian12", nvidia_key="3bf863cc.pub"),
     "debian 13": replace(_DEBIAN, nvidia_folder="debian13", nvidia_key="8793F200.pub"),
     "ubuntu": _UBUNTU,
-    "ubuntu 20.04": replace(_UBUNTU, nvidia_folder="ubuntu2004", nvidia_key="3bf863cc.pub", js_package=None),
-    "ubuntu 22.04": replace(_UBUNTU, nvidia_folder="ubuntu2204", nvidia_key="3bf863cc.pub", js_package=None),
+    "ubuntu 20.04": replace(_UBUNTU, nvidia_folder="ubuntu2004", nvidia_key="3bf863cc.pub"),
+    "ubuntu 22.04": replace(_UBUNTU, nvidia_folder="ubuntu2204", nvidia_key="3bf863cc.pub"),
     "ubuntu 24.04": replace(_UBUNTU, nvidia_folder="ubuntu2404", nvidia_key="3bf863cc.pub"),
     "ubuntu 26.04": replace(_UBUNTU, nvidia_folder="ubuntu2604", nvidia_key="60DF8A40.pub"),
     "rhel": _RHEL,
@@ -71,13 +65,3 @@ def identify(os_release: Mapping[str, str]) -> str:
     family = next((word for word in [name, *like.split()] if word in DISTRIBUTIONS), "")
     exact = f"{family} {version.partition('.')[0] if family == 'rhel' else version}"
     return exact if exact in DISTRIBUTIONS else family
-
-
-def gateway_obstacle(distribution: Distribution, system: str, *, has_module: bool, is_enforcing: bool) -> str | None:
-    elsewhere = "Put a host with Debian 12, Ubuntu 24.04 or a later one into the group `llm_gateway`"
-    if is_enforcing:
-        return f"SELinux is enforcing, and its policy for nginx forbids the gateway's port and sockets. {elsewhere}."
-    if not (has_module or distribution.js_package):
-        own = f"Or install nginx.org's nginx and nginx-module-njs, so that {distribution.js_module} exists."
-        return f"The gateway needs nginx's JavaScript module, of which {system} has no package. {elsewhere}. {own}"
-    return None

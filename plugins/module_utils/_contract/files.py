@@ -33,13 +33,15 @@ def read_json(path: Path, limit: int = 2**24) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def write_whole(path: Path, text: str, mode: int | None = 0o644) -> None:
+def write_whole(path: Path, text: str, mode: int | None = 0o644, *, group: int | None = None) -> None:
     """A reader, or a boot after a power cut, finds the old text or the new one. With no mode, the umask decides."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("w", encoding="utf-8") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
+            if group is not None:
+                os.fchown(file.fileno(), -1, group)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
 from typing import Mapping
 
 
@@ -54,6 +55,11 @@ class ServiceInfo:
     engine_port: int | None = None  # only an on-demand model's engine has one of its own
     concurrency: int | None = None
     speed: list[int] | None = None  # the plan's range of tokens a second
+    is_published: bool = False  # it listens on loopback, and other hosts' gateways serve it all the same
+
+    @property
+    def is_private(self) -> bool:
+        return ip_address(self.listen).is_loopback and not self.is_published
 
     @property
     def on_demand(self) -> bool:

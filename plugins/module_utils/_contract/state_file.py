@@ -188,6 +188,7 @@ def _info_json(info: ServiceInfo) -> Json:
         "process": info.process,
         **({"engine_port": info.engine_port} if info.on_demand else {}),
         **({"concurrency": info.concurrency, "speed": info.speed} if info.concurrency else {}),
+        **({"published": True} if info.is_published else {}),
     }
 
 
@@ -215,6 +216,7 @@ def _info(stored: Json) -> ServiceInfo:
         engine_port=stored["engine_port"] if fits(stored, {"engine_port": int}) else None,
         concurrency=stored["concurrency"] if fits(stored, {"concurrency": int}) else None,
         speed=stored["speed"] if fits(stored, {"speed": [int]}) else None,
+        is_published=stored.get("published") is True,
     )
 
 
@@ -241,7 +243,11 @@ def note_of(name: str, model: SavedModel) -> Json:
         "name": name,
         "seat": stored["seat"] and {key: value for key, value in stored["seat"].items() if key != "sizing"},
         **{key: stored[key] for key in (*_NOTED, "companions", "quantization") if key in stored},
-        **{key: stored["about"][key] for key in (*_NOTED_INFO, *_LATER_NOTED_INFO)},
+        **{
+            key: stored["about"][key]
+            for key in (*_NOTED_INFO, *_LATER_NOTED_INFO, "published")
+            if key in stored["about"]
+        },
     }
 
 

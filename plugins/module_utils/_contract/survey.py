@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, final
 
+from .services import ServiceFacts
 from .users import UserChanges
 
 ANY_UNIT = "*"  # among the digests of the keys, for a unit that has none of its own
@@ -43,7 +44,6 @@ class MachineFacts(TypedDict):
     toolkit_folders: list[str]  # the programs and headers of its own CUDA toolkits
     lacks_verbs: bool  # it has InfiniBand devices, and not their library
     distribution: str  # its key in the table of distributions
-    gateway_obstacle: str | None
     identity: str | None
 
 
@@ -169,11 +169,12 @@ class ContainerFacts(TypedDict):
     obstacle: str | None  # why we cannot keep its cards through a reload of systemd
 
 
-class _Neighbours(TypedDict, total=False):
+class _Beside(TypedDict, total=False):
     containers: list[ContainerFacts]  # those that a plain reload would cut off their cards
+    services: dict[str, ServiceFacts]  # the gateway and the agent
 
 
-class Survey(_Neighbours):
+class Survey(_Beside):
     machine: MachineFacts
     gpu: GpuFacts
     addresses: dict[str, str]  # interfaces by address
@@ -204,23 +205,13 @@ class Survey(_Neighbours):
 
 
 class GatewayFacts(TypedDict):
-    missing_packages: list[str]
-    js_module: str
-    unit: str
+    service: ServiceFacts
+    units: dict[str, str]  # their texts
     is_enabled: bool
+    is_nginx: bool  # as up to release 0.2.0
+    has_python: bool
+    runtime: str | None  # the version of our code on the host
+    has_account: bool
     # Only root can tell the rest.
-    config: str
-    backends: str  # as in backends.json, without the keys
+    models: dict[str, list[str]]  # that it forwards to, by host
     users: UserChanges | None
-
-
-class Endpoint(TypedDict):
-    url: str
-    listen: str
-    names: list[str]
-    key: str | None
-    on_demand: bool
-    task: str | None
-    context: int | None
-    streams_counts: bool
-    features: list[str]

@@ -1,11 +1,9 @@
-"""The users that a gateway has, as its table.js holds them."""
+"""The users that a gateway has, as its users.json holds them."""
 
 from __future__ import annotations
 
-import json
-from typing import Any, TypedDict
+from typing import Any, Iterable, Mapping, TypedDict
 
-TABLE_FILE = "table.js"
 DEFAULT_USER = "default"  # who has `llm_gateway_api_key`
 
 
@@ -15,19 +13,12 @@ class UserChanges(TypedDict):
     removed: list[str]
 
 
-def users_in(table: str) -> dict[str, dict[str, Any]]:
-    """By name. The first release's table has none."""
-    try:
-        lines = json.loads(table[len("export default ") :].rstrip(";\n"))["users"].split("\n")
-        entries = [{"key": key, **json.loads(text)} for key, _, text in (one.partition("\t") for one in lines if one)]
-    except (ValueError, KeyError):
-        return {}
-    return {entry["name"]: entry for entry in entries}
-
-
-def user_changes(old_table: str, new_table: str) -> UserChanges:
-    old, new = users_in(old_table), users_in(new_table)
-    differing = {name: [key for key in new[name] if old[name].get(key) != new[name][key]] for name in old.keys() & new}
+def user_changes(before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]) -> UserChanges:
+    old, new = ({user["name"]: user for user in users} for users in (before, after))
+    differing = {
+        name: [key.replace("_sha256", "") for key in new[name] if old[name].get(key) != new[name][key]]
+        for name in old.keys() & new
+    }
     return {
         "added": sorted(new.keys() - old),
         "changed": {name: keys for name, keys in sorted(differing.items()) if keys},

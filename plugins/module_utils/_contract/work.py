@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from .job import JobSpec
+from .services import ServiceSpec
 
 
 class FolderWork(TypedDict):
@@ -21,6 +22,8 @@ class FileWork(TypedDict):
 class KeyWork(TypedDict):
     path: str
     model: str
+    group: str  # that may read it
+    mode: str
 
 
 class LinkWork(TypedDict):
@@ -56,7 +59,6 @@ class UnitWork(TypedDict):
 class StepWork(UnitWork):
     awaited: list[str]  # the models that should answer in the end
     replicas: Replicas
-    restarts: dict[str, int]  # by each model that goes down and comes back, the most seconds that this takes
 
 
 class Work(TypedDict):
@@ -65,6 +67,7 @@ class Work(TypedDict):
     runtime: str | None
     jobs: dict[str, dict[str, list[JobSpec]]]  # by role and stage, for the roles that have any
     engines: list[str]  # those of the roles that are an engine's
+    agent: ServiceSpec | None
     state: StateWork | None
     steps: list[StepWork]  # two where the host has several replicas of a name, and else one
     prune: list[str]

@@ -11,7 +11,7 @@ from typing import Any, Iterator, Sequence
 
 from .. import _containers
 from .._contract.files import read_fields, read_text
-from .._contract.paths import GATEWAY_UNIT, UNITS, unit_name
+from .._contract.paths import GATEWAY_UNIT, UNITS
 from .._survey import deployed, system
 from . import facts, install
 from .cards import Card
@@ -63,7 +63,6 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
         "waits": reboots or (install.is_unfinished() and not plan.needs_reboot),
         "version": plan.offer.version,
         "units": units,
-        "models": [name for name in state.models if unit_name(name) in units],
     }
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Protocol, Sequence
 
+from .api import Api
+
 
 class Client(Protocol):
     """Asks the running engine."""
@@ -29,7 +31,7 @@ class EngineOnHost:
     name: str
     key_variable: str  # in which it takes its API key
     watchdog: type[Watchdog] = Watchdog
-    streams_counts = False  # whether each stream ends with its counts of tokens, unasked
+    api = Api()
     request_gauges: Sequence[str] = ()  # of its /metrics: together, the requests that it has taken and not finished
     work_counter: str | None = None  # and one that every request raises
     no_p2p_flags: Sequence[str] = ()  # beside NCCL's variable

@@ -14,6 +14,7 @@ from .._contract.files import read_fields
 from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
 from .._contract.records import StartRecord, features_mark
 from .._engines import ENGINES_ON_HOST
+from .._tcp import LISTEN, tcp_sockets
 from . import cards, record
 from .features import AnswerLost, Features
 from .peer_link import PeerLink
@@ -44,7 +45,7 @@ class Loader:
         self._features = Features(options, self.kind)
         self.engine = EngineProcess(keeps_log=bool(options.nginx))
         self._side_ports = SidePorts(self.engine, options.port) if options.hide_side_ports else None
-        self.seconds, self._p2p_off = 0.0, False
+        self.seconds, self._p2p_off, self._has_port = 0.0, False, False
 
     def load(self, *, patience: float, asks: bool = True) -> None:
         """`patience` is for an obstacle to pass. Whatever the outcome, `unload` must follow."""
@@ -149,11 +150,18 @@ class Loader:
             variables[self._options.key_variable] = self.key
         return variables
 
+    def _is_healthy(self) -> bool:
+        """Only the engine gets its key. Anyone can take the port while it loads."""
+        if not self._has_port and self.probe.port_is_open():
+            ours = self._options.port, LISTEN, os.geteuid()
+            self._has_port = any((entry.port, entry.state, entry.uid) == ours for entry in tcp_sockets())
+        return self._has_port and self.probe.healthy()
+
     def _wait_for_answer(self, began: float, *, asks: bool) -> None:
-        timeout = self._options.timeout
+        timeout, self._has_port = self._options.timeout, False
         allow(timeout)
         try:
-            while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self.probe.healthy()):
+            while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self._is_healthy()):
                 self._interrupt()
                 if self._side_ports:
                     self._side_ports.hide_if_due()

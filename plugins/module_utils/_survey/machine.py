@@ -41,7 +41,6 @@ def describe() -> MachineFacts:
         "toolkit_folders": toolkit_folders(Path("/usr/local")),
         "lacks_verbs": any(Path("/dev/infiniband").glob("uverbs*")) and not libraries.loads("libibverbs.so.1"),
         "distribution": system.key(),
-        "gateway_obstacle": system.why_no_gateway(),
         "identity": machine_identity(),
     }
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from pathlib import Path
 
-from .._contract.distributions import DISTRIBUTIONS, Distribution, gateway_obstacle, identify
-from .._contract.files import read_fields, read_text
+from .._contract.distributions import DISTRIBUTIONS, Distribution, identify
+from .._contract.files import read_fields
 
 
 def _release() -> dict[str, str]:
@@ -24,9 +23,3 @@ def key() -> str:
 
 def distribution() -> Distribution:
     return DISTRIBUTIONS[key()]
-
-
-def why_no_gateway() -> str | None:
-    found = distribution()
-    is_enforcing = found.has_selinux and read_text(Path("/sys/fs/selinux/enforce")).strip() == "1"
-    return gateway_obstacle(found, name(), has_module=os.path.exists(found.js_module), is_enforcing=is_enforcing)

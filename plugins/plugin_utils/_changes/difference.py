@@ -26,6 +26,7 @@ from ...module_utils._contract.paths import (
     unit_name,
     wanted_by,
 )
+from ...module_utils._contract.services import ServiceSpec, folder_of, unit_of
 from ...module_utils._contract.state import State
 from ...module_utils._contract.state_file import write_state
 from ...module_utils._contract.work import FileWork, FolderWork, KeyWork, LinkWork, StateWork
@@ -35,6 +36,7 @@ from .._core.jobs import Job
 from .._core.layout import ceil_div
 from .._core.problems import gib
 from .._render.helper_units import cards_unit, command_script, starts_at_boot, target_unit
+from .agent import agent_change
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Changes:
     folders: list[FolderWork] = field(default_factory=list)
     runtime: str | None = None
     jobs: list[Job] = field(default_factory=list)
+    agent: ServiceSpec | None = None
     state: StateWork | None = None
     stop: list[str] = field(default_factory=list)
     remove: list[str] = field(default_factory=list)
@@ -86,32 +89,40 @@ def needed_folders(settings: Settings) -> list[FolderWork]:
 def find_changes(
     services: Sequence[Service],
     helpers: Mapping[str, str],
+    agent: ServiceSpec | None,
     jobs: list[Job],
     state: State,
     runtime_digest: str,
     settings: Settings,
     host: Host,
 ) -> Changes:
+    """An `agent` without code is one that stays as it is, since its install has failed."""
     changes = Changes(jobs=jobs)
-    if services or helpers:
-        _prepare_host(changes, runtime_digest, settings, host)
+    if services or helpers or agent:
+        _prepare_host(changes, runtime_digest, settings, host, has_agent=bool(agent))
     elif state.lab and not host.state_text:
         changes.folders = [{"path": posixpath.dirname(STATE_FILE), "mode": "0755"}]
     changes.summary += map(_with_cost, jobs)
+    if agent and agent["code"] and (change := agent_change(agent, host)):
+        changes.agent = agent
+        changes.summary.append(change)
+    elif not agent and unit_of("agent") in host.units:
+        changes.remove.append(folder_of("agent"))
 
     texts = {unit_name(service.name): service.text for service in services}
     texts |= {TARGET: target_unit()} if services else {}
     if any(service.uses_cards for service in services):
         texts[CARDS_UNIT] = cards_unit(settings.places, host)
     texts |= helpers
-    if services or helpers or host.state_text or state.lab:
+    texts |= {unit_of("agent", kind): None for kind in ("service", "socket") if agent}
+    if services or helpers or agent or host.state_text or state.lab:
         changes.state = state_change(write_state(state), host.state_text)
     for unit, text in texts.items():
         if text is not None and (unit not in host.units or host.units[unit].text != text):
             changes.files.append(unit_file(unit, text))
     script = command_script(settings.places)
     if (
-        (services or settings.present_models)
+        (services or settings.present_models or agent)
         and host.command != script
         and UNIT_HEADER in (host.command or UNIT_HEADER)
     ):
@@ -122,6 +133,8 @@ def find_changes(
             _remove(changes, unit, host)
     for service in services:
         changes.summary += _converge(changes, service, service.name in state.pending, helpers, settings, host)
+    if agent:
+        changes.keys = [{**key, "group": settings.places.agent_account, "mode": "0640"} for key in changes.keys]
     wanted_keys = {unit_name(service.name) for service in services if settings.key_of(service.name) or not service.text}
     # With the pruning, since a unit that is rolled back needs its key.
     changes.prune += [f"{KEYS}/{unit}" for unit in sorted(host.keys or {}) if unit not in wanted_keys]
@@ -153,8 +166,9 @@ def _with_cost(job: Job) -> str:
     return job.title[0].lower() + job.title[1:] + f" ({', '.join(costs)})" * bool(costs)
 
 
-def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host) -> None:
+def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host, *, has_agent: bool) -> None:
     accounts = [settings.user, *[settings.places.build_account] * any(job.build_folder for job in changes.jobs)]
+    accounts += [settings.places.agent_account] if has_agent else []
     changes.accounts = [name for name in accounts if name not in host.accounts]
     changes.folders = [folder for folder in needed_folders(settings) if folder["path"] not in host.folders]
     changes.runtime = None if host.runtime == runtime_digest else f"{settings.prefix}/runtime"
@@ -223,7 +237,9 @@ def _converge(
     unit, folder = unit_name(service.name), unit_name(service.name).removesuffix(".service")
     found, new_key = host.units.get(unit), _has_new_key(service, settings, host)
     is_up = bool(found and found.state != "stopped")
-    changes.keys += [{"path": f"{KEYS}/{unit}", "model": service.name}] if new_key else []
+    changes.keys += (
+        [{"path": f"{KEYS}/{unit}", "model": service.name, "group": "root", "mode": "0600"}] if new_key else []
+    )
     # systemd does not start a socket while its service runs.
     new_socket = (socket := socket_name(unit)) in helpers and _starts_anew(socket, helpers[socket], host)
     if service.state == "down":

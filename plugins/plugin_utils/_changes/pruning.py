@@ -45,6 +45,7 @@ def add_pruning(
     # A started model's earlier unit is not needed again, since pruning comes after its answer.
     waiting = [good for name, good in state.pending.items() if good and name not in started]
     wanted.update(*state.last_good.values(), *(saved.installs for saved in [*state.models.values(), *waiting]))
+    wanted.update(service["python"] for service in host.services.values())
     # A unit may name an install that no plan does: as the user's own program, say.
     texts = {f"{UNITS}/{name}": unit.text for name, unit in host.units.items()}
     texts |= {file["path"]: file["text"] for file in changes.files}

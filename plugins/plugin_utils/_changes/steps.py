@@ -31,10 +31,7 @@ def unit_work(changes: Changes, is_meant: Callable[[str], bool] = lambda _: True
     }
 
 
-def steps_of(
-    changes: Changes, awaited: list[str], planned: Models, limits: Mapping[str, int], host: Host | None
-) -> list[StepWork]:
-    """`limits` has the most seconds that each planned model takes to drain and to start."""
+def steps_of(changes: Changes, awaited: list[str], planned: Models, host: Host | None) -> list[StepWork]:
     running, going, coming = _movements(changes, planned, host)
     later = _to_put_off(running, going, coming)
     stems = {stem for name in later for stem in _stems(name)}
@@ -50,7 +47,6 @@ def steps_of(
                 "up": {unit_name(name): _names(model) for name, model in ups.items()},
                 "spans": any(model.info and model.info.nodes for model in ups.values()),
             },
-            "restarts": {name: limits[name] for name in downs if name in ups},
         }
 
     return [step(is_later=False), *[step(is_later=True)] * bool(later)]

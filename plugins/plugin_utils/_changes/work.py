@@ -32,6 +32,7 @@ def work_of(changes: Changes, steps: list[StepWork], specs: Sequence[tuple[JobPl
         "accounts": changes.accounts,
         "folders": changes.folders,
         "runtime": changes.runtime,
+        "agent": changes.agent,
         "state": changes.state,
         "steps": steps,
         "prune": changes.prune,

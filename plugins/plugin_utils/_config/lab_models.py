@@ -36,7 +36,7 @@ def parse_lab_models(value: object, *, has_gateway: bool) -> LabModels:
     found, problems = read_entries("llm_lab_models", value, KEYS_OF_A_MODEL | KEYS_OF_THE_LAB, LAB_LIMIT)
     entries, spanning = {}, []
     for typed, further in found:
-        spec = replace(typed, default_listen=_EVERYWHERE if has_gateway else DEFAULT_ADDRESS)
+        spec = replace(typed, default_listen=_EVERYWHERE if has_gateway else DEFAULT_ADDRESS, is_of_the_lab=True)
         if spec.state == "absent":
             continue
         if mistake := _mistake(spec, further):

@@ -147,9 +147,9 @@ class Settings:
         4001,
         "host",
         parse_port_or_off,
-        "Where the host tells the gateway its state, if there is one. By default 4001, and `false` for nowhere.",
+        "The port of the host's agent, through which a gateway reaches its models.",
         kind="raw",
-        if_blank="Give it a port, or write `false` for none.",
+        if_blank="Give it a port, or take it out.",
     )
     plan_dir: str | None = variable(
         None, "controller", parsers.text, "A folder that gets each host's plan as `HOST.json`."
@@ -168,7 +168,7 @@ class Settings:
         None,
         "controller",
         parse_text_or_nothing,
-        "The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's nginx.",
+        "The folder that `bundle` fills. With it, `site` and `plan` use no network.",
         if_blank="Name a folder, or take it out to use the network.",
     )
     hosts: str = variable("all", "run", None, "A pattern of hosts.")

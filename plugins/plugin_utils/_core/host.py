@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._contract.distributions import DISTRIBUTIONS
 from ...module_utils._contract.memory import CPU, ram_for_models
 from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
+from ...module_utils._contract.services import ServiceFacts
 from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.survey import ContainerFacts, Survey
 from ...module_utils._contract.unit_files import process_digest
@@ -35,7 +36,6 @@ class Machine:
     toolkit_folders: Sequence[str] = ()  # the programs and headers of its own CUDA toolkits
     lacks_verbs: bool = False  # it has InfiniBand devices, and not their library
     distribution: str = "debian"  # its key in the table
-    gateway_obstacle: str | None = None
     identity: str | None = None
 
     @property
@@ -115,6 +115,7 @@ class Host:
     prefix_owner: str | None  # a folder at or above `llm_prefix` that is not root's
     closed_stores: Mapping[str, str]  # by folder for weights, why the account cannot reach it
     containers: Sequence[ContainerFacts] = ()  # those that a plain reload of systemd would cut off their cards
+    services: Mapping[str, ServiceFacts] = field(default_factory=dict)  # the gateway and the agent
     assumed: bool = False
 
     @property
@@ -192,6 +193,7 @@ def read_host(name: str, survey: Survey) -> Host:
         prefix_owner=survey["prefix_owner"],
         closed_stores=survey["closed_stores"],
         containers=survey.get("containers", ()),
+        services=survey.get("services", {}),
     )
 
 

@@ -26,6 +26,11 @@ class Places:
     def gateway_account(self) -> str:
         return f"{self.user[:23]}-gateway"
 
+    @property
+    def agent_account(self) -> str:
+        """Reads the models' keys."""
+        return f"{self.user[:25]}-agent"
+
     def upload_folder(self, job_folder: str, *, for_weights: bool = False) -> str:
         """On the disk that the job writes to."""
         return f"{self.weights_dir if for_weights else f'{self.prefix}/builds'}/parcels-{digest(job_folder)}"

@@ -105,6 +105,7 @@ class ModelSpec:
     speculation: str | None = None
     # These are not keys.
     default_listen: str = DEFAULT_ADDRESS
+    is_of_the_lab: bool = False
     chosen: str | None = None  # why `model` names this quantization in place of `auto`
 
     @property

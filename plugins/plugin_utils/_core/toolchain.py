@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from ...module_utils._contract.digest import digest
 from ...module_utils._contract.paths import PYTHON, SHARED_BUILD
 from ...module_utils._packages import INSTALL_SCRIPTS
-from .downloads import lock, locked
+from .downloads import Download, lock, locked
 from .host import Host
 from .jobs import Job, Sharing, Step
 from .places import Places
 from .problems import GIB, MIB, listed
 from .variant import Git, Url, Vendored, source_key
+
+_RELAY_LOCKS = ("python.conda.txt", "relay.pip.txt")
 
 
 def local_paths(source: Git | Url) -> list[str]:
@@ -28,6 +30,19 @@ def described(*sources: Git | Url | Vendored | None) -> list[dict[str, str]]:
 def pins(*locks: str) -> dict[str, str]:
     """As the inputs `conda.txt` and `pip.txt`."""
     return {name.partition(".")[2]: lock(name) for name in locks}
+
+
+def _install_folder(places: Places, name: str, *inputs: object) -> str:
+    return f"{places.prefix}/installs/{re.sub(r'[^A-Za-z0-9._-]', '_', name)[:40]}-{digest(*inputs)}"
+
+
+def relay_folder(places: Places) -> str:
+    """Of the Python on which the gateway and the agent run."""
+    return _install_folder(places, "relay", pins(*_RELAY_LOCKS))
+
+
+def relay_downloads() -> list[Download]:
+    return [locked(name) for name in ("tools.pip.txt", *_RELAY_LOCKS)]
 
 
 class Toolchain:
@@ -76,7 +91,7 @@ class Toolchain:
         ]
 
     def folder(self, name: str, *inputs: object) -> str:
-        return f"{self.places.prefix}/installs/{re.sub(r'[^A-Za-z0-9._-]', '_', name)[:40]}-{digest(*inputs)}"
+        return _install_folder(self.places, name, *inputs)
 
     def build_folder(self, folder: str) -> str:
         return f"{self.places.prefix}/builds/{folder.rpartition('/')[2]}"
@@ -104,6 +119,10 @@ class Toolchain:
         locks = ["nginx.conda.txt"]
         folder = self.folder("nginx", pins(*locks))
         return self.environment("Install nginx", folder, locks, files=["sbin/nginx"], disk=400 * MIB)
+
+    def relay(self) -> Job:
+        folder, files = relay_folder(self.places), ["bin/python", "bin/openssl"]
+        return self.environment("Install Python and aiohttp", folder, _RELAY_LOCKS, files=files, disk=400 * MIB)
 
     def fetch_step(self, title: str, python_folder: str, target: str, listing: str, user: str | None = None) -> Step:
         return Step(title, self.run(python_folder, "fetch_source", self.uv, target, listing), user)

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
-from ...module_utils._contract.backends import Backend, read_backends
 from ...module_utils._contract.paths import GATEWAY_UNIT
+from ...module_utils._contract.services import SETTINGS_FILE, Code, unit_of
 from ...module_utils._contract.survey import GatewayFacts
-from ...module_utils._contract.users import DEFAULT_USER
+from ...module_utils._contract.unit_files import settings_named
+from ...module_utils._contract.users import DEFAULT_USER, user_changes
+from ...module_utils._contract.work import Work
+from .._changes.difference import Changes, needed_folders
+from .._changes.offline import AskBundle, from_bundle
+from .._changes.work import JobPlace, job_spec, work_of
 from .._config.settings import Settings
-from .._core.problems import Problem, error, listed, some, warning
-from .._render.gateway import gateway_units, gateway_url, nginx_conf
+from .._core.host import Host
+from .._core.jobs import still_to_do
+from .._core.problems import Problem, Refusal, error, listed, some, warning
+from .._core.toolchain import Toolchain
+from .._render.gateway import settings_files
+from .host_checks import check_installing
 from .lists import undefined
 
 # By host of the inventory, whether it has `llm_models` or `llm_lab_models`.
@@ -22,9 +32,9 @@ def check_users(removed: Collection[str], defined: Collection[str]) -> Iterator[
         yield error(None, "input", undefined("llm_gateway_users", f"The gateway has keys for {some(people)}"))
 
 
-def check_backends(gateway: str, backends: Sequence[Backend], has_list: HasList) -> Iterator[Problem]:
-    for host in sorted({backend.host for backend in backends} - {gateway}):
-        models = some([backend.model for backend in backends if backend.host == host])
+def check_backends(gateway: str, forwarded: Mapping[str, Sequence[str]], has_list: HasList) -> Iterator[Problem]:
+    for host in sorted(forwarded.keys() - {gateway}):
+        models = some(forwarded[host])
         if host not in has_list:
             message = f"{host} has left the inventory, so the gateway no longer forwards to {models} there."
             yield warning(None, "host", f"{message} What runs there goes on until you run `remove` on it.")
@@ -38,17 +48,68 @@ def check_backends(gateway: str, backends: Sequence[Backend], has_list: HasList)
             )
 
 
-def to_do(gateway: str, found: GatewayFacts, settings: Settings) -> Iterator[str]:
-    if found["missing_packages"]:
-        yield f"install {listed(found['missing_packages'])}"
-    config = nginx_conf(read_backends(found["backends"]), settings, found["js_module"])
-    if not found["unit"]:
-        yield f"set the gateway up, under the account {settings.places.gateway_account}"
+def bare(code: Code, users: Sequence[Mapping[str, Any]]) -> GatewayFacts:
+    """For a host that is only assumed."""
+    return {
+        "service": {"python": None, "runtime": None, "settings": "", "is_loaded": True},
+        "units": dict.fromkeys(code["units"], ""),
+        "is_enabled": False,
+        "is_nginx": False,
+        "has_python": False,
+        "runtime": None,
+        "has_account": False,
+        "models": {},
+        "users": user_changes([], users),
+    }
+
+
+def preparing(found: GatewayFacts, runtime_digest: str, settings: Settings) -> Work:
+    changes = Changes(
+        accounts=[] if found["has_account"] else [settings.places.gateway_account],
+        runtime=None if found["runtime"] == runtime_digest else f"{settings.prefix}/runtime",
+    )
+    if changes.accounts or changes.runtime:
+        changes.summary.append("prepare the host")
+    return work_of(changes, [], [])
+
+
+def installing(work: Work, host: Host, bundle: AskBundle | None, settings: Settings) -> Work:
+    """That work, and the jobs for its Python."""
+    jobs = still_to_do([Toolchain(settings.places, host, has_bundle=bool(bundle)).relay()], host.finished)
+    jobs, complaints = from_bundle(jobs, bundle, settings.places) if bundle else (jobs, [])
+    if complaints := [*complaints, *check_installing(jobs, settings, host)]:
+        raise Refusal("host", complaints[0])
+    folders = [folder for folder in needed_folders(settings) if folder["path"] not in host.folders]
+    changes = Changes(work["accounts"], folders, work["runtime"], summary=["install its Python"])
+    place = JobPlace("host", "toolchain", ["the gateway"])
+    return work_of(changes, [], [(place, job_spec(job, place.models, settings.places)) for job in jobs])
+
+
+def has_new_settings(found: GatewayFacts, settings: Settings) -> bool:
+    """Or new users, for a gateway that can take them up as it runs."""
+    is_new = found["service"]["settings"] != settings_files(settings)[SETTINGS_FILE]
+    return bool(found["service"]["runtime"] and (is_new or any((found["users"] or {}).values())))
+
+
+def to_do(found: GatewayFacts, code: Code, settings: Settings) -> Iterator[str]:
+    service, socket = found["service"], unit_of("gateway", "socket")
+    now, wanted = (
+        (settings_named(units[socket], "ListenStream"), settings_named(units[GATEWAY_UNIT], "User"))
+        for units in (found["units"], code["units"])
+    )
+    if not found["has_python"]:
+        yield "install Python and aiohttp for it"
+    if found["is_nginx"]:
+        yield "replace its nginx, which cuts its open requests"
+    elif not service["runtime"]:
+        yield f"set the gateway up, under the account {code['account']}"
     elif not found["is_enabled"]:
         yield "start the gateway again"
-    elif found["unit"] != gateway_units(gateway_url(gateway, settings), settings)[GATEWAY_UNIT]:
+    elif now != wanted:
         yield "restart the gateway, which cuts its open requests"
-    elif found["users"] and found["config"] != config:
+    elif (service["python"], service["runtime"]) != (code["python"], code["runtime"]):
+        yield "hand over to the gateway's new code"
+    elif service["settings"] != settings_files(settings)[SETTINGS_FILE] or found["units"] != code["units"]:
         yield "load the gateway's new settings"
     if users := found["users"]:
         changed = [f"{name} ({', '.join(keys)})" for name, keys in users["changed"].items()]

@@ -7,10 +7,11 @@ from ipaddress import ip_address, ip_network
 
 from .._config.settings import Settings
 from .._core.host import Host
-from .._core.problems import Problem, error, listed, warning
+from .._core.problems import Problem, listed, warning
 from .models import PlannedModel
 from .user_checks import check_bypass
 
+_LISTEN = "Set `listen: 0.0.0.0`, or move it to `llm_lab_models`."
 Gateways = Mapping[str, Sequence[str]]  # by host, the addresses that it may come from, if they are known
 
 
@@ -19,9 +20,10 @@ def check_reach(models: Sequence[PlannedModel], gateways: Gateways, settings: Se
     for model in models:
         if not others or not model.spec.serves or not model.url(host):
             continue
-        if ip_address(model.launch.address).is_loopback:
+        if model.saved.info and model.saved.info.is_private:
             message = f"It listens on loopback, so the gateway on {listed(others)} leaves it out."
-            yield warning(model.spec.name, "exposure", f"{message} Set `listen: 0.0.0.0`.")
+            anew = f"It was deployed that way. To have it served, run with `-e llm_refresh={model.spec.name}`."
+            yield warning(model.spec.name, "exposure", f"{message} {anew if model.spec.is_of_the_lab else _LISTEN}")
         elif settings.allow_from is not None:
             for name, addresses in others.items():
                 if shut_out := _filtered(name, addresses, settings.allow_from):
@@ -32,8 +34,6 @@ def check_gateway(
     gateways: Gateways, serving: Sequence[PlannedModel], settings: Settings, host: Host
 ) -> Iterator[Problem]:
     if host.name in gateways:
-        if host.machine.gateway_obstacle and not host.assumed:
-            yield error(None, "host", host.machine.gateway_obstacle)
         keyless = [model.spec.name for model in serving if model.url("") and not model.launch.has_key]
         yield from check_bypass(settings.gateway_users, keyless, host.name)
     for name in sorted({*host.state.gateways} - {*gateways, host.name, host.state.host}):

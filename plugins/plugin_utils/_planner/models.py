@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from ipaddress import ip_address
 
 from ...module_utils._contract.paths import with_port
 from ...module_utils._contract.state import SavedModel, SavedPlacement, ServiceInfo
@@ -162,6 +163,7 @@ class ModelPlanner:
         indices = {card.uuid: str(card.index) for card in cards} | ((before.info and before.info.index_by_uuid) or {})
         indices |= {uuid: index for index, uuid in placed.uuid_by_index.items()}
         projector = [launch.projector] if launch.projector and launch.projector in argv else []
+        is_loopback = ip_address(launch.address).is_loopback
         return ServiceInfo(
             started=spec.serves,
             variant=variant.name,
@@ -185,6 +187,8 @@ class ModelPlanner:
             engine_port=launch.on_demand.engine_port if launch.on_demand else None,
             concurrency=placement.layout.concurrency,
             speed=list(speed) if (speed := speed_of(placement)) else None,
+            # One that the gateways did not serve stays so until it is refreshed.
+            is_published=spec.is_of_the_lab and is_loopback and not (before.info and before.info.is_private),
         )
 
 

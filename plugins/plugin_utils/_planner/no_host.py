@@ -34,7 +34,6 @@ def empty_survey(request: SurveyRequest) -> Survey:
             "toolkit_folders": [],
             "lacks_verbs": False,
             "distribution": "debian",
-            "gateway_obstacle": None,
             "identity": None,
         },
         "gpu": {

@@ -24,7 +24,7 @@ from .._core.model import Model
 from .._core.places import Places
 from .._core.problems import Problem, Refusal, error, warning
 from .._core.spec import ModelSpec
-from .._core.toolchain import Toolchain
+from .._core.toolchain import Toolchain, relay_downloads
 from .._engines import ENGINES
 from .._placement.driver_checks import check_cards
 from .._placement.placer import HostPlacement
@@ -32,13 +32,13 @@ from .._placement.ports import assign_engine_ports, assign_ports, check_exposure
 from .._placement.request import AIM
 from .._placement.strangers import place_beside_strangers
 from .._render.helper_units import metrics_units, power_units
+from .agent import AGENT, check_agent, plan_agent
 from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .quantizations import bits_of
 from .spanning import Peers, check_nodes, node_of
-from .status_port import plan_status_port
 from .waiting import waiting_warning, while_waiting
 
 
@@ -86,8 +86,7 @@ class Plan:
     def work(self, places: Places) -> Work:
         jobs = [(self.job_places[job.folder], job) for job in self.changes.jobs]
         planned = {model.spec.name: model.saved for model in self.models}
-        limits = {model.spec.name: model.spec.drain_timeout + model.launch.timeout for model in self.models}
-        steps = steps_of(self.changes, self.awaited, planned, limits, self.host)
+        steps = steps_of(self.changes, self.awaited, planned, self.host)
         return work_of(self.changes, steps, [(at, job_spec(job, at.models, places)) for at, job in jobs])
 
     @property
@@ -172,7 +171,11 @@ class Planner:
         planned = self._plan_models(placing, toolchain, problems)
 
         checks = [] if self.held_back else self._verifications(planned, toolchain)  # this run has made them
-        wanted = [*(job for model in planned for job in model.jobs), *checks]
+        agent = plan_agent(self.gateways, self.runtime_digest, settings, host)
+        if agent and AGENT in self.held_back:
+            agent = {**agent, "code": None}
+        for_agent = [toolchain.relay()] if agent and agent["code"] else []
+        wanted = [*for_agent, *(job for model in planned for job in model.jobs), *checks]
         setups = [model.placement.layout.setup for model in planned]
         weights = [model for setup in setups for model in (setup.model, *setup.companions.by_source.values())]
         finished = host.finished | {model.folder for model in weights if model.to_fetch is None}
@@ -199,14 +202,14 @@ class Planner:
         helpers |= {
             unit: text for saved in records.values() if saved.started for unit, text in saved.proxy_units.items()
         }
-        status, complaints = plan_status_port(self.gateways, [one.port for one in records.values()], settings, host)
-        problems += [*complaints, *check_gateway(self.gateways, started, settings, host)]
-        helpers |= status
-        changes = find_changes(services, helpers, jobs, state, self.runtime_digest, settings, host)
+        problems += check_agent([one.port for one in records.values()], settings, host) if agent else []
+        problems += check_gateway(self.gateways, started, settings, host)
+        changes = find_changes(services, helpers, agent, jobs, state, self.runtime_digest, settings, host)
         every_job = with_all_needs(wanted)
         kept = [
             *every_job,
             toolchain.tools,
+            *([toolchain.relay()] if host.name in self.gateways else []),
             *(job for engine in ENGINES.values() for job in engine.kept_tools(toolchain)),
         ]
         add_pruning(changes, kept, state, [model.spec.name for model in started], settings, host)
@@ -219,8 +222,9 @@ class Planner:
             [
                 *(download for job in every_job for download in job.downloads),
                 *(download for setup in setups for download in setup.options.variant.lacks),  # for the next bundle
+                *(relay_downloads() if host.name in self.gateways else ()),
             ],
-            _job_places(planned, checks, finished, toolchain.tools),
+            _job_places(planned, checks, for_agent, finished, toolchain.tools),
             self.held_back,
             frozenset(service.name for service in services if service.renewed),
             self.leaving,
@@ -274,7 +278,8 @@ class Planner:
         waiting = [model.spec for model in planned if still_to_do(model.jobs, finished)] or [m.spec for m in planned]
         blamed = next((spec for spec in waiting if "host" not in spec.ignore), None)
         for message in check_installing(jobs, self.settings, self.host):
-            problems.append((error if blamed else warning)((blamed or waiting[0]).name, "host", message))
+            name = (blamed or waiting[0]).name if waiting else None
+            problems.append((error if blamed or not waiting else warning)(name, "host", message))
         return jobs
 
     def _left_record(self, spec: ModelSpec) -> SavedModel:
@@ -306,9 +311,13 @@ class Planner:
 
 
 def _job_places(
-    planned: Sequence[PlannedModel], checks: Sequence[Job], finished: frozenset[str], tools: Job
+    planned: Sequence[PlannedModel],
+    checks: Sequence[Job],
+    for_agent: Sequence[Job],
+    finished: frozenset[str],
+    tools: Job,
 ) -> dict[str, JobPlace]:
-    places: dict[str, JobPlace] = {}
+    places = {job.folder: JobPlace("host", "toolchain", [AGENT]) for job in still_to_do(for_agent, finished)}
     for model in planned:
         own = [check for check in checks if model.spec.name in check.verifies]
         for_weights = {job.folder for job in with_all_needs(job for job in model.jobs if job.for_weights)}

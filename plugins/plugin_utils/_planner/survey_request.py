@@ -23,7 +23,7 @@ def survey_request(settings: Settings) -> SurveyRequest:
         "prefix": settings.prefix,
         "weights_dir": settings.weights_dir,
         "user": settings.user,
-        "accounts": [settings.user, settings.places.build_account],
+        "accounts": [settings.user, settings.places.build_account, settings.places.agent_account],
         "what_if": bool(settings.assumed),
         "addresses": any(spec.spans for spec in specs),
         "metrics_dir": settings.metrics_dir,

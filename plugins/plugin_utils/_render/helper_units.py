@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from ...module_utils._contract.paths import METRICS_UNIT, POWER_UNIT, STATUS_UNIT, proxy_name, socket_name, with_port
+from ...module_utils._contract.paths import METRICS_UNIT, POWER_UNIT, proxy_name, socket_name, with_port
 from .._config.settings import Settings
 from .._core.host import Host
 from .._core.launch import Launch
@@ -33,11 +33,6 @@ def metrics_units(places: Places, folder: str | None) -> dict[str, str]:
     names = [f"{METRICS_UNIT}.service", f"{METRICS_UNIT}.timer"] if folder else []
     values = {"places": places, "folder": folder, "file": f"{folder}/gpulab.prom"}
     return {name: render_template(f"{name}.j2", **values) for name in names}
-
-
-def status_units(places: Places, listen: str, allowed: Sequence[str]) -> dict[str, str]:
-    names = f"{STATUS_UNIT}.service", f"{STATUS_UNIT}.socket"
-    return {name: render_template(f"{name}.j2", places=places, listen=listen, allowed=list(allowed)) for name in names}
 
 
 def proxy_units(model_unit: str, launch: Launch, settings: Settings) -> dict[str, str]:

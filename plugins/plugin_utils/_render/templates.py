@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils._escaping import nginx_word, printable, shell_word, unit_line, unit_word
+from ...module_utils._escaping import shell_word, unit_line, unit_word
 
 _ROLES = Path(__file__).parents[3] / "roles"
 
@@ -49,15 +49,13 @@ def _environment() -> jinja2.Environment:
         "path": partial(unit_word, kind="path"),
         "text": lambda text: unit_line(text).replace("%", "%%"),
         "setting": unit_line,  # in systemd's own syntax
-        "nginx": nginx_word,
-        "comment": printable,
         "shell": shell_word,
     }
     environment.filters = {name: _filter(escape) for name, escape in escapes.items()}
     return environment
 
 
-def render_template(name: str, **values: object) -> str:
+def render_template(name: str, /, **values: object) -> str:
     return _environment().get_template(name).render(values)
 
 

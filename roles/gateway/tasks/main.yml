@@ -1,22 +1,27 @@
 ---
-# Delegated, so that hosts outside --limit are asked too.
-- name: Ask each host where its models answer
-  gpulab.llm._endpoints:
-  delegate_to: "{{ item }}"
-  loop: "{{ groups['all'] | sort }}"
-  when: >-
-    item == _gateway_host | default(inventory_hostname) or 'llm_models' in hostvars[item]
-    or 'llm_lab_models' in hostvars[item]
-  register: _gateway_asked
-  no_log: true
-  ignore_unreachable: true
-  failed_when: false
+- name: See what the gateway lacks
+  gpulab.llm._gateway_work:
+  register: _gateway_lacks
   tags: [llm_gateway]
 
-- name: Forward to them
+- name: Install it
+  ansible.builtin.include_tasks:
+    file: install.yml
+    apply:
+      tags: [llm_gateway]
+  when: _gateway_lacks.work.summary | length > 0
+  tags: [llm_gateway]
+
+- name: Exchange certificates with the hosts
+  ansible.builtin.import_tasks: certificates.yml
+  vars:
+    _gateway_host: "{{ inventory_hostname }}"
+  tags: [llm_gateway]
+
+- name: Run the gateway
   gpulab.llm._gateway:
-    gateway: "{{ _gateway_host | default(inventory_hostname) }}"
-    only_if_set_up: "{{ _gateway_only_if_set_up | default(false) }}"
-    must_answer: "{{ _gateway_must_answer | default(false) }}"
-  delegate_to: "{{ _gateway_host | default(inventory_hostname) }}"
+    gateway: "{{ inventory_hostname }}"
+    own: "{{ _gateway_own }}"
+    answers: "{{ _gateway_asked.results }}"
+    replaces: "{{ _gateway_lacks.forwarded_by_nginx }}"
   tags: [llm_gateway]

@@ -21,6 +21,11 @@
   ansible.builtin.include_tasks: rest.yml
   when: _serve_jobs.held_back | length > 0
 
+- name: Run the agent
+  gpulab.llm._service:
+    spec: "{{ _serve_work.agent }}"
+  when: _serve_work.agent is not none
+
 - name: Record what is about to run
   gpulab.llm._state:
     text: "{{ _serve_work.state.text }}"

@@ -6,14 +6,12 @@
     stage: leaving
   register: _serve_last_plan
 
-- name: Have the gateways learn of the new hosts
+- name: Have the gateways learn of hosts that are new
   ansible.builtin.include_role:
     name: gpulab.llm.gateway
+    tasks_from: hosts.yml
     apply:
       throttle: 1
-  vars:
-    _gateway_only_if_set_up: true
-    _gateway_must_answer: true
   loop: "{{ groups.llm_gateway | default([]) if _serve_last_plan.work.summary else [] }}"
   loop_control:
     loop_var: _gateway_host

@@ -4,15 +4,6 @@
     step: "{{ _serve_index | int }}"
   when: _serve_wave > 0
 
-- name: Have the gateways hold the requests for what restarts
-  gpulab.llm._restarts:
-    host: "{{ inventory_hostname }}"
-    models: "{{ _serve_step.restarts }}"
-  delegate_to: "{{ item }}"
-  loop: "{{ groups.llm_gateway | default([]) if _serve_step.restarts else [] }}"
-  ignore_unreachable: true
-  failed_when: false
-
 - name: Run the models
   ansible.builtin.import_role:
     name: gpulab.llm.units
@@ -39,14 +30,3 @@
   vars:
     _llm_work: "{{ _serve_outcome.rollback }}"
   when: _serve_outcome.rollback.stop | length > 0
-
-# A gateway in this run stops holding them when it has the new ports and keys.
-- name: Tell the other gateways that the restarts are over
-  gpulab.llm._restarts:
-    host: "{{ inventory_hostname }}"
-    models: "{{ _serve_step.restarts }}"
-    over: true
-  delegate_to: "{{ item }}"
-  loop: "{{ groups.llm_gateway | default([]) | difference(ansible_play_hosts_all) if _serve_step.restarts else [] }}"
-  ignore_unreachable: true
-  failed_when: false

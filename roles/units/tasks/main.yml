@@ -32,7 +32,8 @@
     dest: "{{ item.path }}"
     content: "{{ lookup('gpulab.llm._key_file', item.model) }}"
     owner: root
-    mode: "0600"
+    group: "{{ item.group }}"
+    mode: "{{ item.mode }}"
   loop: "{{ _llm_work['keys'] }}"
   diff: false
   no_log: true

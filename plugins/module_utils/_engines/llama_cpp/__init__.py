@@ -8,6 +8,7 @@ from typing import Any, Mapping
 
 from ..protocol import Client, EngineOnHost, Watchdog
 from . import architectures
+from .api import LlamaCppApi
 
 _NAME_DEVICES = {"--device", "--override-tensor", "--spec-draft-device", "--spec-draft-override-tensor"}
 _FIXES = {
@@ -27,7 +28,7 @@ class _Watchdog(Watchdog):
 class LlamaCppOnHost(EngineOnHost):
     name = "llama_cpp"
     key_variable = "LLAMA_API_KEY"
-    streams_counts = True
+    api = LlamaCppApi()
     watchdog = _Watchdog
     request_gauges = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     work_counter = "llamacpp:n_decode_total"

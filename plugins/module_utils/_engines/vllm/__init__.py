@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 
 from ..protocol import Client, EngineOnHost, Watchdog
 from . import chat_parsers, model_config, parser
+from .api import VllmApi
 
 # Deployed units have this folder of the runtime on their PYTHONPATH, so it holds nothing else.
 GUARD_FOLDER = "_runtime/vllm_path"
@@ -61,6 +62,7 @@ class _Watchdog(Watchdog):
 class VllmOnHost(EngineOnHost):
     name = "vllm"
     key_variable = "VLLM_API_KEY"
+    api = VllmApi()
     watchdog = _Watchdog
     request_gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     work_counter = "vllm:prompt_tokens_total"

@@ -61,9 +61,11 @@ function signOut(message = '') {
 
 async function refresh() {
   const used = key.get();
+  // Earlier days no longer change, and are megabytes for an admin of many users.
+  const since = usage ? new Date(usage.time * 1000).toISOString().slice(0, 10) : '';
   let answers, failure;
   try {
-    answers = await Promise.all(['/status.json', '/usage.json'].map(async path => (await call(path)).json()));
+    answers = await Promise.all(['/status.json', `/usage.json?since=${since}`].map(async path => (await call(path)).json()));
   } catch (error) {
     failure = error;
   }
@@ -77,7 +79,8 @@ async function refresh() {
   if (failure) {
     byId('sign-in-error').textContent = failure.status ? failure.message : 'The gateway does not answer.';
   } else {
-    [status, usage, updated] = [...answers, new Date()];
+    const earlier = usage?.rows.filter(row => row.day < since) ?? [];
+    [status, usage, updated] = [answers[0], {...answers[1], rows: [...earlier, ...answers[1].rows]}, new Date()];
     byId('key').value = '';
   }
   render();

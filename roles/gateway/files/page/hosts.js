@@ -8,7 +8,7 @@ export function showHosts(hosts) {
 
 function troubles(hosts) {
   const found = hosts.flatMap(one => [
-    ...(one.why ? [[one.name, `${one.why} Its models are still tried.`]] : []),
+    ...(one.why ? [[one.name, one.why]] : []),
     ...one.problems.map(problem => [one.name, problem.message]),
     ...one.models.filter(model => ['failed', 'down'].includes(model.state)).map(model => [`${model.name} on ${one.name}`, model.why]),
   ]);

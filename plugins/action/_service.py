@@ -1,0 +1,13 @@
+"""Deploys the agent as its host's plan describes it."""
+
+from __future__ import annotations
+
+import json
+
+from ..module_utils._contract.services import ServiceSpec
+from ..plugin_utils._actions import Action, Result
+
+
+class ActionModule(Action):
+    def act(self, spec: ServiceSpec) -> Result:
+        return self.module("_service", spec=json.dumps(spec))

@@ -1,0 +1,54 @@
+"""The gateway and the agent on a host: their units and files, and what a run hands over to deploy one."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from .digest import digest
+
+Name = Literal["gateway", "agent"]
+LISTENER = 3  # the descriptor that systemd passes
+
+# In a service's folder. The first two are links to the code that it runs.
+PYTHON_LINK, RUNTIME_LINK = "python", "runtime"
+SETTINGS_FILE, USERS_FILE, HOSTS_FILE = "settings.json", "users.json", "hosts.json"
+CERTIFICATE_FILE, KEY_FILE = "certificate.pem", "key.pem"  # its own, for the other side
+CLIENTS_TLS_FILE = "tls.pem"  # a copy of the admin's certificate and key, which only root can read
+UNLOADED_FILE = "unloaded"  # while the others are ahead of the process
+
+
+def folder_of(name: Name) -> str:
+    return f"/etc/gpulab/{name}"
+
+
+def unit_of(name: Name, kind: str = "service") -> str:
+    return f"gpulab-{name}.{kind}"
+
+
+def control_socket(name: Name) -> str:
+    return f"/run/gpulab-{name}/control"
+
+
+def trusted_file(gateway: str) -> str:
+    """In an agent's folder."""
+    return f"gateway-{digest(gateway)}.pem"
+
+
+class Code(TypedDict):
+    account: str
+    python: str  # the folder of its install
+    runtime: str  # and that of our code
+    units: dict[str, str]
+
+
+class ServiceSpec(TypedDict):
+    name: Name
+    files: dict[str, str]
+    code: Code | None  # None changes only the files, and only where the service is deployed
+
+
+class ServiceFacts(TypedDict):
+    python: str | None
+    runtime: str | None
+    settings: str
+    is_loaded: bool

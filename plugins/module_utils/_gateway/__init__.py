@@ -1,0 +1,1 @@
+"""The gateway: keys, limits, the choice of a replica, usage and the page."""

@@ -1,0 +1,211 @@
+"""One attempt to have one replica answer a request."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, AsyncIterator
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from aiohttp import web
+from yarl import URL
+
+from .._engines import ENGINES_ON_HOST
+from .._engines.api import Api
+from .._relay import limits
+from .._relay.errors import NO_RETRY, NOT_TAKEN, HttpError, request_failed
+from .._relay.forwarding import (
+    ClientGone,
+    Deadline,
+    Filter,
+    break_off,
+    has_begun,
+    is_websocket,
+    join_websockets,
+    passed_on,
+    send_answer,
+)
+from .._relay.messages import MODEL_HEADER, NAME_HEADER
+from .bodies import Body
+from .hosts import Link
+from .meter import Meter
+from .records import Record
+from .replicas import Replica
+from .secret import Secret
+from .users import User
+
+_NOT_FOR_ENGINES = frozenset(
+    ("authorization", "x-api-key", "accept-encoding", "origin", MODEL_HEADER.lower(), NAME_HEADER.lower())
+)
+_NOT_FOR_CLIENTS = ("access-control-allow-origin", "access-control-allow-credentials")
+_WITH_COUNTS = ("application/json", "text/event-stream", "text/plain")
+_WITHOUT_TOKENS = ("/tokenize", "/detokenize", "/apply-template", "/count_tokens", "/input_tokens")
+_LONGEST_ERROR = 2**16
+
+
+@dataclass
+class Call:
+    request: web.BaseRequest
+    path: str  # normalized
+    user: User
+    record: Record
+    name: str = ""  # of the model
+    body: Body | None = None
+
+
+class NotTaken(Exception):
+    """No engine has seen the request. `error` is the answer if no other replica takes it either."""
+
+    def __init__(self, error: HttpError | None = None) -> None:
+        self.error = error
+
+
+class Exchange:
+    def __init__(self, call: Call, replica: Replica, link: Link, secret: Secret) -> None:
+        self._call, self._replica, self._link, self._secret = call, replica, link, secret
+        engine = ENGINES_ON_HOST.get(replica.report.engine)
+        self._api = engine.api if engine else Api()
+        self._url = URL(f"{link.url}{quote(call.path)}", encoded=True)
+        if query := call.request.rel_url.raw_query_string:
+            self._url = URL(f"{self._url}?{query}", encoded=True)
+        self._headers = passed_on(call.request.headers, _NOT_FOR_ENGINES.union(self._api.dropped_headers))
+        self._headers.update({MODEL_HEADER: quote(replica.report.name), NAME_HEADER: quote(call.name)})
+        self._is_sent = False
+        self._meter: Meter | None = None
+
+    async def run(self) -> web.StreamResponse:
+        request, record = self._call.request, self._call.record
+        try:
+            async with asyncio.timeout(limits.ACCEPT_SECONDS) as timeout:
+                self._link.exchanges.add(deadline := Deadline(timeout))
+                self._replica.open_requests += 1
+                try:
+                    return await (self._join(deadline) if is_websocket(request) else self._ask(deadline))
+                finally:
+                    self._replica.open_requests -= 1
+                    self._link.exchanges.discard(deadline)
+                    self._count()
+        except ClientGone:
+            return break_off(request)
+        except (aiohttp.ClientError, OSError) as failure:
+            if not self._is_sent:
+                raise NotTaken from None
+            error = request_failed()
+            if isinstance(failure, TimeoutError) and timeout.expired() and not deadline.is_cut:
+                message = f"The model has sent nothing for {limits.ENGINE_SECONDS / 60:g} minutes."
+                error = HttpError(504, "request_timeout", message, NO_RETRY)
+            if not has_begun(request):
+                raise error from None
+            record.status = error.status
+            return break_off(request)
+
+    async def _ask(self, deadline: Deadline) -> web.StreamResponse:
+        call = self._call
+        usage = self._asking_for_usage()
+        data = self._content(call.body, usage, deadline) if call.body else None
+        if not data:  # to read or delete a stored response, which may be done twice
+            deadline.allow(limits.ENGINE_SECONDS)
+        options: dict[str, Any] = {"data": data, "expect100": bool(data), "allow_redirects": False}
+        async with self._link.session.request(
+            call.request.method, self._url, headers=self._headers, **options
+        ) as answer:
+            if answer.status >= 400:
+                return await self._failure(answer, has_body=bool(data))
+            self._is_sent, call.record.status = True, answer.status
+            kind = answer.content_type
+            if data and kind in _WITH_COUNTS:
+                self._meter = Meter(
+                    self._api, call.path, is_stream=kind == "text/event-stream", hides_usage=bool(usage)
+                )
+            headers = passed_on(answer.headers, _NOT_FOR_CLIENTS)
+            body = self._meter or Filter()
+            return await send_answer(call.request, answer, headers, body, deadline, limits.ENGINE_SECONDS)
+
+    def _asking_for_usage(self) -> dict[str, Any]:
+        """Without that, some engines' streams have no counts."""
+        given = self._call.body.found.members if self._call.body else {}
+        options = given.get("stream_options") or {}
+        is_stream = (
+            given.get("stream") and given["stream"] in (True, "true") and self._call.path.endswith("/completions")
+        )
+        if not is_stream or self._api.streams_counts or not isinstance(options, dict) or options.get("include_usage"):
+            return {}
+        options = {name: value for name, value in options.items() if name != "continuous_usage_stats"}
+        return {"stream_options": {**options, "include_usage": True}}
+
+    def _content(self, body: Body, usage: dict[str, Any], deadline: Deadline) -> AsyncIterator[bytes]:
+        """It is sent only when the agent asks for it. Until then, a silent host is sure not to have the request."""
+        user, path = self._call.user, self._call.path
+        response_id = self._secret.response_id(user, self._replica.tag) if path.endswith("/responses") else ""
+        members = self._api.members_to_add(path, body.found.members, self._secret.salt(user), response_id)
+        size, pieces = body.with_members({**members, **usage})
+        self._headers["Content-Length"] = str(size)
+
+        async def content() -> AsyncIterator[bytes]:
+            if not deadline.allow(limits.ENGINE_SECONDS):
+                raise TimeoutError
+            self._is_sent = True
+            for piece in pieces:
+                yield piece
+
+        return content()
+
+    async def _failure(self, answer: aiohttp.ClientResponse, *, has_body: bool) -> web.StreamResponse:
+        try:
+            text = await answer.content.readexactly(_LONGEST_ERROR)
+        except asyncio.IncompleteReadError as end:
+            text = end.partial
+        if NOT_TAKEN in answer.headers or (has_body and not self._is_sent):
+            raise NotTaken(self._refusal(text, answer.headers.get("Retry-After")))
+        if answer.status in (502, 503, 504):
+            raise request_failed()
+        if answer.status == 403:
+            raise HttpError(403, "request_refused", "The model refuses this request.")
+        if answer.status == 500 and (fault := self._api.clients_fault(text)):
+            raise HttpError(400, *fault)
+        if len(text) == _LONGEST_ERROR:  # an engine may quote the whole request
+            raise HttpError(answer.status, "request_refused", f"{text[:2000].decode(errors='replace')}...")
+        self._call.record.status = answer.status
+        return web.Response(body=text, status=answer.status, headers=passed_on(answer.headers, _NOT_FOR_CLIENTS))
+
+    def _refusal(self, text: bytes, retry_after: str | None) -> HttpError | None:
+        try:
+            error = msgspec.json.decode(text)["error"]
+            code, message = error["code"], error["message"]
+        except (msgspec.DecodeError, LookupError, TypeError):
+            return None
+        if code == "backend_key_refused":
+            return HttpError(503, code, "Your key is right, and the model refuses that of its host. Tell the admin.")
+        if code != "model_load_failed":
+            return None
+        # The cause may name other people's processes.
+        message = message if self._call.user.admin else f"{self._call.name} cannot be loaded now. An admin can see why."
+        return HttpError(503, code, message, {"Retry-After": retry_after} if retry_after else None)
+
+    async def _join(self, deadline: Deadline) -> web.StreamResponse:
+        """A handshake carries no work, so it may be sent again."""
+        call = self._call
+        deadline.allow(limits.ENGINE_SECONDS)  # the model may have to load
+        try:
+            far = await self._link.session.ws_connect(
+                self._url, headers=self._headers, max_msg_size=limits.MESSAGE_BYTES
+            )
+        except aiohttp.WSServerHandshakeError as refusal:
+            if refusal.status >= 500:
+                raise NotTaken from None
+            raise HttpError(refusal.status, "request_refused", "The model takes no WebSocket there.") from None
+        async with far:
+            deadline.allow(None)
+            self._is_sent, call.record.status = True, 101
+            self._meter = Meter(Api(), call.path, is_stream=False, hides_usage=False)
+            return await join_websockets(call.request, far, self._meter.read_message)
+
+    def _count(self) -> None:
+        record = self._call.record
+        if self._meter:
+            record.prompt_tokens, record.completion_tokens = self._meter.tokens
+            record.status = 502 if self._meter.has_failed else record.status
+        if self._call.path.endswith(_WITHOUT_TOKENS) or not (self._call.body or self._meter):
+            record.prompt_tokens = record.completion_tokens = 0

@@ -1,0 +1,190 @@
+"""The gateway: its settings, and what each path leads to."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import ssl
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Iterator, Mapping
+
+import msgspec
+from aiohttp import web
+
+from .._contract.services import CERTIFICATE_FILE, CLIENTS_TLS_FILE, HOSTS_FILE, KEY_FILE, SETTINGS_FILE, USERS_FILE
+from .._relay import limits
+from .._relay.addresses import is_among
+from .._relay.errors import HttpError, no_route
+from .._relay.forwarding import is_websocket
+from .._relay.server import Server
+from . import paths
+from .bodies import Bodies
+from .exchange import Call
+from .hosts import HostEntry, Hosts
+from .inference import Inference, wrong_method
+from .page import Page
+from .records import Record, Records
+from .reports import Reports, outdated
+from .secret import Secret
+from .users import User, Users
+
+# Any page may call, since a browser never sends a key on its own.
+_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": "Retry-After, X-Should-Retry",
+    "X-Content-Type-Options": "nosniff",
+}
+_METHODS = ("GET", "HEAD", "POST", "DELETE", "OPTIONS")
+_LAST_SECONDS = 8  # for open answers at a stop. Its unit allows ten
+
+
+class _Settings(msgspec.Struct):
+    allow_from: tuple[str, ...] | None
+    tls: tuple[str, str] | None
+
+
+class _Users(msgspec.Struct):
+    users: list[User]
+
+
+class _Hosts(msgspec.Struct):
+    hosts: list[HostEntry]
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    settings: _Settings
+    users: Users
+    page: Page
+    secret: Secret
+
+
+class Gateway:
+    def __init__(self, listener: socket.socket, folder: Path, memory: Path, bodies: Path, usage: Path) -> None:
+        self._folder, self._server = folder, Server(listener, self._handle, _HEADERS)
+        self._hosts, self._records = Hosts(folder, memory), Records(usage)
+        self._inference, self._reports = Inference(self._hosts, Bodies(bodies)), Reports(self._hosts, usage)
+        self._loaded: _Loaded
+        self._saving: asyncio.Task[None] | None = None
+
+    async def load(self) -> None:
+        def read(name: str, kind: Any) -> Any:
+            return msgspec.json.decode((self._folder / name).read_bytes(), type=kind)
+
+        loaded = _Loaded(
+            read(SETTINGS_FILE, _Settings),
+            Users(read(USERS_FILE, _Users).users),
+            Page(self._folder / "page"),
+            Secret((self._folder / KEY_FILE).read_bytes()),
+        )
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if loaded.settings.tls else None
+        if context:
+            context.load_cert_chain(self._folder / CLIENTS_TLS_FILE)
+        await self._hosts.link(read(HOSTS_FILE, _Hosts).hosts, (self._folder / CERTIFICATE_FILE).read_text())
+        self._loaded = loaded
+        self._saving = self._saving or asyncio.ensure_future(self._keep_saving())
+        await self._server.listen(context)
+
+    def answer(self, question: Mapping[str, Any]) -> dict[str, Any]:
+        """For a run, and for `gpulab doctor`."""
+        self._hosts.replicas.confirm(question.get("current", {}))
+        return {"names": list(self._hosts.replicas.by_name), "findings": list(self._findings())}
+
+    async def retire(self) -> None:
+        self._hosts.saves = False
+        self._server.retire()
+        await self._server.until_unconnected()
+        while self._records.unwritten:
+            await asyncio.sleep(1)
+        await self._hosts.close()
+
+    async def stop(self) -> None:
+        self._server.retire()
+        await asyncio.wait([asyncio.ensure_future(self._server.until_unused())], timeout=_LAST_SECONDS)
+        for connection in list(self._server.connections):
+            connection.force_close()
+        await asyncio.sleep(0.1)  # for the records of those
+        self._records.write(limits.UNWRITTEN_RECORDS)
+        if self._saving:
+            self._saving.cancel()
+        await self._hosts.save()
+        await self._hosts.close()
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await self._hosts.save()
+            self._records.write()
+            await asyncio.sleep(0.1 if self._records.unwritten else 1)
+
+    def _findings(self) -> Iterator[tuple[str, str, str | None, str | None]]:
+        """Each with its severity, and the host and the model that it is about."""
+        records = self._records
+        if records.fault:
+            waiting = f"{len(records.unwritten)} wait in memory, which holds {limits.UNWRITTEN_RECORDS}"
+            yield "error", f"The gateway cannot write its records of usage: {records.fault}. {waiting}.", None, None
+        if records.lost:
+            yield "warning", f"The gateway has lost {records.lost} records of usage since it started.", None, None
+        for name, link in self._hosts.links.items():
+            if link.fault:
+                yield "warning", f"The gateway cannot use {name}. {link.fault} Run site.yml for both.", name, None
+        for one in self._hosts.replicas:
+            host, model = one.host.name, one.report.name
+            if one.host.is_up and one.report.names and one.state in ("failed", "down", "unknown"):
+                why = f"{(one.report.why or '').rstrip('.')}. Run `gpulab doctor` there."
+                yield "warning", f"The gateway cannot use {model} on {host}. {why}", host, model
+            elif one.host.is_up and one.is_outdated:
+                yield "warning", f"On {host}, {outdated(one)}", host, None
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        loaded, path, method = self._loaded, paths.normalized(request.path), request.method
+        # Before the key, or a stranger could try keys.
+        if path != "/health" and not is_among(request.remote or "0.0.0.0", loaded.settings.allow_from):
+            raise HttpError(403, "address_refused", "This address may not use the gateway.")
+        if method not in _METHODS:
+            raise wrong_method(", ".join(_METHODS))
+        if method == "OPTIONS":
+            return _preflight(request)
+        if path == "/health":
+            return web.Response(content_type="application/json")
+        if path == "/" or path.startswith("/page/"):
+            if method not in ("GET", "HEAD"):
+                raise wrong_method("GET, HEAD")
+            return loaded.page.answer(path)
+        now, headers = time.time(), request.headers
+        user = loaded.users.owner(headers.get("Authorization", ""), headers.get("X-Api-Key", ""), now)
+        call = Call(request, path, user, Record(user.name, now))
+        try:
+            return await self._answer(call, loaded.secret)
+        except HttpError as error:
+            call.record.status = error.status
+            raise
+        except Exception:
+            call.record.status = 500
+            raise
+        finally:
+            if method == "POST" or is_websocket(request) or paths.stored_response(path):
+                self._records.add(call.record, time.time())
+
+    async def _answer(self, call: Call, secret: Secret) -> web.StreamResponse:
+        path, user = call.path, call.user
+        if paths.is_for_a_model(path) and not f"{path}/".startswith("/v1/models/"):
+            return await self._inference.answer(call, secret)
+        call.record.status = 200
+        if f"{path}/".startswith("/v1/models/"):
+            return self._reports.models(user, path[len("/v1/models/") :])
+        if path == "/status.json":
+            return await self._reports.status(user)
+        if path == "/usage.json":
+            return await self._reports.usage(call.request, user)
+        if path == "/metrics":
+            return await self._reports.metrics(user)
+        raise no_route()
+
+
+def _preflight(request: web.BaseRequest) -> web.Response:
+    headers = {"Access-Control-Allow-Methods": "GET, POST, DELETE", "Access-Control-Max-Age": "7200"}
+    if asked := request.headers.get("Access-Control-Request-Headers"):
+        headers["Access-Control-Allow-Headers"] = asked
+    return web.Response(status=204, headers=headers)

@@ -1,0 +1,149 @@
+"""What the hosts have reported, and which replica gets a request. Nothing here does I/O, and the clock is handed in."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from .._contract.digest import digest
+from .._relay import limits
+from .._relay.messages import ModelReport
+
+BEST_FIRST = ("ready", "loading", "asleep", "unknown", "failed", "down", "stopped")
+_RANKS = {state: rank for rank, state in enumerate(BEST_FIRST)}
+
+
+class Remembered(msgspec.Struct):
+    """Of a replica, through a restart of the gateway. Its host may be off then."""
+
+    report: ModelReport
+    is_outdated: bool
+
+
+@dataclass(eq=False)
+class HostState:
+    name: str
+    is_up: bool = False
+    last_heard: float = -float("inf")
+
+
+@dataclass(eq=False)
+class Replica:
+    host: HostState
+    report: ModelReport
+    weights: str | None = None  # the last that it was seen to serve
+    is_outdated: bool = False
+    open_requests: int = 0
+    turn: int = 0  # when it was last chosen
+    skipped_until: float = 0
+
+    @property
+    def state(self) -> str:
+        return self.report.state if self.host.is_up and self.report.state in _RANKS else "unknown"
+
+    @property
+    def takes_requests(self) -> bool:
+        return self.host.is_up and self.report.takes_requests
+
+    @cached_property
+    def tag(self) -> str:
+        return digest(self.host.name, self.report.name)
+
+
+class Replicas:
+    def __init__(self, clock: Callable[[], float], memory: Mapping[str, Sequence[Remembered]]) -> None:
+        self._clock, self._turns = clock, itertools.count(1)
+        self.hosts = {name: HostState(name) for name in memory}
+        self.by_host = {
+            name: [Replica(self.hosts[name], one.report, one.report.weights, one.is_outdated) for one in kept]
+            for name, kept in memory.items()
+        }
+        self.by_name: dict[str, list[Replica]] = {}  # by the names that clients ask for
+        self._index()
+
+    def __iter__(self) -> Iterator[Replica]:
+        return itertools.chain.from_iterable(self.by_host.values())
+
+    def keep_hosts(self, names: Iterable[str]) -> None:
+        self.hosts = {name: self.hosts.get(name) or HostState(name) for name in sorted(names)}
+        self.by_host = {name: self.by_host.get(name, []) for name in self.hosts}
+        self._index()
+
+    def hear(self, name: str, reports: Sequence[ModelReport] | None) -> None:
+        """None says that nothing has changed."""
+        host = self.hosts[name]
+        host.is_up, host.last_heard = True, self._clock()
+        if reports is None:
+            return
+        known = {replica.report.name: replica for replica in self.by_host[name]}
+        self.by_host[name] = [known.get(report.name) or Replica(host, report) for report in reports]
+        for replica, report in zip(self.by_host[name], reports):
+            if report != replica.report:
+                replica.report, replica.skipped_until = report, 0
+            if report.weights and report.weights != replica.weights:
+                self._note_weights(replica, report.weights)
+        self._index()
+
+    def _note_weights(self, changed: Replica, weights: str) -> None:
+        """Replicas may differ on purpose. One is outdated if it has what another has left, or if another has come
+        with other weights while its host was off."""
+        left, changed.weights, changed.is_outdated = changed.weights, weights, False
+        for other in self:
+            if other.report.name != changed.report.name or not other.weights:
+                continue
+            if other.weights == weights:
+                other.is_outdated = False
+            elif other.weights == left or not (left or other.host.is_up):
+                other.is_outdated = True
+
+    def confirm(self, models: Mapping[str, Collection[str]]) -> None:
+        """A run has found that these, by host, are as the inventory says."""
+        for replica in self:
+            replica.is_outdated &= replica.report.name not in models.get(replica.host.name, ())
+
+    def _index(self) -> None:
+        by_name = defaultdict(list)
+        for replica in self:
+            for name in replica.report.names:
+                by_name[name].append(replica)
+        self.by_name = dict(sorted(by_name.items()))
+
+    def memory(self) -> dict[str, list[Remembered]]:
+        def lasting(one: Replica) -> Remembered:
+            passing = {"state": "unknown", "why": None, "restarts": 0, "takes_requests": False, "back_within": 0}
+            return Remembered(msgspec.structs.replace(one.report, weights=one.weights, **passing), one.is_outdated)
+
+        return {name: list(map(lasting, replicas)) for name, replicas in self.by_host.items()}
+
+    def choose(self, replicas: Sequence[Replica], tried: Collection[Replica]) -> Replica | None:
+        now, usable = self._clock(), [one for one in replicas if one.takes_requests]
+        if any(one.state == "ready" and not one.is_outdated for one in usable):
+            usable = [one for one in usable if not one.is_outdated]
+
+        def rank(one: Replica) -> tuple[int, ...]:
+            # Sleeping ones keep their order, or requests that come together would wake them all.
+            load = (one.open_requests, one.turn) if one.state == "ready" else ()
+            return one.is_outdated, one.skipped_until > now, _RANKS[one.state], *load
+
+        if chosen := min((one for one in usable if one not in tried), key=rank, default=None):
+            chosen.turn = next(self._turns)
+        return chosen
+
+    def skip(self, replica: Replica) -> None:
+        replica.skipped_until = self._clock() + limits.SKIP_SECONDS
+
+    def is_expected(self, replica: Replica) -> bool:
+        """Whether it has said that it will be back."""
+        return bool(replica.report.back_within) and self._clock() < replica.host.last_heard + replica.report.back_within
+
+
+def summary(replicas: Sequence[Replica]) -> tuple[str, list[str], int | None]:
+    """A name's state, and the features and the context that it has on every replica, as a client cannot choose."""
+    features = [one for one in replicas[0].report.features if all(one in other.report.features for other in replicas)]
+    context = min((one.report.context for one in replicas if one.report.context), default=None)
+    return min((one.state for one in replicas), key=_RANKS.__getitem__), features, context

@@ -1,0 +1,34 @@
+"""What the gateway derives from its secret, so that it need remember nothing: salts, and the ids of responses."""
+
+from __future__ import annotations
+
+import hmac
+import re
+import secrets
+
+from .users import User
+
+_ID = re.compile(r"resp_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{20})")
+
+
+class Secret:
+    def __init__(self, key: bytes) -> None:
+        self._key = hmac.digest(key, b"gpulab gateway", "sha256")
+
+    def _sign(self, *parts: str) -> str:
+        return hmac.digest(self._key, "\0".join(parts).encode(), "sha256").hex()
+
+    def salt(self, user: User) -> str:
+        return self._sign("salt", user.key_sha256)
+
+    def response_id(self, user: User, replica_tag: str) -> str:
+        """It names its replica, and only its owner's name fits its signature."""
+        nonce = secrets.token_hex(8)
+        return f"resp_{nonce}{replica_tag}{self._sign('response', user.name, nonce, replica_tag)[:20]}"
+
+    def replica_tag(self, user: User, response_id: object) -> str | None:
+        """None unless that response is this user's."""
+        if not (isinstance(response_id, str) and (match := _ID.fullmatch(response_id))):
+            return None
+        signature = self._sign("response", user.name, match[1], match[2])[:20]
+        return match[2] if hmac.compare_digest(signature, match[3]) else None

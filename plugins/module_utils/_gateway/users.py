@@ -1,0 +1,92 @@
+"""Who is asking, and whether their limits let a request in. Nothing here does I/O, and the clock is handed in."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import math
+from collections import Counter
+from typing import Callable, Iterable, Iterator
+
+from msgspec import Struct
+
+from .._relay import limits
+from .._relay.errors import HttpError
+from .._usage import day_of
+
+
+class User(Struct, frozen=True):
+    name: str
+    key_sha256: str
+    models: frozenset[str] | None = None  # None for all
+    max_requests: int | None = None
+    requests_per_minute: int | None = None
+    expires: str | None = None  # its last day
+    admin: bool = False
+
+    def may_use(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+
+class Users:
+    def __init__(self, users: Iterable[User]) -> None:
+        # By hash, so that the time of a search tells nothing about a key.
+        self._by_hash = {user.key_sha256: user for user in users}
+
+    def owner(self, authorization: str, api_key: str, now: float) -> User:
+        """Some clients send both headers, and only one of them has our key."""
+        scheme, _, token = authorization.partition(" ")
+        keys = filter(None, [token.strip() if scheme.lower() == "bearer" else "", api_key])
+        found = (self._by_hash.get(hashlib.sha256(key.encode(errors="replace")).hexdigest()) for key in keys)
+        if not (user := next(filter(None, found), None)):
+            raise _unauthorized("The API key is missing or wrong.")
+        if user.expires and day_of(now) > user.expires:
+            raise _unauthorized(f"The last day of this API key was {user.expires}. Ask the lab's admin for more time.")
+        return user
+
+
+def _unauthorized(message: str) -> HttpError:
+    return HttpError(401, "invalid_api_key", message, {"WWW-Authenticate": "Bearer"})
+
+
+def too_many(message: str, seconds: int = 2) -> HttpError:
+    return HttpError(429, "rate_limit_exceeded", message, {"Retry-After": str(seconds)})
+
+
+class Admission:
+    """It goes by the users' names, so its counts outlast a reload."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._all = clock, 0
+        self._open: Counter[str] = Counter()
+        self._large: Counter[str] = Counter()
+        self._allowances: dict[str, tuple[float, float]] = {}  # the requests that were left, and when
+
+    @contextlib.contextmanager
+    def place(self, user: User, *, is_large: bool) -> Iterator[None]:
+        name = user.name
+        is_full = self._open[name] >= (user.max_requests or limits.REQUESTS_OF_A_KEY)
+        if is_full or (is_large and self._large[name] >= limits.LARGE_BODIES_OF_A_KEY):
+            raise too_many("Too many requests are open with your key, or too many large ones.")
+        if self._all >= limits.REQUESTS:
+            raise too_many("The gateway has too many requests open.")
+        if user.requests_per_minute:
+            self._spend(name, user.requests_per_minute)
+        self._count(name, 1, is_large=is_large)
+        try:
+            yield
+        finally:
+            self._count(name, -1, is_large=is_large)
+
+    def _count(self, name: str, step: int, *, is_large: bool) -> None:
+        self._all += step
+        self._open[name] += step
+        if is_large:
+            self._large[name] += step
+
+    def _spend(self, name: str, rate: int) -> None:
+        now = self._clock()
+        left, then = self._allowances.get(name, (rate, now))
+        if (left := min(left + (now - then) * rate / 60, rate)) < 1:
+            raise too_many(f"Your key may send {rate} requests a minute.", math.ceil(60 / rate))
+        self._allowances[name] = left - 1, now

@@ -1,0 +1,38 @@
+"""What an agent tells a gateway. The two may be of different releases, so a new field has a default."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+
+MODELS_ROUTE, HOST_ROUTE = "/models", "/host"
+# A request to relay names its model's entry in the inventory, and the name that the client has asked for.
+MODEL_HEADER, NAME_HEADER = "X-Gpulab-Model", "X-Gpulab-Name"
+
+
+class ModelReport(Struct, frozen=True):
+    name: str
+    names: tuple[str, ...]  # none for a model that is not for this gateway
+    state: str
+    why: str | None = None
+    restarts: int = 0
+    engine: str = ""
+    task: str | None = None
+    context: int | None = None
+    features: tuple[str, ...] = ()
+    on_demand: bool = False
+    weights: str | None = None  # the same on each host that has them, and None while a run is changing the model
+    takes_requests: bool = False
+    back_within: float = 0  # seconds for which requests should wait for it, even if the host falls silent
+
+
+class ModelsReport(Struct):
+    version: str  # a gateway sends it back as `after`, and is answered when there is another
+    models: list[ModelReport] | None  # None if they are as the gateway knows them
+
+
+class HostReport(Struct):
+    driver: dict[str, Any] | None = None
+    cards: list[dict[str, Any]] = []
+    problems: list[dict[str, str]] = []
