@@ -17,6 +17,11 @@ def name(host):
     return host.backend.get_hostname()
 
 
+@pytest.fixture(scope="session")
+def inventory():
+    return INVENTORY
+
+
 @pytest.fixture
 def play():
     """`play("site", "--check", llm_models=...)` runs a playbook on the scenario's inventory."""

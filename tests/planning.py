@@ -213,6 +213,14 @@ class Lab:
         found.update(runtime="v1", folders=found["folders"] + [f["path"] for f in changes.folders])
         found["finished"] += [job.folder for job in changes.jobs]
         found["made"] += [job.folder for job in changes.jobs if not job.for_weights]
+        if agent := changes.agent:
+            code, running = agent["code"], {"state": "running", "reload_pending": False, "ours": True}
+            found["units"] |= {
+                name: {"text": text, "enabled": name.endswith(".service"), **running}
+                for name, text in code["units"].items()
+            }
+            links = {"python": code["python"], "runtime": code["runtime"]}
+            found["services"] = {"agent": {**links, "settings": agent["files"]["settings.json"], "is_loaded": True}}
         self._change_units(changes)
         failed = [unit_name(name) for name in failing]
         for model in result.plan.models:

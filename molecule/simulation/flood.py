@@ -1,9 +1,9 @@
 """Forty bodies of 20 MB at once, on a gateway: flood.py KEY NAME. Prints their statuses and the peak of memory."""
 
+import contextlib
 import http.client
 import json
 import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,15 +19,20 @@ def ask(_: int) -> int:
     return connection.getresponse().status
 
 
-def memory(processes: list) -> int:
-    lines = [line.split() for pid in processes for line in Path(f"/proc/{pid}/status").read_text().splitlines()]
-    return sum(int(line[1]) * 1024 for line in lines if line[0] == "VmRSS:") + shutil.disk_usage("/run").used
+def memory() -> int:
+    """Of all processes of both units, and of the files in /run."""
+    lists = [Path(f"/sys/fs/cgroup/system.slice/gpulab-{name}.service/cgroup.procs") for name in ("gateway", "agent")]
+    pages = 0
+    for pid in " ".join(path.read_text() for path in lists).split():
+        with contextlib.suppress(OSError):
+            pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * 4096 + shutil.disk_usage("/run").used
 
 
-workers, peak = subprocess.check_output(["pgrep", "nginx"], text=True).split(), 0
+peak = 0
 with ThreadPoolExecutor(40) as pool:
     asked = [pool.submit(ask, number) for number in range(40)]
     while not all(one.done() for one in asked):
-        peak = max(peak, memory(workers))
+        peak = max(peak, memory())
         time.sleep(0.05)
 print(json.dumps({"statuses": [one.result() for one in asked], "peak_mib": peak / 2**20}))

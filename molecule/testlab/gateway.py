@@ -90,6 +90,12 @@ class Gateway(Client):
         self.ask("/usage.json")  # so that it sees them empty
 
 
+def as_gateway(inventory, name, folder, playbook="site", **variables):
+    """A run in which that host of the inventory is in the group `llm_gateway`."""
+    (folder / "gateway.yml").write_text(yaml.safe_dump({"llm_gateway": {"hosts": {name: None}}}))
+    return runs.run(inventory, playbook, "-i", str(folder / "gateway.yml"), **variables)
+
+
 @contextlib.contextmanager
 def gateway_host(folder, name, suite, **options):
     variables = {

@@ -14,6 +14,10 @@ from ..plugin_utils._report.table import sentence
 
 class ActionModule(GatewayAction):
     def act(self) -> Result:
+        if self.host not in self.gateway_names:
+            return self.fail(
+                ["It is not in the group `llm_gateway`, so no host would admit its gateway. Put it there."]
+            )
         settings = self.settings_in(self.variables)
         found = self.describe(gateway_code(self.host, settings, runtime_digest()), settings)
         # Its plan has said all this, unless the role runs alone.

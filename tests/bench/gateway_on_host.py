@@ -1,5 +1,7 @@
 """Runs on the benchmark's gateway, as root. Prints what gateway_speed.py reports."""
 
+import asyncio
+import hashlib
 import http.client
 import json
 import random
@@ -25,20 +27,38 @@ EVENTS = [
     ]
 ]
 STREAM = "".join(f"data: {line}\n\n" for line in [*map(json.dumps, EVENTS), "[DONE]"])
+BENCH, GATEWAY = Path("/opt/bench"), Path("/etc/gpulab/gateway")
+# An nginx in the model's own unit, so that the engine is not what is measured. A file chooses its answer.
+BACKEND = f"""daemon off; pid /tmp/pid; error_log stderr; events {{ worker_connections 4096; }}
+    http {{ access_log off; default_type application/json; proxy_buffering off; proxy_http_version 1.1;
+        client_body_temp_path /tmp/a; proxy_temp_path /tmp/b; fastcgi_temp_path /tmp/c; uwsgi_temp_path /tmp/d;
+        scgi_temp_path /tmp/e;
+        server {{ listen 127.0.0.1:8000 backlog=1024;
+            location / {{
+                if ($http_authorization != "Bearer sk-models") {{ return 401; }}
+                if (-f {BENCH}/short) {{ rewrite ^/v1/chat /short last; }}
+                if (-f {BENCH}/endless) {{ rewrite ^/v1/chat /endless last; }}
+                return 200 '{json.dumps(ANSWER)}';
+            }}
+            location /short {{ default_type text/event-stream; ssi on; ssi_types *; return 200 '{STREAM}'; }}
+            location /endless {{ proxy_pass http://127.0.0.1:8100; }}
+    }} }}"""
 
 
 def run(command):
     return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
 
 
-def start_backend(content_type, text):
-    """An nginx with a fixed answer, so that it is not what is measured. `ssi` sends a stream in chunks."""
-    Path("/opt/bench/backend.conf").write_text(f"""pid /run/backend.pid; events {{}}
-        http {{ access_log off; default_type {content_type}; server {{ listen 127.0.0.1:8000;
-            location = /v1/models {{ return 200 '{{"data": [{{"id": "chat"}}]}}'; }}
-            location / {{ ssi on; ssi_types text/event-stream; return 200 '{text}'; }} }} }}""")
-    run("systemctl stop llm-chat; systemctl stop backend; true")
-    run("systemd-run --collect -u backend -p Type=forking nginx -c /opt/bench/backend.conf")
+def start_backend():
+    (BENCH / "backend.conf").write_text(BACKEND)
+    run("systemctl stop llm-private")
+    Path("/opt/stand-in/engine").write_text(f"#!/bin/sh\nexec /usr/sbin/nginx -e stderr -c {BENCH}/backend.conf\n")
+    run("systemctl restart llm-chat")
+
+
+def answer_with(kind):
+    for name in ("short", "endless"):
+        (BENCH / name).touch() if name == kind else (BENCH / name).unlink(missing_ok=True)
 
 
 def start_litellm():
@@ -47,10 +67,10 @@ def start_litellm():
         "model_list": [{"model_name": "chat", "litellm_params": model}],
         "general_settings": {"master_key": "sk-staff"},
     }
-    Path("/opt/bench/litellm.yml").write_text(json.dumps(config))
+    (BENCH / "litellm.yml").write_text(json.dumps(config))
     options = "--config /opt/bench/litellm.yml --host 127.0.0.1 --port 4100 --num_workers 2"
     quiet = "-E LITELLM_LOCAL_MODEL_COST_MAP=True -p StandardOutput=null"
-    run(f"systemd-run -u litellm {quiet} /opt/litellm/bin/litellm {options}")
+    run(f"systemd-run --collect -u litellm {quiet} /opt/litellm/bin/litellm {options}")
     run("curl -fs --retry 150 --retry-delay 2 --retry-all-errors 127.0.0.1:4100/health/liveliness; sleep 20")
 
 
@@ -65,19 +85,89 @@ def first_token(connection, key):
 
 
 def delays():
+    answer_with("short")
     connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in PORTS.items()}
     rounds = [{name: first_token(connections[name], KEYS[name]) for name in PORTS} for _ in range(320)][20:]
     return {name: 1000 * median(one[name] - one["direct"] for one in rounds) for name in ("ours", "litellm")}
 
 
-def rate(name):
-    Path("/opt/bench/question.lua").write_text(f"wrk.method, wrk.body = 'POST', '{json.dumps(QUESTION)}'")
+def load(name):
+    """The requests of five seconds, and their rate."""
+    answer_with(None)
+    (BENCH / "question.lua").write_text(f"wrk.method, wrk.body = 'POST', '{json.dumps(QUESTION)}'")
     headers = f"-H 'Content-Type: application/json' -H 'Authorization: Bearer {KEYS[name]}'"
     url = f"http://127.0.0.1:{PORTS[name]}/v1/chat/completions"
     printed = run(f"wrk --threads 1 --connections 32 -d 5s --timeout 5s -s /opt/bench/question.lua {headers} {url}")
     assert "Non-2xx" not in printed and "Socket errors" not in printed, printed
     time.sleep(1)  # for the requests that were open
-    return float(re.search(r"Requests/sec: +([\d.]+)", printed)[1])
+    return int(re.search(r"(\d+) requests in", printed)[1]), float(re.search(r"Requests/sec: +([\d.]+)", printed)[1])
+
+
+async def streamed_tokens(name):
+    """A second, over 64 streams. Each gets one token in a write of its own, every 2 ms as far as the cores allow."""
+    event, streams, received = f"data: {json.dumps(EVENTS[0])}\n\n".encode(), set(), [0]
+
+    class Engine(asyncio.Protocol):
+        def connection_made(self, transport):
+            transport.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+            streams.add(transport)
+
+    class Client(asyncio.Protocol):
+        def data_received(self, data):
+            received[0] += data.count(b'"Hi"')
+
+    async def send_for(seconds):
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            for stream in streams:
+                if not stream.is_closing() and not stream.get_write_buffer_size():
+                    stream.write(event)
+            await asyncio.sleep(0.002)
+
+    answer_with("endless")
+    loop, body = asyncio.get_running_loop(), json.dumps({**QUESTION, "stream": True})
+    head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS[name]}\r\n"
+    server = await loop.create_server(Engine, "127.0.0.1", 8100)
+    clients = [(await loop.create_connection(Client, "127.0.0.1", PORTS[name]))[0] for _ in range(64)]
+    for client in clients:
+        client.write(f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+    while len(streams) < 64:
+        await asyncio.sleep(0.05)
+    await send_for(2)
+    before, began = received[0], time.perf_counter()
+    await send_for(5)
+    rate = (received[0] - before) / (time.perf_counter() - began)
+    for closable in (*clients, *streams, server):
+        closable.close()
+    await asyncio.sleep(4)  # for whatever it does after an answer
+    return rate
+
+
+def cpu_per_request():
+    def used():
+        return sum(map(int, run("systemctl show -P CPUUsageNSec gpulab-gateway gpulab-agent").split()))
+
+    before, (requests, _) = used(), load("ours")
+    return (used() - before) / requests
+
+
+def growth():
+    """The further models are those of a second agent, which reports them and serves none."""
+    run(f"systemd-run --collect -u many /etc/gpulab/agent/python/bin/python {BENCH}/many_models.py; sleep 3")
+    (own,), keys = json.loads((GATEWAY / "hosts.json").read_text())["hosts"], [KEYS["ours"], *map(str, range(4999))]
+    users = [{"name": key, "key_sha256": hashlib.sha256(key.encode()).hexdigest()} for key in keys]
+    labs = [(users, [own, {**own, "name": "many", "address": "127.0.0.1:4002"}], 2048), (users[:1], [own], 1)]
+
+    def cpu_with(users, hosts, least):
+        (GATEWAY / "users.json").write_text(json.dumps({"users": users}))
+        (GATEWAY / "hosts.json").write_text(json.dumps({"hosts": hosts}))
+        listing = run(
+            "systemctl reload gpulab-gateway; sleep 1; curl --oauth2-bearer sk-staff localhost:4000/v1/models"
+        )
+        assert len(json.loads(listing)["data"]) >= least
+        return cpu_per_request()
+
+    return median(cpu_with(*labs[0]) / cpu_with(*labs[1]) for _ in range(5))
 
 
 def usage_seconds():
@@ -95,11 +185,15 @@ def usage_seconds():
     return time.perf_counter() - began
 
 
+def in_turns(measure, turns):
+    rounds = [{name: measure(name) for name in ("ours", "litellm")} for _ in range(turns)]
+    return {name: median(one[name] for one in rounds) for name in rounds[0]}
+
+
 if __name__ == "__main__":
-    start_backend("text/event-stream", STREAM)
+    start_backend()
     start_litellm()
-    found = {"delay_ms": delays()}
-    start_backend("application/json", json.dumps(ANSWER))
-    rates = [{name: rate(name) for name in ("ours", "litellm")} for _ in range(5)]
-    found["rate"] = {name: median(one[name] for one in rates) for name in rates[0]}
-    print(json.dumps({**found, "usage_s": usage_seconds()}))
+    found = {"delay_ms": delays(), "rate": in_turns(lambda name: load(name)[1], 5)}
+    found["tokens"] = in_turns(lambda name: asyncio.run(streamed_tokens(name)), 3)
+    run("systemctl stop litellm")
+    print(json.dumps({**found, "growth": growth(), "usage_s": usage_seconds()}))

@@ -10,8 +10,8 @@ from testlab.gateway import gateway_host
 
 PEER = "litellm[proxy]==1.108.22"
 GOALS = {
-    "gateway_delay_ratio": "at most 0.1", "gateway_rate_ratio": "at least 10", "gateway_peak_mib": "at most 512",
-    "usage_s": "at most 5",
+    "gateway_delay_ratio": "at most 0.15", "gateway_rate_ratio": "at least 10", "gateway_peak_mib": "at most 256",
+    "gateway_stream_ratio": "at least 5", "gateway_growth": "at most 1.2", "usage_s": "at most 5",
 }  # fmt: skip
 
 if __name__ == "__main__":
@@ -19,10 +19,16 @@ if __name__ == "__main__":
         flood = json.loads(gateway.on_host("python3 /opt/simulation/simulation/flood.py sk-staff chat"))
         assert flood["statuses"] == [200] * 40, flood
         files = hosts.archive(
-            "-C", Path(__file__).parent, "gateway_on_host.py", "-C", hosts.ROOT / "build/dev/bin", "uv"
+            "-C",
+            Path(__file__).parent,
+            "gateway_on_host.py",
+            "many_models.py",
+            "-C",
+            hosts.ROOT / "build/dev/bin",
+            "uv",
         )
         hosts.unpack(gateway.name, files, "/opt/bench")
-        gateway.on_host("sudo apt-get install -qq --no-install-recommends wrk")
+        gateway.on_host("sudo apt-get update -qq && sudo apt-get install -qq --no-install-recommends wrk nginx")
         uv = "sudo /opt/bench/uv --quiet --native-tls"
         gateway.on_host(f"{uv} venv /opt/litellm && {uv} pip install --python /opt/litellm '{PEER}'")
         found = json.loads(gateway.on_host("sudo python3 /opt/bench/gateway_on_host.py"))
@@ -30,6 +36,8 @@ if __name__ == "__main__":
         "gateway_delay_ratio": found["delay_ms"]["ours"] / found["delay_ms"]["litellm"],
         "gateway_rate_ratio": found["rate"]["ours"] / found["rate"]["litellm"],
         "gateway_peak_mib": flood["peak_mib"],
+        "gateway_stream_ratio": found["tokens"]["ours"] / found["tokens"]["litellm"],
+        "gateway_growth": found["growth"],
         "usage_s": found["usage_s"],
     }
     report({**figures, "gateway": found}, GOALS)

@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import json
-import shlex
 import ssl
 import subprocess
-from pathlib import Path
 
 import anthropic
 import openai
@@ -17,7 +15,6 @@ from testlab.pair import linked_hosts
 
 FIRST, SECOND = NAMES = ("lab1", "lab2")
 KEY = "sk-test-gateway"
-REPLICA = Path(__file__).parents[2] / "molecule/simulation/replica.py"
 SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 512}
 VECTORS = {
     "name": "vectors",
@@ -171,9 +168,7 @@ def test_the_other_host_tells_its_state_to_the_gateway_alone(client):
         "features": [],
         "context": 512,
     }
-    key = hosts.check(SECOND, "sudo cat /etc/gpulab/status.key").strip()
-    ask = f"curl -fsS -m 3 --oauth2-bearer {key} 192.0.2.2:4001"
-    assert hosts.ssh(FIRST, ask).returncode == 0 and hosts.ssh(SECOND, ask).returncode
+    assert hosts.ssh(SECOND, "curl -fsSk -m 3 https://192.0.2.2:4001/models").returncode
 
 
 def test_it_takes_a_prompt_of_a_megabyte(client):
@@ -191,36 +186,17 @@ def test_answers_go_on_when_one_host_stops(client, name):
             with pytest.raises(openai.InternalServerError, match="No host that has this model answers"):
                 answer(client, "org/second")
     finally:
-        hosts.check(name, "sudo systemctl start llm-smol; sleep 6")  # longer than the gateway shuns a host
+        hosts.check(name, "sudo systemctl start llm-smol")
 
 
-@pytest.mark.parametrize(
-    ("fault", "failures"), [("503", {(502, "request_failed")}), ("403", {(403, "request_refused")}), ("loading", set())]
-)
-def test_a_request_goes_to_the_next_replica_only_if_no_engine_has_taken_it(client, fault, failures):
-    replica = shlex.join(["python3", "-c", REPLICA.read_text(), "0.0.0.0", "8000", fault])
-    hosts.check(SECOND, f"sudo systemctl stop llm-smol && sudo systemd-run --collect --unit replica {replica}")
-    seen = set()
-    try:
-        runs.eventually(lambda: hosts.ssh(SECOND, "curl -fsS localhost:8000/v1/models").returncode == 0)
-        for _ in range(4):
-            try:
-                assert "Paris" in answer(client)
-            except openai.APIStatusError as failure:
-                seen.add((failure.status_code, failure.code))
-    finally:
-        hosts.check(SECOND, "sudo systemctl stop replica; sudo systemctl start llm-smol; sleep 6")
-    assert seen == failures
-
-
-def test_doctor_finds_a_stale_key_and_says_when_it_cannot_look(play):
-    stored = "/etc/gpulab/gateway/backends.json"
+def test_doctor_finds_a_model_that_is_down_on_another_host_and_says_when_it_cannot_look(play):
     assert hosts.check(FIRST, "gpulab doctor").startswith("Note: The gateway's backends were not checked")
     assert "The gateway cannot use" not in hosts.check(FIRST, "sudo gpulab doctor")
-    hosts.check(FIRST, f"sudo sed -i s/sk-test-/sk-stale-/ {stored}")
-    said = runs.unwrapped(hosts.ssh(FIRST, "sudo gpulab doctor").stdout)
-    hosts.check(FIRST, f"sudo sed -i s/sk-stale-/sk-test-/ {stored}")
-    assert said.count("refuses the gateway's key") == 3
+    hosts.check(SECOND, "sudo systemctl stop llm-vectors")
+    try:
+        runs.eventually(lambda: f"cannot use vectors on {SECOND}" in hosts.check(FIRST, "sudo gpulab doctor"))
+    finally:
+        hosts.check(SECOND, "sudo systemctl start llm-vectors")
 
 
 def test_a_run_without_the_other_host_keeps_its_models(play, client):
@@ -239,7 +215,7 @@ def test_a_run_without_the_other_host_keeps_its_models(play, client):
 
 
 def test_it_opens_no_other_port_and_hides_its_keys(play):
-    assert "nginx" not in hosts.check(FIRST, "sudo ss -Hltnp 'not sport = 4000'")
+    assert "python" not in hosts.check(FIRST, "sudo ss -Hltnp 'not sport = 4000 and not sport = 4001'")
     assert hosts.ssh(FIRST, "ls /etc/gpulab/gateway || ls /run/gpulab-gateway").returncode
     assert "sk-test" not in hosts.check(FIRST, "systemctl cat gpulab-gateway; sudo journalctl -u gpulab-gateway")
 
@@ -255,4 +231,7 @@ def test_it_serves_tls_and_bad_settings_break_nothing(play, client):
     assert "Paris" in answer(
         client.with_options(base_url=str(client.base_url).replace("http", "https"), http_client=trusting)
     )
-    assert play("remove", "--limit", FIRST).changed and hosts.ssh(FIRST, "ls /etc/gpulab || pgrep nginx").returncode
+    assert (
+        play("remove", "--limit", FIRST).changed
+        and hosts.ssh(FIRST, "ls /etc/gpulab || pgrep -f 'wor[k] gateway'").returncode
+    )

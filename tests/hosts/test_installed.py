@@ -55,14 +55,14 @@ def host():
 
 @pytest.fixture
 def play(host, install, tmp_path):
-    def run(way, playbook, core="dev", **variables):
+    def run(way, playbook, core="dev", groups=(), **variables):
         folder, environment = install(way)
         variables |= {
             "ansible_ssh_common_args": f"-F {hosts.ssh_config(NAME)}",
             "llm_api_key": KEY,
             "llm_engines": [{"name": "stock", "source": {"path": "/opt/stand-in/engine"}}],
         }
-        (tmp_path / "inventory.yml").write_text(yaml.safe_dump({"all": {"hosts": {NAME: variables}}}))
+        (tmp_path / "inventory.yml").write_text(yaml.safe_dump({"all": {"hosts": {NAME: variables}}, **dict(groups)}))
         argv = [hosts.ROOT / f"build/{core}/bin/ansible-playbook", "-vvv", "-i", "inventory.yml", playbook]
         done = installing.attempt(*argv, cwd=tmp_path, environment=environment)
         output = done.stdout + done.stderr
@@ -90,14 +90,15 @@ def test_site_serves_a_model(play, way):
 
 def test_the_roles_serve_from_a_playbook_of_ones_own(play, tmp_path):
     (tmp_path / "own.yml").write_text(OWN_PLAYBOOK)
-    status, output = play(galaxy_from_git, "own.yml")
+    groups = {"llm_gateway": {"hosts": {NAME: None}}}
+    status, output = play(galaxy_from_git, "own.yml", groups=groups)
     assert status == 0, output
     assert answer(4100, "sk-test-gateway", "own") == ("own", "Paris")
     placed = json.loads(hosts.check(NAME, "curl -fsS localhost:8000/placement"))
     assert placed["cards"] == placed["openable"] == [LABS["mixed"][1].uuid]
     assert "--max-model-len 2048 " in " ".join(placed["argv"])
-    assert "10.0.0.1/32" in hosts.check(NAME, "sudo cat /etc/gpulab/gateway/nginx.conf")
-    status, output = play(galaxy_from_git, "own.yml", "newest")
+    assert "10.0.0.1/32" in hosts.check(NAME, "sudo cat /etc/gpulab/gateway/settings.json")
+    status, output = play(galaxy_from_git, "own.yml", "newest", groups=groups)
     assert status == 0 and " changed=0 " in output, output
 
 

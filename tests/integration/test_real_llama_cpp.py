@@ -11,13 +11,16 @@ import numpy
 import parsers
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
+from ansible_collections.gpulab.llm.plugins.module_utils._gateway.scan import scan_json
 from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import drain
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.loader import Loader
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import PeerLink
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import TASKS, BadAnswer
+from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import TASKS, BadAnswer, Question
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime.room import Room
+from bodies import bodies
+from hypothesis import given
 from planning import ROOT, Lab
 from simulation.hardware import MIB
 from testlab.hosts import free_port
@@ -170,6 +173,25 @@ def test_it_refuses_a_stranger_on_the_route_of_each_task(load):
     for options.probe in TASKS:
         loader.probe.check_key(60)
     assert loader.engine.is_alive()
+
+
+def test_it_reads_the_member_of_a_body_that_the_gateway_reads(load):
+    """It answers to any model, so `content` stands in: /tokenize shows which text it has taken."""
+    loader, _ = load("LLAMA_API_KEY")
+
+    def tokens(text):
+        return json.loads(loader.probe.reply_to(Question("/tokenize", text, "application/json"), 60))["tokens"]
+
+    @given(bodies)
+    def agree(text):
+        if isinstance(name := scan_json(text).members.get("model", ""), str):
+            renamed = re.sub(rb'"(mod\\u0065l|\\u006dodel)"', rb'"cont\\u0065nt"', text).replace(
+                b'"model":', b'"content":'
+            )
+            renamed = re.sub(rb'"model"(\s+):', rb'"content"\1:', renamed)
+            assert tokens(renamed) == tokens(json.dumps({"content": name}).encode())
+
+    agree()
 
 
 def test_it_is_found_out_if_it_does_not_read_the_variable(load):

@@ -5,23 +5,22 @@ import re
 import shlex
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import (
-    read_backends,
-    read_status_ports,
-    write_backends,
-)
+import yaml
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.migrations import models_in_backends, users_in_table
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
 from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards as unit_cards
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import parse_settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
 from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import users_of
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import read_saved_plan
 from fake_host import RUNNING, STOPPED
 from planning import ROOT, UNITS, Lab, bundle_holding
 from simulation import hardware
-from testlab.release import lost
+from testlab.release import inventory_of, lost
 
 RELEASES = [ROOT / "tests/released" / commit for commit in ("eda666f", "de3ff43")]
 LABS = {
@@ -138,7 +137,8 @@ def test_the_runtime_takes_the_command_line_of_each_deployed_unit():
     )
     lines = [shlex.split(line) for line in re.findall(r"(?m)^Exec\w+=\S+ -I \S+/runtime/current (?!cli)(.*)", text)]
     assert {words[0] for words in lines} == {"launch", "cards", "power", "report-host", "report-lab", "prune-usage"}
-    for words in lines:
+    # A run replaces the units of the reports by the agent and the gateway. The scenario `upgrade` tests that.
+    for words in (words for words in lines if not words[0].startswith("report-")):
         options = _parser().parse_args(words)
         if words[0] == "launch":
             assert options.engine == words[words.index("--") + 1 :] and f"--port={options.port}" in words
@@ -156,7 +156,14 @@ def test_a_bundle_opens_and_gives_its_weights(release):
 @each_host
 def test_the_gateways_backends_open_whole(released):
     text = released["files"]["/etc/gpulab/gateway/backends.json"]
-    assert len(read_backends(text)) == 3 and write_backends(read_backends(text), read_status_ports(text)) == text
+    found = [[host, model] for host, models in models_in_backends(text).items() for model in models]
+    assert len(found) == 3 and found == [[one["host"], one["model"]] for one in json.loads(text)["backends"]]
+
+
+def test_the_users_of_an_nginx_gateway_are_those_of_its_inventory():
+    variables = yaml.safe_load(inventory_of("de3ff43").read_text())["all"]["hosts"]["upgrade2"]
+    stored = users_in_table(HOSTS["de3ff43"]["files"]["/etc/gpulab/gateway/table.js"])
+    assert len(stored) == 4 and stored == json.loads(json.dumps(users_of(parse_settings(variables)[0])))
 
 
 @pytest.fixture

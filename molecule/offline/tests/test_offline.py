@@ -2,6 +2,7 @@ import json
 
 from simulation.hardware import LABS
 from testlab import hosts
+from testlab.gateway import Client, as_gateway
 
 SMOL = {"name": "smol", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "port": 8100}
 NO_HUB = {"hub": "http://127.0.0.1:9"}  # the controller is offline too
@@ -80,6 +81,20 @@ def test_real_llama_cpp_and_a_model_come_from_a_bundle(host, name, play, models,
     assert site().changed and "Paris" in ask(host, 8100)["content"]
     assert not host.check_output("sudo find /opt/gpulab /var/lib/gpulab -name 'parcels-*'")
     assert site().changed == 0
+
+
+def test_it_becomes_a_gateway_from_a_bundle(host, name, inventory, tmp_path):
+    def run(playbook):
+        return as_gateway(inventory, name, tmp_path, playbook, llm_gateway_api_key="sk-staff")
+
+    packages = host.check_output("dpkg-query --show")
+    assert "lacks the packages of relay.pip" in str(run("site").errors)
+    assert run("bundle").changed and run("site").changed and host.check_output("dpkg-query --show") == packages
+    with hosts.tunnel(name, 4000) as port:
+        assert [Client(port).ask("/v1/completions", {"model": one}).status for one in ("gemma", "sleeper")] == [
+            200,
+            200,
+        ]
 
 
 def flip_a_byte(path):

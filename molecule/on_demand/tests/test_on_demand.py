@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from testlab import hosts
 from testlab.load import steady_clients
+from testlab.upgrades import later_release, running_code
 
 EIGHT, GATEWAY = list("abcdefgh"), "http://127.0.0.1:4000"
 
@@ -81,12 +82,14 @@ def test_load_and_unload(host):
     assert states(host)["g"] == "asleep"
 
 
-def test_no_request_is_lost_through_evictions_edits_and_restarts(host, name, play, models):
+def test_no_request_is_lost_through_evictions_edits_restarts_and_an_upgrade(host, name, play, models, tmp_path):
+    before = {running_code(name, one) for one in ("gateway", "agent")}
     with steady_clients(name, GATEWAY, "sk-test-gateway", [*EIGHT, "ready"], threads=16, least=500) as outcomes:
         changed = [
             {**model, "env": {"EDITED": "1"}} if model["name"] in ("a", "e", "ready") else model for model in models
         ]
-        assert play("site", llm_models=edited(changed, "f", port=9016)).changed
+        assert play("site", llm_models=edited(changed, "f", port=9016), tree=later_release(tmp_path / "later")).changed
+        assert not before & {running_code(name, one) for one in ("gateway", "agent")}
         for unit in ("b", "g", "ready", "e"):
             host.check_output(f"sudo systemctl restart llm-{unit}")
         assert play("site", llm_api_keys={"c": "sk-test-new", "ready": "sk-test-new"}).changed

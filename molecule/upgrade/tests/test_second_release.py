@@ -37,7 +37,9 @@ def test_the_month_of_usage_is_whole(host):
 
 def metric_names(text):
     """Each with the names of its labels."""
-    return {(one.name, *sorted(one.labels)) for family in text_string_to_metric_families(text) for one in family.samples}
+    return {
+        (one.name, *sorted(one.labels)) for family in text_string_to_metric_families(text) for one in family.samples
+    }
 
 
 def test_the_gateway_offers_all_that_it_did(name):

@@ -6,6 +6,7 @@ import parsers
 import pytest
 from simulation.chat_templates import NEW
 from testlab import agents, hosts, promtool
+from testlab.gateway import Gateway, as_gateway
 
 KEY = "sk-test-c03a51"
 
@@ -77,3 +78,29 @@ def test_a_model_that_is_merely_listed_calls_tools_with_the_parser_that_its_engi
     with hosts.tunnel(name, 8000) as local:
         agents.assert_both_clients_get_a_call(f"http://127.0.0.1:{local}", KEY, "smol")
     assert not play("site", llm_models=listed).changed
+
+
+def test_a_gateway_wakes_it_and_keeps_the_keys_caches_and_responses_apart(host, name, inventory, models, tmp_path):
+    sleeping = {**models[0], "state": "on_demand", "args": "--enable-prompt-tokens-details"}
+    sleeping["env"] = {"VLLM_ENABLE_RESPONSES_API_STORE": 1}
+    users = [{"name": one, "key": f"sk-test-{one}"} for one in ("ann", "bob")]
+    assert as_gateway(inventory, name, tmp_path, llm_models=[sleeping], llm_gateway_users=users).changed
+    host.check_output("sudo gpulab unload smol")
+    with hosts.tunnel(name, 4000) as port:
+        ann, bob = (
+            openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=one["key"], max_retries=0) for one in users
+        )
+        chat = {"model": "smol", "messages": [{"role": "user", "content": "The cat sat. " * 80}], "max_tokens": 2}
+        assert all(chunk.choices for chunk in ann.chat.completions.create(**chat, stream=True))
+        recorded = Gateway(name, None, port).usage()["ann"]
+        anns, bobs = (client.chat.completions.create(**chat).usage for client in (ann, bob))
+        assert (recorded["prompt_tokens"], recorded["uncounted"]) == (anns.prompt_tokens, 0)
+        assert anns.prompt_tokens_details.cached_tokens
+        assert not (bobs.prompt_tokens_details and bobs.prompt_tokens_details.cached_tokens)
+
+        question = {"model": "smol", "input": "Name a city.", "max_output_tokens": 16}
+        stored = ann.responses.create(**question).id
+        assert ann.responses.retrieve(stored).id == stored
+        assert ann.responses.create(**question, previous_response_id=stored).output_text
+        with pytest.raises(openai.NotFoundError):
+            bob.responses.retrieve(stored)

@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 from .digest import digest
 
 Name = Literal["gateway", "agent"]
+_FOLDERS, _RUN = "/etc/gpulab", "/run/gpulab"
 LISTENER = 3  # the descriptor that systemd passes
 
 # In a service's folder. The first two are links to the code that it runs.
@@ -18,7 +19,7 @@ UNLOADED_FILE = "unloaded"  # while the others are ahead of the process
 
 
 def folder_of(name: Name) -> str:
-    return f"/etc/gpulab/{name}"
+    return f"{_FOLDERS}/{name}"
 
 
 def unit_of(name: Name, kind: str = "service") -> str:
@@ -26,7 +27,7 @@ def unit_of(name: Name, kind: str = "service") -> str:
 
 
 def control_socket(name: Name) -> str:
-    return f"/run/gpulab-{name}/control"
+    return f"{_RUN}-{name}/control"
 
 
 def trusted_file(gateway: str) -> str:

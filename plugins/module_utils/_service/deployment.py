@@ -34,8 +34,6 @@ from .._logs import journal
 from . import certificates
 from .control import ServiceError, ask
 
-_WANTS = Path(UNITS, "multi-user.target.wants")
-
 
 class Deployment:
     def __init__(self, spec: ServiceSpec) -> None:
@@ -60,7 +58,7 @@ class Deployment:
             not self._unloaded.exists()
             and all(read_text(path) == text for path, text in {**self._files, **self._units}.items())
             and all(_target(link) == target for link, target in self._links.items())
-            and all((_WANTS / unit).is_symlink() for unit in self._at_boot)
+            and all(_boot_link(unit).is_symlink() for unit in self._at_boot)
             and all(map(_is_active, self._at_boot))
             and certificates.has_key_pair(self._folder)
         )
@@ -168,7 +166,7 @@ class Deployment:
 
     def _finish(self) -> None:
         for unit in self._at_boot:  # not by `systemctl enable`, which reloads systemd
-            _point(_WANTS / unit, f"{UNITS}/{unit}")
+            _point(_boot_link(unit), f"{UNITS}/{unit}")
         if self._at_boot:
             _systemctl("start", *self._at_boot)
         if self._code and self._name == "gateway":
@@ -181,9 +179,13 @@ class Deployment:
         """What the releases up to 0.2.0 had here, with its copies of the models' keys. The packages are the admin's."""
         if units := [unit for unit in NGINX_UNITS if Path(UNITS, unit).exists()]:
             _systemctl("stop", *units)
-        paths = [place / unit for unit in units for place in (_WANTS, Path(UNITS))]
+        paths = [path for unit in units for path in (_boot_link(unit), Path(UNITS, unit))]
         for path in [*paths, *(self._folder / name for name in NGINX_FILES)]:
             path.unlink(missing_ok=True)
+
+
+def _boot_link(unit: str) -> Path:
+    return Path(UNITS, "multi-user.target.wants", unit)
 
 
 def _keep_cards() -> None:

@@ -51,7 +51,7 @@ llm_user: gpulab # noqa: var-naming[no-role-prefix]
 # The folder of node_exporter's textfile collector, to get our own figures.
 # llm_metrics_dir:
 
-# Where the host tells the gateway its state, if there is one. By default 4001, and `false` for nowhere.
+# The port of the host's agent, through which a gateway reaches its models.
 # llm_status_port:
 
 # A folder that gets each host's plan as `HOST.json`.
@@ -63,5 +63,5 @@ llm_user: gpulab # noqa: var-naming[no-role-prefix]
 # The folder of builds that hosts share, by default `~/.cache/gpulab/builds`. `false` turns sharing off.
 # llm_build_cache:
 
-# The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's nginx.
+# The folder that `bundle` fills. With it, `site` and `plan` use no network.
 # llm_bundle:

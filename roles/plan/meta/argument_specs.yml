@@ -223,8 +223,7 @@ argument_specs:
         description: The folder of node_exporter's textfile collector, to get our own figures.
       llm_status_port:
         type: raw
-        description: Where the host tells the gateway its state, if there is one. By default 4001, and `false` for
-          nowhere.
+        description: The port of the host's agent, through which a gateway reaches its models.
       llm_plan_dir:
         type: str
         description: A folder that gets each host's plan as `HOST.json`.
@@ -237,5 +236,4 @@ argument_specs:
           off.
       llm_bundle:
         type: str
-        description: The folder that `bundle` fills. With it, `site` and `plan` use no network, except for a gateway's
-          nginx.
+        description: The folder that `bundle` fills. With it, `site` and `plan` use no network.

@@ -30,7 +30,7 @@ def test_two_replicas_on_one_host_restart_one_after_the_other():
         "llm-b.service"
     ]
     assert [[file["path"][-13:] for file in one["files"]] for one in (first, second)] == [first["stop"], second["stop"]]
-    assert (first["awaited"], second["awaited"], list(second["restarts"])) == (["a"], ["b"], ["b"])
+    assert (first["awaited"], second["awaited"]) == (["a"], ["b"])
 
 
 def test_one_step_is_enough_while_a_replica_stays_up():

@@ -7,9 +7,11 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils import _containers, _gateway, _systemd
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import GATEWAY_UNIT
+from ansible_collections.gpulab.llm.plugins.module_utils import _containers, _systemd
 from ansible_collections.gpulab.llm.plugins.module_utils._driver import steps
+from ansible_collections.gpulab.llm.plugins.module_utils._service import deployment
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import agent_spec
 
 NODES = {"nvidia0": (195, 0), "nvidia1": (195, 1), "nvidiactl": (195, 255), "nvidia-uvm": (511, 0)}
 GIVEN = ("nvidia0", "nvidiactl", "nvidia-uvm")
@@ -128,12 +130,13 @@ def test_a_refusal_by_systemd_is_one_by_us(machine):
         _containers.keep_cards()
 
 
-def test_the_gateway_writes_nothing_when_its_new_unit_would_cut_one_off(machine, monkeypatch):
-    for name in ("UNITS", "GATEWAY_FOLDER", "GATEWAY_RUN"):
-        monkeypatch.setattr(_gateway, name, str(machine.root / name))
+def test_the_agent_writes_nothing_when_its_new_unit_would_cut_one_off(machine, monkeypatch):
+    monkeypatch.setattr(deployment, "UNITS", str(machine.root / "UNITS"))
+    monkeypatch.setattr(deployment, "folder_of", lambda _: machine.root / "FOLDER")
+    monkeypatch.setattr(deployment, "_is_active", lambda _: False)
     machine.start("made")
-    with pytest.raises(_gateway.GatewayError, match="off its cards"):
-        _gateway.Gateway({"nginx.conf": ""}, {}, {GATEWAY_UNIT: "new"}, "nobody").converge()
+    with pytest.raises(deployment.ServiceError, match="off its cards"):
+        deployment.Deployment(agent_spec(Settings().places, "v1", 4001, ["g"], ["192.0.2.1"])).carry_out()
     assert machine.commands == [] and not list(machine.root.glob("[A-Z]*"))
 
 

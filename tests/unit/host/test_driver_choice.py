@@ -6,7 +6,6 @@ Debian's listings are as apt shows them. The others follow the makers' documenta
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.distributions import (
     DISTRIBUTIONS,
-    gateway_obstacle,
     identify,
 )
 from ansible_collections.gpulab.llm.plugins.module_utils._driver.cards import Card
@@ -157,30 +156,22 @@ def test_versions(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "like", "version", "key", "has_gateway"),
+    ("name", "like", "version", "key"),
     [
-        ("debian", "", '"13"', "debian 13", True),
-        ("debian", "", "", "debian", True),
-        ("ubuntu", "debian", '"20.04"', "ubuntu 20.04", False),
-        ("ubuntu", "debian", '"22.04"', "ubuntu 22.04", False),
-        ("ubuntu", "debian", '"26.04"', "ubuntu 26.04", True),
-        ("linuxmint", '"ubuntu debian"', '"22"', "ubuntu", True),
-        ('"rhel"', '"fedora"', '"9.6"', "rhel 9", False),
-        ('"rocky"', '"rhel centos fedora"', '"10.0"', "rhel 10", False),
-        ('"almalinux"', '"rhel centos fedora"', '"9.4"', "rhel 9", False),
-        ("arch", "", "", "", False),
+        ("debian", "", '"13"', "debian 13"),
+        ("debian", "", "", "debian"),
+        ("ubuntu", "debian", '"20.04"', "ubuntu 20.04"),
+        ("ubuntu", "debian", '"22.04"', "ubuntu 22.04"),
+        ("ubuntu", "debian", '"26.04"', "ubuntu 26.04"),
+        ("linuxmint", '"ubuntu debian"', '"22"', "ubuntu"),
+        ('"rhel"', '"fedora"', '"9.6"', "rhel 9"),
+        ('"rocky"', '"rhel centos fedora"', '"10.0"', "rhel 10"),
+        ('"almalinux"', '"rhel centos fedora"', '"9.4"', "rhel 9"),
+        ("arch", "", "", ""),
     ],
 )
-def test_distributions(name, like, version, key, has_gateway):
+def test_distributions(name, like, version, key):
     assert identify({"ID": name, "ID_LIKE": like, "VERSION_ID": version}) == key
-    assert (not gateway_obstacle(DISTRIBUTIONS[key], name, has_module=False, is_enforcing=False)) == has_gateway
-    assert not gateway_obstacle(DISTRIBUTIONS[key], name, has_module=True, is_enforcing=False)
-
-
-def test_the_plan_refuses_a_gateway_that_cannot_work_and_nothing_else():
-    lab, models = Lab(cards(RTX3090), gateway_obstacle="It has no njs."), [entry("m", "Qwen3-8B")]
-    assert lab.plan(models, gateways={"lab": []}).refusal("host") == "It has no njs."
-    assert lab.plan(models, gateways={"other": []}).ok
 
 
 def test_a_missing_package_comes_from_dnf_and_an_unknown_system_works_without():

@@ -174,7 +174,7 @@ def test_a_job_that_begins_during_the_install_is_not_ended_and_the_next_run_fini
         machine.converge(may_reboot=True)
     machine.processes, machine.meanwhile, machine.host.units = {}, {}, {}
     result = machine.converge(may_reboot=True)
-    assert result["reboots"] and result["models"] == ["chat", "nap"]
+    assert result["reboots"] and result["units"] == ["llm-chat.service", "llm-nap.service"]
 
 
 @pytest.mark.parametrize("unit", ["llm-chat.service", "nvidia-persistenced.service"])
@@ -215,4 +215,8 @@ def test_the_next_run_starts_the_models_that_one_that_was_cut_short_has_drained(
     machine.converge(may_reboot=True)
     machine.loaded, machine.host.units = NEW, {}
     result = machine.converge(may_reboot=False)
-    assert (result["reboots"], result["waits"], result["models"]) == (False, True, ["chat", "nap"])
+    assert (result["reboots"], result["waits"], result["units"]) == (
+        False,
+        True,
+        ["llm-chat.service", "llm-nap.service"],
+    )

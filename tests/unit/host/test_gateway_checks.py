@@ -1,54 +1,43 @@
 """What a host says about its gateway."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
+import os
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._cli.backends import obstacle
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import Backend
+from ansible_collections.gpulab.llm.plugins.module_utils._cli import doctor
 from ansible_collections.gpulab.llm.plugins.module_utils._survey import network
 from ansible_collections.gpulab.llm.plugins.modules import _addresses
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_units
-from fake_host import RUNNING
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_code
+from fake_host import RUNNING, STOPPED
+from planning import UNITS
 
 
-class LlamaCpp(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200 if self.path == "/v1/models" or self.headers["Authorization"] == "Bearer new" else 401)
-        self.end_headers()
-        self.wfile.write(json.dumps({"data": [{"id": "m"}]}).encode())
+@pytest.fixture
+def gateway(fake_host):
+    for name in ("gpulab-gateway.service", "gpulab-agent.service"):
+        fake_host.write(UNITS + name, gateway_code("h", Settings(), "v1")["units"]["gpulab-gateway.service"])
+        fake_host.units[name] = RUNNING
+        fake_host.path(f"{UNITS}multi-user.target.wants").mkdir(exist_ok=True)
+        fake_host.path(f"{UNITS}multi-user.target.wants/{name}").symlink_to(fake_host.path(UNITS + name))
+    fake_host.write("/etc/gpulab/gateway/settings.json", "{}")
+    fake_host.path("/etc/gpulab/gateway/runtime").symlink_to("v1")
+    return fake_host
 
 
-def test_a_stale_key_is_found_though_the_list_of_models_needs_none():
-    with HTTPServer(("127.0.0.1", 0), LlamaCpp) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        faults = [obstacle(Backend("h", "m", ["m"], url, key)) for key in ("new", "old", None)]
-        server.shutdown()
-    assert faults == [None, *["refuses the gateway's key. Run site.yml on the gateway"] * 2]
-
-
-def test_without_root_doctor_says_that_it_has_not_checked_the_backends(fake_host, monkeypatch):
-    fake_host.write(
-        "/etc/systemd/system/gpulab-gateway.service",
-        gateway_units("http://h:4000/v1", Settings())["gpulab-gateway.service"],
-    )
-    fake_host.units["gpulab-gateway.service"] = RUNNING
-    assert fake_host.gpulab("doctor") == (0, "Nothing is wrong.\n")
-    read = Path.read_text
-
-    def read_as_a_user(path, *args, **options):
-        if path.name == "backends.json":
-            raise PermissionError
-        return read(path, *args, **options)
-
-    monkeypatch.setattr(Path, "read_text", read_as_a_user)
-    status, said = fake_host.gpulab("doctor")
+def test_doctor_tells_what_the_gateway_has_found_and_says_when_it_cannot_ask(gateway, monkeypatch):
+    monkeypatch.setattr(doctor, "ask", lambda *_: {"findings": [["error", "The disk is full.", None, None]]})
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    assert gateway.gpulab("doctor") == (1, "Error: The disk is full.\n")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    status, said = gateway.gpulab("doctor")
     assert status == 0 and said.startswith("Note: The gateway's backends were not checked")
     assert "sudo" in said and "--become" in said
+
+
+@pytest.mark.parametrize("name", ["gateway", "agent"])
+def test_doctor_finds_one_that_was_stopped(gateway, name):
+    gateway.units[f"gpulab-{name}.service"] = STOPPED
+    assert f"Error: The {name} was stopped" in gateway.gpulab("doctor")[1]
 
 
 @pytest.mark.parametrize(("routed", "expected"), [("eth0", [2, 4]), ("br-lan", [3, 2, 4])])

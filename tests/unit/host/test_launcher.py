@@ -233,6 +233,13 @@ def test_systemd_hears_of_readiness_only_after_a_sane_answer(unit, answer, said,
     assert ("READY=1" in heard) == ready and said in unit.log
 
 
+def test_a_server_of_another_account_that_takes_the_port_meanwhile_is_not_sent_the_key(unit):
+    """To a launcher that takes itself for another account, its own engine is such a server."""
+    launcher = f"import os; os.geteuid = lambda: 12345\n{LAUNCHER}"
+    unit.start("--key-variable=LLAMA_API_KEY", "--timeout=2", launcher=launcher, GPULAB_API_KEY="k")
+    unit.fails_with("It did not load in 2 s")
+
+
 def test_the_engine_gets_the_key(unit, tmp_path):
     (tmp_path / "api_key").write_text("GPULAB_API_KEY=secret\n")
     unit.start("--key-variable=LLAMA_API_KEY", CREDENTIALS_DIRECTORY=str(tmp_path)).says("Serving")

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_units
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_code
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import agent_spec
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 
@@ -38,11 +39,12 @@ def test_a_models_unit(systemd, state):
     assert "\nTemporaryFileSystem=/var/cache/gpulab:ro\n" in unit and "\nSystemCallFilter=@system-service\n" in unit
 
 
-def test_the_gateways_units():
-    units = gateway_units("http://g", Settings())
-    # The sockets in its runtime folder lead to the models with no key, and its logs tell who asked when.
-    closed = {"RuntimeDirectoryMode": "0750", "LogsDirectoryMode": "0770", "CacheDirectoryMode": "0750"}
-    assert in_force(units["gpulab-gateway.service"], CONFINED | closed) == CONFINED | closed
-    assert in_force(units["gpulab-gateway-report.service"], CONFINED) == CONFINED
-    # It believes what it is told about the user.
-    assert in_force(units["gpulab-gateway-report.socket"], ["SocketMode"]) == {"SocketMode": "0660"}
+@pytest.mark.parametrize("name", ["gateway", "agent"])
+def test_the_gateway_and_the_agent_are_confined_and_capped(name):
+    codes = gateway_code("g", Settings(), "v1"), agent_spec(Settings().places, "v1", 4001, ["g"], ["192.0.2.1"])["code"]
+    unit = codes[name == "agent"]["units"][f"gpulab-{name}.service"]
+    # Whoever reaches the socket in its runtime folder can ask it things.
+    wanted = CONFINED | {"User": f"gpulab-{name}", "RuntimeDirectoryMode": "0700", "CapabilityBoundingSet": ""}
+    if name == "gateway":  # its logs tell who asked when
+        wanted |= {"LogsDirectoryMode": "0750", "CacheDirectoryMode": "0700", "StateDirectoryMode": "0700"}
+    assert in_force(unit, wanted) == wanted and re.search(r"(?m)^MemoryMax=\dG$", unit)

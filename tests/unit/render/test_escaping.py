@@ -7,12 +7,8 @@ import subprocess
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils import _escaping as escaping
 from ansible_collections.gpulab.llm.plugins.module_utils._cli.tables import finding_text
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.backends import Backend
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.unit_files import launch_in
 from ansible_collections.gpulab.llm.plugins.module_utils._runtime import status
-from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._render.backends import backends_of
-from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import nginx_conf
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from planning import Lab, known_model
@@ -124,36 +120,14 @@ def test_a_line_for_a_shell(words):
     assert not has_control(line.replace("\n", "").replace("\t", ""))
 
 
-@given(TEXTS, TEXTS)
-def test_the_gateways_configuration(name, prefix):
-    def words(name, url):
-        return nginx_words(nginx_conf([Backend(name, name, [name], url, None)], Settings()))
-
-    url = f"http://10.0.0.1:8000/{prefix}"
-    if "$" in prefix or has_control(prefix) or not escaping.is_valid_text(prefix):
+@given(TEXTS)
+def test_a_word_for_the_nginx_of_an_on_demand_model(text):
+    if "$" in text or has_control(text) or not escaping.is_valid_text(text):
         with pytest.raises(escaping.Unescapable):
-            words(name, url)
+            escaping.nginx_word(f"/{text}")
     else:
-        assert f"{url}/" in words(name, url) and len(words(name, url)) == len(words("a", "http://a"))
-
-
-def test_a_model_that_nginx_cannot_name_costs_the_lab_no_other():
-    def about(url):
-        return {
-            "url": url,
-            "listen": "10.0.0.1",
-            "names": ["x"],
-            "key": None,
-            "on_demand": False,
-            "task": "chat",
-            "context": 512,
-            "streams_counts": False,
-            "features": [],
-        }
-
-    found = {"a": about("http://h:1/$uri/v1"), "b": about("http://h:2/v1")}
-    reason, backend = backends_of("h", found, [], Settings(), is_gateway=False, is_planned=True)
-    assert "leaves out a on h" in reason and backend.url == "http://10.0.0.1:2"
+        words = nginx_words(f"ssl_certificate {escaping.nginx_word(f'/{text}')};")
+        assert words[1] == f"/{text}" and len(words) == len(nginx_words("ssl_certificate a;"))
 
 
 @given(VALID)

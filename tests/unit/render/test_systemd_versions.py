@@ -3,6 +3,9 @@
 import re
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_code
+from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import agent_spec
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 
@@ -14,15 +17,16 @@ SINCE = {
         CapabilityBoundingSet ProtectSystem RestrictAddressFamilies SystemCallArchitectures SystemCallFilter
         SystemCallErrorNumber RuntimeDirectory StartLimitIntervalSec OnActiveSec OnUnitActiveSec AccuracySec
         ListenStream FreeBind NoDelay BindIPv6Only Backlog TriggerLimitIntervalSec TriggerLimitBurst
-        RestartPreventExitStatus""",
-    231: "RestrictRealtime ReadWritePaths",
+        RestartPreventExitStatus StopWhenUnneeded ExecReload ExecStartPre RuntimeDirectoryMode PrivateDevices""",
+    231: "MemoryMax RestrictRealtime ReadWritePaths",
     232: "ProtectControlGroups ProtectKernelTunables ProtectKernelModules RemoveIPC PrivateUsers",
     233: "RestrictNamespaces BindReadOnlyPaths BindPaths",
     235: """CacheDirectory CacheDirectoryMode StateDirectory RuntimeDirectoryPreserve LockPersonality IPAddressDeny
-        IPAddressAllow""",
+        IPAddressAllow StateDirectoryMode LogsDirectory LogsDirectoryMode""",
     236: "CollectMode LogLevelMax",
     238: "ProtectHome TemporaryFileSystem",  # the first as tmpfs
     242: "ProtectHostname RestrictSUIDSGID",
+    243: "OOMPolicy",
     244: "ProtectKernelLogs",
     245: "ProtectClock",
     247: "LoadCredential ProtectProc",
@@ -52,6 +56,12 @@ def directives(systemd):
 @pytest.mark.parametrize("systemd", [245, 247])
 def test_each_directive_is_known_to_the_hosts_systemd(systemd):
     assert max(BROUGHT_BY[name] for name in directives(systemd)) == systemd
+
+
+def test_so_are_those_of_the_gateway_and_the_agent():
+    codes = gateway_code("g", Settings(), "v1"), agent_spec(Settings().places, "v1", 4001, ["g"], ["192.0.2.1"])["code"]
+    names = re.findall(r"(?m)^(\w+)=", "".join(text for code in codes for text in code["units"].values()))
+    assert max(BROUGHT_BY[name] for name in names) <= 245
 
 
 def test_none_is_known_to_break_cuda():
