@@ -1,4 +1,4 @@
-"""The gateway and the agents of two hosts, through upgrades, crashes, silence and strangers. The engine is the stand-in.
+"""The gateway and the agents of two hosts, through upgrades, crashes, silence and strangers, with the stand-in.
 
 The tests run in order, and each leaves the lab to the next.
 """

@@ -1,4 +1,4 @@
-"""A deployed gateway with the stand-in engine, on both releases of Debian. tests/unit/gateway has the tables of cases."""
+"""A deployed gateway with the stand-in engine, on Debian 12 and 13. tests/unit/gateway has the tables of cases."""
 
 import contextlib
 import hashlib
