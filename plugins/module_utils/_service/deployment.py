@@ -140,6 +140,7 @@ class Deployment:
     def _write(self) -> None:
         key = self._folder / KEY_FILE
         group = grp.getgrnam(self._code["account"]).gr_gid if self._code else key.stat().st_gid
+        self._folder.chmod(0o711)
         for path, text in self._files.items():
             path.parent.mkdir(exist_ok=True)
             is_public = path.name == SETTINGS_FILE or path.parent != self._folder

@@ -67,6 +67,12 @@ def test_no_other_account_can_read_its_key_or_its_users(gateway):
     assert [gateway.host.path(f"{FOLDER}/{name}").stat().st_mode & 0o27 for name in ("key.pem", "users.json")] == [0, 0]
 
 
+def test_its_account_can_enter_the_folder_that_the_first_release_kept_for_root(gateway):
+    gateway.host.path(FOLDER).chmod(0o700)
+    gateway.deploy("v2")
+    assert gateway.host.path(FOLDER).stat().st_mode & 0o777 == 0o711
+
+
 def test_only_a_new_port_or_account_restarts_it(gateway):
     assert gateway.deploy() == [] and gateway.asked == []
     for change in ({"gateway_api_key": "new"}, {"version": "v2"}, {"gateway_usage_days": 3}):

@@ -101,6 +101,8 @@ def test_clients_that_give_up_on_a_model_that_is_down_free_their_places(lab, mon
     lab.hosts[HOST].change("chat", state="down")
     waiting = [lab.send(CHAT, ASKED, key="sk-two") for _ in range(2)]
     until(lambda: lab.ask(CHAT, {"model": "private"}, key="sk-two").status == 429)
+    time.sleep(1.5)  # past their first try, so that they only wait
+    assert lab.ask(CHAT, {"model": "private"}, key="sk-two").status == 429
     for connection in waiting:
         connection.close()
     assert any(lab.ask(CHAT, {"model": "private"}, key="sk-two").status == 200 or time.sleep(0.1) for _ in range(100))
