@@ -42,6 +42,7 @@ class Units:
     def __init__(self) -> None:
         self._models: list[Model] = []
         self._is_changing = False
+        self._restarts_when_up: dict[str, int] = {}
 
     def mark(self) -> object:
         """Asking systemd takes a process, so that is done when a file or a socket has changed, and else rarely."""
@@ -62,10 +63,14 @@ class Units:
                 is_pending=name in state.pending,
                 is_wanted=name in state.models and state.models[name].started,
                 is_draining=is_draining,
+                earlier_restarts=self._restarts_when_up.get(name, 0),
             )
             for name, one in sorted(saved.items())
             if one.info
         ]
+        for report in (one.report for one in self._models):
+            known = report.restarts if report.state == "ready" else self._restarts_when_up.get(report.name, 0)
+            self._restarts_when_up[report.name] = min(known, report.restarts)  # a run starts systemd's count anew
         self._is_changing = any(one.report.back_within or one.report.state == "loading" for one in self._models)
         return self._models
 
@@ -99,18 +104,21 @@ class _Reading:
         if shown["ActiveState"] == "deactivating" and info.started:
             self._state = "loading" if info.on_demand and self._state != "down" else "down"
 
-    def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool) -> Model:
+    def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> Model:
         """`is_pending` says that a run is changing it, and `is_draining` that some model of the host drains."""
         info, saved, launch = self._info, self._saved, self._launch
         engine = launch.option("address") or "127.0.0.1", int(launch.option("port") or 0)
         address = (_LOOPBACK.get(info.listen, info.listen), saved.port or 0) if info.on_demand else engine
         listener = self._listener(address)
+        restarts = int(self._shown.get("NRestarts") or 0)
+        keeps_failing = restarts - earlier_restarts >= 2
+        back_within = self._back_within(is_pending=is_pending, is_draining=is_draining, keeps_failing=keeps_failing)
         report = ModelReport(
             name=self._name,
             names=tuple(info.names) if info.url and info.started else (),
             state=self._state,
             why=self._why(),
-            restarts=int(self._shown.get("NRestarts") or 0),
+            restarts=restarts,
             engine=saved.engine,
             task=launch.option("probe") or None,
             context=(saved.placement.context or None) if saved.placement else None,
@@ -118,7 +126,7 @@ class _Reading:
             on_demand=info.on_demand,
             weights=None if is_pending or self._state not in ("ready", "asleep") else _identity(saved, info),
             takes_requests=listener is not None,
-            back_within=self._back_within(is_pending=is_pending, is_draining=is_draining) if is_wanted else 0,
+            back_within=back_within if is_wanted else 0,
         )
         return Model(
             report,
@@ -146,7 +154,7 @@ class _Reading:
         status = self._shown.get("StatusText") if self._state in ("loading", "failed") else None
         return status or _CAUSES.get(self._state)
 
-    def _back_within(self, *, is_pending: bool, is_draining: bool) -> float:
+    def _back_within(self, *, is_pending: bool, is_draining: bool, keeps_failing: bool) -> float:
         if time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS and self._state not in ("ready", "asleep"):
             return _REBOOT_SECONDS
         status, activity = self._shown.get("StatusText", ""), self._shown["ActiveState"]
@@ -155,10 +163,7 @@ class _Reading:
         # A run that was killed leaves it pending for good.
         longest = sum(int(self._launch.option(name) or 0) for name in ("timeout", "drain-timeout"))
         is_changed = is_pending and time.time() - _changed_at(STATE_FILE) < longest
-        # One that fails at each start is always starting.
-        is_starting = (activity == "activating" or self._shown.get("Job")) and int(
-            self._shown.get("NRestarts") or 0
-        ) < 2
+        is_starting = (activity == "activating" or self._shown.get("Job")) and not keeps_failing
         is_between = activity == "deactivating" or (self._state == "down" and is_draining)
         return 2 * limits.POLL_SECONDS if is_changed or is_starting or is_between else 0
 

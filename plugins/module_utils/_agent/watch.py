@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import secrets
+import subprocess
 from collections import defaultdict
 
 import msgspec
@@ -80,14 +81,19 @@ class Watch:
             await asyncio.sleep(limits.POLL_SECONDS)
             while await _is_silent(self.models[name].engine_address, seconds):
                 self._note(name, is_silent=True)
-                before = await asyncio.to_thread(self._host.cpu_seconds, name)
+                before = await self._cpu_seconds(name)
                 if not await _is_silent(self.models[name].engine_address, seconds):
                     break
-                after = await asyncio.to_thread(self._host.cpu_seconds, name)
+                after = await self._cpu_seconds(name)
                 if before is not None and after is not None and after - before < _IDLE_SHARE * seconds:
                     for exchange in self.exchanges[name]:
                         exchange.cut()
             self._note(name, is_silent=False)
+
+    async def _cpu_seconds(self, name: str) -> float | None:
+        with contextlib.suppress(OSError, subprocess.SubprocessError):  # likeliest on a host that is overloaded
+            return await asyncio.to_thread(self._host.cpu_seconds, name)
+        return None
 
 
 async def _is_silent(address: Address, seconds: float) -> bool:

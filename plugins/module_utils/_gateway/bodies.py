@@ -8,10 +8,10 @@ import os
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, AsyncIterator, Iterator, Mapping
+from typing import Any, AsyncIterator, Callable, Iterator, Mapping
 
 import msgspec
-from aiohttp import web
+from aiohttp import StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from .._relay import limits
@@ -28,7 +28,7 @@ def is_large(request: web.BaseRequest) -> bool:
     """Raises for one that says it is too large."""
     if (request.content_length or 0) > limits.BODY_BYTES:
         raise _too_large()
-    return request.body_exists and (request.content_length or limits.LARGE_BYTES) >= limits.LARGE_BYTES
+    return (request.content_length or 0) >= limits.LARGE_BYTES
 
 
 def _too_large() -> HttpError:
@@ -36,9 +36,13 @@ def _too_large() -> HttpError:
 
 
 class Body:
-    def __init__(self, file: int | None = None) -> None:
-        self.file, self.size, self._content = file, 0, b""
-        self.found = scan.Scan()
+    def __init__(self) -> None:
+        self.file: int | None = None
+        self.size, self._content, self.found = 0, b"", scan.Scan()
+
+    def move_to(self, file: int) -> None:
+        content, self.file, self.size, self._content = self._content, file, 0, b""
+        self.append(content)
 
     def append(self, piece: bytes) -> None:
         if self.file is None:
@@ -74,10 +78,26 @@ class Bodies:
         self._folder, self._in_ram, self._children = folder, 0, asyncio.Semaphore(2)
 
     @contextlib.asynccontextmanager
-    async def take(self, request: web.BaseRequest) -> AsyncIterator[Body]:
-        with self._file(request.content_length) if is_large(request) else contextlib.nullcontext() as file:
+    async def take(self, request: web.BaseRequest, count_as_large: Callable[[], None]) -> AsyncIterator[Body]:
+        """`count_as_large` is called when one without a length turns out to be large."""
+        with contextlib.ExitStack() as files:
+            body = Body()
+            if is_large(request):
+                body.move_to(files.enter_context(self._file(request.content_length)))
             await ask_for_body(request)
-            await self._receive(request, body := Body(file))
+            while not request.content.at_eof():
+                piece = await _next_piece(request.content)
+                if body.size + len(piece) > limits.BODY_BYTES:
+                    raise _too_large()
+                if body.file is None and body.size + len(piece) >= limits.LARGE_BYTES:
+                    count_as_large()
+                    body.move_to(files.enter_context(self._file(None)))
+                if body.file is None:
+                    body.append(piece)
+                else:
+                    await _in_thread(body, piece)
+            if body.file is not None:
+                os.ftruncate(body.file, body.size)
             body.found = await self._scan(body, request.headers.get("Content-Type", ""))
             if body.found.fault:
                 raise HttpError(400, "invalid_json", body.found.fault)
@@ -107,25 +127,6 @@ class Bodies:
             self._in_ram -= 1
             os.close(file)
 
-    async def _receive(self, request: web.BaseRequest, body: Body) -> None:
-        content = request.content
-        while not content.at_eof():
-            try:
-                if not (piece := content.read_nowait()):
-                    piece = await asyncio.wait_for(content.readany(), limits.BODY_SECONDS)
-            except TimeoutError:
-                raise HttpError(408, "bad_request", "The body has stopped coming.") from None
-            except (web.RequestPayloadError, HttpProcessingError):
-                raise HttpError(400, "bad_request", "The body is malformed.") from None
-            if body.size + len(piece) > limits.BODY_BYTES:
-                raise _too_large()
-            if body.file is None:
-                body.append(piece)
-            else:
-                await _in_thread(body, piece)
-        if body.file is not None:
-            os.ftruncate(body.file, body.size)
-
     async def _scan(self, body: Body, content_type: str) -> scan.Scan:
         if body.size <= _SCANNED_HERE:
             return await scan.scan(body.read(0, body.size), content_type)
@@ -137,6 +138,15 @@ class Bodies:
             finally:
                 if child.returncode is None:
                     child.kill()
+
+
+async def _next_piece(content: StreamReader) -> bytes:
+    try:
+        return content.read_nowait() or await asyncio.wait_for(content.readany(), limits.BODY_SECONDS)
+    except TimeoutError:
+        raise HttpError(408, "bad_request", "The body has stopped coming.") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise HttpError(400, "bad_request", "The body is malformed.") from None
 
 
 async def _in_thread(body: Body, piece: bytes) -> None:

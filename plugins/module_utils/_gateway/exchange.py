@@ -45,7 +45,7 @@ _WITHOUT_TOKENS = ("/tokenize", "/detokenize", "/apply-template", "/count_tokens
 _LONGEST_ERROR = 2**16
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     request: web.BaseRequest
     path: str  # normalized
@@ -60,6 +60,11 @@ class NotTaken(Exception):
 
     def __init__(self, error: HttpError | None = None) -> None:
         self.error = error
+
+
+def _is_true(value: object) -> bool:
+    """In every spelling that an engine's pydantic takes."""
+    return str(value).lower() in ("true", "1", "1.0", "t", "y", "yes", "on")
 
 
 class Exchange:
@@ -127,10 +132,10 @@ class Exchange:
         """Without that, some engines' streams have no counts."""
         given = self._call.body.found.members if self._call.body else {}
         options = given.get("stream_options") or {}
-        is_stream = (
-            given.get("stream") and given["stream"] in (True, "true") and self._call.path.endswith("/completions")
-        )
-        if not is_stream or self._api.streams_counts or not isinstance(options, dict) or options.get("include_usage"):
+        is_stream = _is_true(given.get("stream")) and self._call.path.endswith("/completions")
+        if not is_stream or self._api.streams_counts or not isinstance(options, dict):
+            return {}
+        if _is_true(options.get("include_usage")):
             return {}
         options = {name: value for name, value in options.items() if name != "continuous_usage_stats"}
         return {"stream_options": {**options, "include_usage": True}}
@@ -157,7 +162,10 @@ class Exchange:
             text = await answer.content.readexactly(_LONGEST_ERROR)
         except asyncio.IncompleteReadError as end:
             text = end.partial
-        if NOT_TAKEN in answer.headers or (has_body and not self._is_sent):
+        is_the_agents = has_body and not self._is_sent
+        if is_the_agents and answer.status in (400, 414):  # with our additions, it is past the limits
+            raise HttpError(answer.status, "bad_request", "The request has a path or headers that are too long.")
+        if NOT_TAKEN in answer.headers or is_the_agents:
             raise NotTaken(self._refusal(text, answer.headers.get("Retry-After")))
         if answer.status in (502, 503, 504):
             raise request_failed()

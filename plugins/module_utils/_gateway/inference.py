@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import time
 
@@ -40,15 +41,24 @@ class Inference:
         request, response_id = call.request, stored_response(call.path)
         if not (request.method == "POST" or is_websocket(request) or response_id):
             raise wrong_method("POST")
-        with self._admission.place(call.user, is_large=is_large(request)):
+        with contextlib.ExitStack() as places:
+
+            def count_as_large() -> None:
+                places.enter_context(self._admission.large_body(call.user))
+
+            if is_large(request):
+                count_as_large()
+            places.enter_context(self._admission.place(call.user))
             if response_id:
                 replica = self._keeper_of(response_id, call.user, secret)
                 call.name = call.record.model = next(filter(call.user.may_use, replica.report.names))
                 return await self._route(call, secret, replica)
             if is_websocket(request):
+                if not web.WebSocketResponse().can_prepare(request):
+                    raise HttpError(400, "bad_request", "That is no handshake of a WebSocket.")
                 call.name = call.record.model = known_model(request.query.get("model"), call.user, self._hosts.replicas)
                 return await self._route(call, secret, None)
-            async with self._bodies.take(request) as call.body:
+            async with self._bodies.take(request, count_as_large) as call.body:
                 members = call.body.found.members
                 call.name = call.record.model = known_model(members.get("model"), call.user, self._hosts.replicas)
                 earlier = members.get("previous_response_id")

@@ -13,7 +13,7 @@ from .._relay.forwarding import Filter
 # A model's text cannot pass for these, as its quotes are escaped.
 _COUNTS = re.compile(rb'"(usage|timings)": ?(?=\{)')
 _ERROR = re.compile(rb'(?m)^(?:data: ?\{"error"|event: ?error)')
-_INDEX, _NO_CHOICES = re.compile(rb'"index": ?(\d{1,9})'), re.compile(rb'"choices": ?\[\]')
+_INDEX, _NO_CHOICES = re.compile(rb" ?(\d{1,9})"), re.compile(rb'"choices": ?\[\]')
 _LONGEST_COUNTS, _MOST_HELD = 4096, 65536
 _ODD_COUNTS = (ValueError, RecursionError, LookupError, TypeError, AttributeError, ArithmeticError)
 _DECODER = json.JSONDecoder()
@@ -26,6 +26,8 @@ class Meter(Filter):
         self.keeps_length = not (self._hides_usage or api.edits_counts)
         self._is_opening = is_stream and path.endswith("/messages")  # such a stream begins with no output counted
         self._by_choice = api.counts_each_choice and path.endswith(("/completion", "/completions", "/infill"))
+        # A tool call has an index too, as its first member.
+        self._index = b',"index":' if path.endswith("/chat/completions") else b'"index":'
         self._held, self._choice = b"", 0
         self._prompts: dict[int, int] = {}
         self._completions: dict[int, int] = {}
@@ -91,9 +93,9 @@ class Meter(Filter):
         return match.end(), stop, None if edited == counts else json.dumps(edited, separators=(",", ":")).encode()
 
     def _note_choice(self, text: bytes, start: int, end: int) -> None:
-        name = b'"index":'
+        name = self._index
         if self._by_choice and (at := text.rfind(name, start, end + len(name) - 1)) >= 0:
-            self._choice = int(match[1]) if (match := _INDEX.match(text, at)) else self._choice
+            self._choice = int(match[1]) if (match := _INDEX.match(text, at + len(name))) else self._choice
 
     def _note_usage(self, usage: Mapping[str, Any]) -> None:
         prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens", usage.get("output_tokens"))

@@ -17,7 +17,7 @@ from .._contract.services import CERTIFICATE_FILE, CLIENTS_TLS_FILE, HOSTS_FILE,
 from .._relay import limits
 from .._relay.addresses import is_among
 from .._relay.errors import HttpError, no_route
-from .._relay.forwarding import is_websocket
+from .._relay.forwarding import break_off, is_websocket
 from .._relay.server import Server
 from . import paths
 from .bodies import Bodies
@@ -67,6 +67,7 @@ class Gateway:
         self._hosts, self._records = Hosts(folder, memory), Records(usage)
         self._inference, self._reports = Inference(self._hosts, Bodies(bodies)), Reports(self._hosts, usage)
         self._loaded: _Loaded
+        self._websockets: list[Call] = []
         self._saving: asyncio.Task[None] | None = None
 
     async def load(self) -> None:
@@ -84,7 +85,7 @@ class Gateway:
             context.load_cert_chain(self._folder / CLIENTS_TLS_FILE)
         await self._hosts.link(read(HOSTS_FILE, _Hosts).hosts, (self._folder / CERTIFICATE_FILE).read_text())
         self._loaded = loaded
-        self._saving = self._saving or asyncio.ensure_future(self._keep_saving())
+        self._saving = self._saving or asyncio.ensure_future(self._keep_house())
         await self._server.listen(context)
 
     def answer(self, question: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,11 +113,24 @@ class Gateway:
         await self._hosts.save()
         await self._hosts.close()
 
-    async def _keep_saving(self) -> None:
+    async def _keep_house(self) -> None:
         while True:
+            for call in self._websockets:  # they need never end, so their keys are checked again
+                if not self._is_still_allowed(call):
+                    break_off(call.request)
             await self._hosts.save()
             self._records.write()
             await asyncio.sleep(0.1 if self._records.unwritten else 1)
+
+    def _owner(self, request: web.BaseRequest, now: float) -> User:
+        headers = request.headers
+        return self._loaded.users.owner(headers.get("Authorization", ""), headers.get("X-Api-Key", ""), now)
+
+    def _is_still_allowed(self, call: Call) -> bool:
+        try:
+            return self._owner(call.request, time.time()).may_use(call.name)
+        except HttpError:
+            return False
 
     def _findings(self) -> Iterator[tuple[str, str, str | None, str | None]]:
         """Each with its severity, and the host and the model that it is about."""
@@ -152,9 +166,10 @@ class Gateway:
             if method not in ("GET", "HEAD"):
                 raise wrong_method("GET, HEAD")
             return loaded.page.answer(path)
-        now, headers = time.time(), request.headers
-        user = loaded.users.owner(headers.get("Authorization", ""), headers.get("X-Api-Key", ""), now)
+        user = self._owner(request, now := time.time())
         call = Call(request, path, user, Record(user.name, now))
+        if is_socket := is_websocket(request):
+            self._websockets.append(call)
         try:
             return await self._answer(call, loaded.secret)
         except HttpError as error:
@@ -164,7 +179,9 @@ class Gateway:
             call.record.status = 500
             raise
         finally:
-            if method == "POST" or is_websocket(request) or paths.stored_response(path):
+            if is_socket:
+                self._websockets.remove(call)
+            if method == "POST" or is_socket or paths.stored_response(path):
                 self._records.add(call.record, time.time())
 
     async def _answer(self, call: Call, secret: Secret) -> web.StreamResponse:

@@ -51,6 +51,8 @@ class Reports:
         days = [day for day in _last_days() if day >= request.query.get("since", "")]
         response = web.StreamResponse(headers={"Content-Type": "application/json", **_FRESH})
         await begin_answer(request, response)
+        if request.method == "HEAD":
+            return response
         await response.write(b'{"format":1,"time":%.3f,"rows":[' % time.time())
         comma = b""
         for days_at_once in [[day] for day in days] if user.admin else [days]:

@@ -63,26 +63,30 @@ class Admission:
         self._allowances: dict[str, tuple[float, float]] = {}  # the requests that were left, and when
 
     @contextlib.contextmanager
-    def place(self, user: User, *, is_large: bool) -> Iterator[None]:
-        name = user.name
-        is_full = self._open[name] >= (user.max_requests or limits.REQUESTS_OF_A_KEY)
-        if is_full or (is_large and self._large[name] >= limits.LARGE_BODIES_OF_A_KEY):
-            raise too_many("Too many requests are open with your key, or too many large ones.")
+    def place(self, user: User) -> Iterator[None]:
+        if self._open[user.name] >= (user.max_requests or limits.REQUESTS_OF_A_KEY):
+            raise too_many("Too many requests are open with your key.")
         if self._all >= limits.REQUESTS:
             raise too_many("The gateway has too many requests open.")
         if user.requests_per_minute:
-            self._spend(name, user.requests_per_minute)
-        self._count(name, 1, is_large=is_large)
+            self._spend(user.name, user.requests_per_minute)
+        self._all += 1
+        self._open[user.name] += 1
         try:
             yield
         finally:
-            self._count(name, -1, is_large=is_large)
+            self._all -= 1
+            self._open[user.name] -= 1
 
-    def _count(self, name: str, step: int, *, is_large: bool) -> None:
-        self._all += step
-        self._open[name] += step
-        if is_large:
-            self._large[name] += step
+    @contextlib.contextmanager
+    def large_body(self, user: User) -> Iterator[None]:
+        if self._large[user.name] >= limits.LARGE_BODIES_OF_A_KEY:
+            raise too_many("Too many large requests are open with your key.")
+        self._large[user.name] += 1
+        try:
+            yield
+        finally:
+            self._large[user.name] -= 1
 
     def _spend(self, name: str, rate: int) -> None:
         now = self._clock()

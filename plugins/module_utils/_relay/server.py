@@ -122,7 +122,8 @@ class _Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         is_body = bool(self._body and not self._body.is_eof())
         super().data_received(data)
-        if data and not (is_body or self._upgraded) and self._request_count == self._begun:  # unfinished headers
+        is_blank = not data.strip(b"\r\n")  # some clients end a body with a line break
+        if not (is_blank or is_body or self._upgraded) and self._request_count == self._begun:  # unfinished headers
             self._header_bytes += len(data)
             self._header_timer = self._header_timer or self._loop.call_later(limits.HEADER_SECONDS, self.force_close)
             if self._header_bytes > 2 * limits.HEADER_BYTES:

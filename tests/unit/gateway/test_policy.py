@@ -60,7 +60,7 @@ def test_a_rate_refills_evenly_up_to_a_minutes_worth():
         now[0] += seconds
         for count in range(100):
             try:
-                with admission.place(User("ann", "", requests_per_minute=6), is_large=False):
+                with admission.place(User("ann", "", requests_per_minute=6)):
                     pass
             except HttpError:
                 return count

@@ -74,6 +74,14 @@ def test_a_model_says_itself_whether_it_will_be_back(host, shown, is_pending, ag
     assert bool(model().report.back_within) == is_expected and model().report.weights is None
 
 
+def test_a_model_that_has_served_since_its_earlier_crashes_is_expected_again(host):
+    agent, expected = units.Units(), []
+    for activity, restarts in [("active", "3"), ("activating", "4"), ("activating", "5")]:
+        host.units[UNIT] = {**(RUNNING if activity == "active" else {"ActiveState": activity}), "NRestarts": restarts}
+        expected.append(bool(agent.models()[0].report.back_within))
+    assert expected == [False, True, False]
+
+
 def test_it_is_expected_through_the_reboot_for_a_new_driver(host):
     host.units[UNIT] = STOPPED
     host.write("/var/lib/gpulab/driver/unfinished.json", "{}")
