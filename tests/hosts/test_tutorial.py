@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md and then docs/recipes.md word for word, in a fresh clone and on an empty host.
+"""Follows docs/tutorial.md and then docs/recipes.md word for word, beside a fresh clone and on an empty host.
 
 A block of `sh` is typed into one terminal, a block of `yaml` is saved under the path in its first line, and a block of
 `text` must have been printed. The test supplies only the way to `lab1`, and the answers to prompts.
@@ -23,15 +23,16 @@ DONE, FAILED = "<the block is done>", "<a command has failed>"
 
 
 class Terminal:
-    """One bash, whose commands ask for passwords on a real terminal."""
+    """One bash, whose commands ask for passwords on a real terminal. It starts in the folder that holds the clone."""
 
-    def __init__(self, folder, environment):
-        self.folder = folder
+    def __init__(self, clone, environment):
+        self.clone = clone
+        self.folder = clone.parent / "lab"  # the admin's own, which the tutorial makes
         self.screen, device = os.openpty()
         script, self.commands = os.pipe()
         self.bash = subprocess.Popen(
             ["setsid", "--ctty", "bash", "-o", "pipefail", f"/dev/fd/{script}"],
-            cwd=folder,
+            cwd=clone.parent,
             env=environment,
             pass_fds=[script],
             **dict.fromkeys(("stdin", "stdout", "stderr"), device),
@@ -56,7 +57,7 @@ class Terminal:
 
     def follow(self, page, heading=None):
         """Carries out a page, or one section of it, and gives all that was printed."""
-        text = (self.folder / "docs" / page).read_text()
+        text = (self.clone / "docs" / page).read_text()
         if heading:
             text = text.split(f"\n## {heading}\n")[1].partition("\n## ")[0]
         printed = []
@@ -90,9 +91,9 @@ def fresh_clone(folder):
             (origin / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(hosts.ROOT / name, origin / name, follow_symlinks=False)
     git = "git -c user.name=test -c user.email=test@example.org"
-    script = f"git init -q && git add . && {git} commit -qm all && git clone -q . ../clone"
+    script = f"git init -q && git add . && {git} commit -qm all && git clone -q . ../home/gpulab-llm"
     subprocess.run(script, shell=True, cwd=origin, check=True)
-    return folder / "clone"
+    return folder / "home/gpulab-llm"
 
 
 def way_to_lab1(folder, ports):
@@ -153,6 +154,11 @@ def test_the_tutorial_ends_with_an_answer_that_needs_the_key(terminal, tutorial)
     key = terminal.run("echo $KEY").strip()
     assert key.startswith("sk-") and key not in tutorial
     assert not any(key in path.read_text() for path in terminal.folder.glob("inventory/**/*.yml"))
+
+
+def test_the_collection_runs_as_installed_and_with_no_configuration(terminal, tutorial):
+    assert "config file = None" in terminal.run("ansible-playbook --version")
+    assert list(terminal.folder.glob(".venv/lib/*/site-packages/ansible_collections/gpulab/llm/playbooks/site.yml"))
 
 
 def test_a_model_is_added_and_the_other_is_left_alone(recipe):

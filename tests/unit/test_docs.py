@@ -3,7 +3,6 @@
 tests/hosts/test_tutorial.py follows the tutorial and the recipes on a real host.
 """
 
-import itertools
 import re
 import runpy
 import shlex
@@ -113,8 +112,8 @@ def test_each_inventory_example_gives_a_plan(block):
 @pytest.mark.parametrize("block", examples("sh", "^ansible-playbook "))
 def test_each_command_names_a_playbook_and_variables_that_exist(block):
     for words in playbook_commands(block):
-        playbook = next(word for before, word in itertools.pairwise(words) if word.endswith(".yml") and before != "-i")
-        assert (ROOT / playbook).exists()
+        (playbook,) = [word.removeprefix("gpulab.llm.") for word in words if word.startswith("gpulab.llm.")]
+        assert (ROOT / f"playbooks/{playbook}.yml").exists()
         assert {name for name in extra_variables(words) if not name.startswith("ansible_")} <= VARIABLES.keys()
 
 
