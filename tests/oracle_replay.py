@@ -1,4 +1,13 @@
-"""Plans the corpus of tests/oracle, for comparison with the answers that vLLM gave about it."""
+"""Plans the corpus of tests/oracle, for comparison with the answers that vLLM gave about it.
+
+The corpus has published configs, combinations of those with flags, the defaults of transformers, and edits of those.
+published.json has the configs of the hub's models, cut down to the keys that matter here. Those of Phi-3.5, MiMo and
+Nemotron-Super have placeholders for keys that vLLM requires and that do not affect the cache.
+
+vLLM builds each on PyTorch's meta device, at contexts of 4096 and 32768 tokens or at its own limit. The published ones
+are asked at each compute capability from 7.5 to 12.0 and over 2, 4 and 8 cards, and the others on one card of 8.6 and
+one of 9.0. To list the misses, run `PYTHONPATH=collections:molecule:tests build/dev/bin/python tests/oracle_replay.py`.
+"""
 
 import functools
 import json

@@ -1,5 +1,8 @@
 """Fits the constants of _core/speed.py to tests/published_speeds.csv, and prints them.
 
+They are a factor on the memory's bandwidth for each of three classes of card, and the times for a layer with and
+without experts. The fit is by least squares.
+
 Run it as `PYTHONPATH=collections build/dev/bin/python tools/fit_speeds.py`.
 """
 

@@ -1,4 +1,8 @@
-"""`make bench`: our defaults on a CPU, beside llama-server's own and a native build. docs/speed.md has the method."""
+"""`make bench`: our defaults on a CPU, beside llama-server's own and a native build. See docs/measurements.md.
+
+For `defaults_ratio`, the other server gets only `--model`, and each client asks for 32 tokens. For `cpu_ratio`, the
+same source and compilers make the native build, and both serve the model in float16.
+"""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`make bench`: the gateway beside LiteLLM's proxy. docs/speed.md has the method."""
+"""`make bench`: the gateway beside LiteLLM's proxy. See docs/measurements.md."""
 
 import json
 import tempfile

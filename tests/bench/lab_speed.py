@@ -1,4 +1,9 @@
-"""`make bench`: re-runs, starts and the launcher's cost, on test hosts over SSH. docs/speed.md has the method."""
+"""`make bench`: re-runs, starts and the launcher's cost, on test hosts over SSH. See docs/measurements.md.
+
+Each model has files of its own, with the dimensions of Qwen3-0.6B. Servers that are compared run at once and take turns
+with short answers, because a VM's own speed drifts by a fifth within seconds. Python must be able to keep bytecode, or
+every run compiles the planner anew.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,7 @@
-"""`make bench`: what loading on request costs, with real llama.cpp. docs/speed.md has the method."""
+"""`make bench`: what loading on request costs, with real llama.cpp. See docs/measurements.md.
+
+The router runs with `--models-max 1`. On a host with cards a wake also asks the driver, which is not measured here.
+"""
 
 import json
 import sys

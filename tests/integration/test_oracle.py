@@ -25,7 +25,7 @@ def test_the_cache_agrees_for_95_percent(lock):
 
 
 def test_the_manual_has_that_figure(lock):
-    assert f"| {len(all_ratios(lock))} | {len(agreeing(lock))} (" in (ROOT / "docs/memory.md").read_text()
+    assert f"| {len(all_ratios(lock))} | {len(agreeing(lock))} (" in (ROOT / "docs/measurements.md").read_text()
 
 
 def test_each_miss_is_called_a_guess(lock):

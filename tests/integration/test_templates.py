@@ -1,4 +1,10 @@
-"""Published chat templates, against the answers of vLLM's own parsers that `make oracle` has recorded."""
+"""Published chat templates, against the answers of vLLM's own parsers that `make oracle` has recorded.
+
+published_parsers.json has the parsers that vLLM's documentation and recipes name. The calls have nested and typed
+arguments. The parsers read each turn whole, token by token and by three tokens, with thinking on and off. A model whose
+config decides counts as a miss, as its parsers cannot be asked so. For vLLM 0.19.1, only the names of streamed calls
+are checked.
+"""
 
 import json
 import sys
@@ -44,7 +50,7 @@ def test_four_in_five_with_a_published_parser_get_one_that_returns_the_exact_cal
     exact = [name for name in wanted if answers[name].get("exact")]
     assert all(plan(name).flag("--tool-call-parser") == answers[name]["tools"] for name in exact)
     assert len(exact) >= 0.8 * len(wanted)
-    assert f"{len(exact)} of the {len(wanted)}" in (ROOT / "docs/agents.md").read_text()
+    assert f"{len(exact)} of the {len(wanted)}" in (ROOT / "docs/measurements.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_the_reference_and_the_roles_defaults_and_specs_are_current():
 def test_the_readme_shows_the_plan_as_it_prints():
     inventory, printed = (blocks((ROOT / "README.md").read_text(), language)[0] for language in ("yaml", "text"))
     text = mixed_lab().plan(yaml.safe_load(inventory)["all"]["hosts"]["lab"]).text
-    assert printed.partition("  To do:")[0] in text and blocks(page("memory"), "text")[0] in text
+    assert printed.partition("  To do:")[0] in text
     assert all(line in text for line in blocks(page("capacity"), "text")[0].splitlines())
 
 
@@ -143,8 +143,11 @@ def test_every_check_is_described():
 
 @pytest.mark.parametrize("variant", BUILT_IN, ids=lambda variant: variant.name)
 def test_the_table_of_variants_is_the_products(variant):
-    line = next(line for line in page("engines").splitlines() if line.startswith(f"| `{variant.name}` |"))
-    _, _, release, cuda, _, driver, _, tried, _ = map(str.strip, line.split("|"))
+    def row(name):
+        return next(line for line in page(name).splitlines() if line.startswith(f"| `{variant.name}` |"))
+
+    tried = row("measurements")
+    _, _, release, cuda, _, driver, _, _ = map(str.strip, row("engines").split("|"))
     assert (release.split()[-1], cuda or None) == (variant.version, variant.cuda)
     assert (
         driver == (str(variant.least_driver) if variant.cuda else "") and ("Never installed" in tried) != variant.tried

@@ -1,4 +1,4 @@
-"""How fast one request is answered. docs/capacity.md has the method, and tools/fit_speeds.py makes the constants."""
+"""How fast one request is answered. docs/measurements.md has the method; tools/fit_speeds.py makes the constants."""
 
 from __future__ import annotations
 

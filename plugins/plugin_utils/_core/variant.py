@@ -88,7 +88,7 @@ class Variant:
     source: Locked | Pip | Url | Git | OwnBinary
     cuda: str | None  # None on the CPU
     architectures: tuple[Capability, ...]
-    tried: bool  # or only read about; docs/engines.md says how far
+    tried: bool  # or only read about; docs/measurements.md says how far
     second_source: Vendored | Git | None = None  # the same commit, for hosts that cannot have the first
     least_glibc: tuple[int, int] = (2, 31)
     env: tuple[tuple[str, str], ...] = ()

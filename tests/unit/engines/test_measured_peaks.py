@@ -1,4 +1,4 @@
-"""llama.cpp's claims against the peaks that `make test-gpu` has measured on an H100. See docs/memory.md."""
+"""llama.cpp's claims against the peaks that `make test-gpu` has measured on an H100. See docs/measurements.md."""
 
 import functools
 import runpy

@@ -1,4 +1,13 @@
-"""The estimates against start-up logs of real servers. docs/memory.md lists the logs and the misses."""
+"""The estimates against start-up logs of real servers. docs/measurements.md sums them up.
+
+Where a log does not name its model, the model is inferred from its shape, and settings that it does not show are taken
+to be the defaults. A log is left out if neither can be worked out, or if the plan does not know its cache layout.
+
+The logs are from vLLM issue 12529 (Qwen 1.5B), mellea pull request 416 (Qwen3-0.6B), club-3090 issues 104 and 142 (27B
+on two 3090s), myoceane.fr (gpt-oss-20b) and vLLM issue 10517 (Llama 8B). Those of the 27B on one 3090 and of Qwen 7B
+have not been traced. The two misses are from vLLM pull request 10511. They report 1.8 and 3.6 GiB outside PyTorch,
+where the others report less than 0.5 GiB. For the second, the logged figure is the budget minus its other parts.
+"""
 
 import pytest
 from planning import Lab

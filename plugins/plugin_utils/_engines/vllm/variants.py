@@ -107,6 +107,7 @@ _STOCK_CU12 = VllmVariant(
     drafts_in_pipelines=False,  # it splits the draft into stages too, and loads only the last
     methods={**_STOCK_METHODS, "modelopt fp8": Method((8, 9)), "bitsandbytes": Method((7, 0)), "gguf": Method((6, 0))},
 )
+# The source of 1.5.3 was not available, so its build steps and its lists follow the earlier commit ae13773.
 FORK = VllmVariant(
     name="sm70",
     engine="vllm",
@@ -143,7 +144,7 @@ FORK = VllmVariant(
     least_for_fp8_cache=VOLTA,
     plain_fp8_cache="fp8_e4m3",  # `fp8` has meant either format, by release
     margin=int(1.4 * GIB),
-    repacking=0.35,
+    repacking=0.35,  # its users report that a 27B AWQ fails on 1x32 and 2x16 GB, and fits on 2x32 and 4x16 GB
     caches_states=True,
     compiles_kernels=True,
     start_timeout=1800,
