@@ -1,4 +1,8 @@
-"""`make bench`: the gateway beside LiteLLM's proxy. See docs/measurements.md."""
+"""`make bench`: the gateway beside LiteLLM's proxy. See docs/measurements.md.
+
+LiteLLM is better known, but the collection does not use it. It installs a proprietary package, takes about 500 MiB,
+and without a database answers a missing or wrong key with status 500 or 400.
+"""
 
 import json
 import tempfile
