@@ -147,7 +147,7 @@ endef
 define from_conda
 @echo "Installing $< from conda-forge into $(@D)"
 @rm -rf $(@D)
-@$(DEV)/python -I plugins/module_utils/_runtime/scripts/conda_install.py $< "$(CURDIR)/$(@D)" build/conda && touch $@
+@$(DEV)/python -I plugins/module_utils/_apply/scripts/conda_install.py $< "$(CURDIR)/$(@D)" build/conda && touch $@
 endef
 
 build/demo/ready: requirements/controller.txt | build/uv/ready
@@ -167,7 +167,7 @@ build/importer/ready: requirements/importer.txt | build/uv/ready
 build/python%/ready: requirements/python%.conda.txt | build/dev/ready
 	$(from_conda)
 
-build/vllm-python/ready: plugins/plugin_utils/_core/locks/python.conda.txt | build/dev/ready
+build/vllm-python/ready: plugins/plugin_utils/_install/locks/python.conda.txt | build/dev/ready
 	$(from_conda)
 
 build/vllm-stock/ready build/vllm-cu12/ready: build/%/ready: $(VLLM)/%.pip.txt build/vllm-python/ready
@@ -185,7 +185,7 @@ build/trl/ready: requirements/templates.pip.txt | build/dev/ready
 build/cuda-stub/ready: $(VLLM)/inspect.conda.txt | build/dev/ready
 	$(from_conda)
 
-build/nginx/ready: plugins/plugin_utils/_core/locks/nginx.conda.txt | build/dev/ready
+build/nginx/ready: plugins/plugin_utils/_install/locks/nginx.conda.txt | build/dev/ready
 	$(from_conda)
 
 # Before Debian 13, promtool is part of the server's package.

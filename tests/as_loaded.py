@@ -3,9 +3,9 @@
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible.template import Templar
-from ansible_collections.gpulab.llm.plugins.plugin_utils._config.inventory import read_settings, read_variables
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import LISTS, PARSERS, misspelt_variables
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._run.variables import read_settings, read_variables
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 from planning import Lab
 from simulation.hardware import RTX3090, cards
 

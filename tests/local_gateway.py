@@ -9,7 +9,7 @@ import tracemalloc
 from pathlib import Path
 from unittest import mock
 
-from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import Model
+from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import ServedModel
 from ansible_collections.gpulab.llm.plugins.module_utils._agent.program import Agent
 from ansible_collections.gpulab.llm.plugins.module_utils._agent.sockets import listener_at
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import services
@@ -78,7 +78,7 @@ class Host:
             **given, names=entry.names or (entry.name,), task="chat", context=16384, takes_requests=is_up
         )
         listener = listener_at(address).inode if is_up else None
-        self.units.found[entry.name] = Model(report, address, address, listener, MODELS_KEY)
+        self.units.found[entry.name] = ServedModel(report, address, address, listener, MODELS_KEY)
 
     def change(self, name, **changes):
         """Returns once the gateway knows."""

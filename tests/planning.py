@@ -10,7 +10,7 @@ from ansible_collections.gpulab.llm.plugins.module_utils._contract.bundle_index 
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import unit_name
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.survey import ANY_UNIT
 from ansible_collections.gpulab.llm.plugins.module_utils._models.describe import describe, quantizations
-from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError, Source
+from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError, ModelFiles
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
 from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.rollback import commit_or_roll_back
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.steps import plan_host
@@ -30,7 +30,7 @@ def source_of(files, location="model"):
         end = min(offset + length, files[name].size)
         return files[name].start[offset:end].ljust(max(end - offset, 0), b"\0")
 
-    return Source(location, {name: file.size for name, file in files.items()}, read)
+    return ModelFiles(location, {name: file.size for name, file in files.items()}, read)
 
 
 def described(files, folder):

@@ -1,4 +1,4 @@
-"""Fits the constants of _core/speed.py to tests/published_speeds.csv, and prints them.
+"""Fits the constants of _placement/speed.py to tests/published_speeds.csv, and prints them.
 
 They are a factor on the memory's bandwidth for each of three classes of card, and the times for a layer with and
 without experts. The fit is by least squares.
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.speed import terms
+from ansible_collections.gpulab.llm.plugins.plugin_utils._placement.speed import terms
 
 Row = dict[str, str]
 

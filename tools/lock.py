@@ -14,7 +14,7 @@ import rattler
 from uv import find_uv_bin
 
 ROOT = Path(__file__).resolve().parents[1]
-HOSTS = ROOT / "plugins/plugin_utils/_core/locks"
+HOSTS = ROOT / "plugins/plugin_utils/_install/locks"
 VLLM, LLAMA_CPP = (ROOT / f"plugins/plugin_utils/_engines/{name}/locks" for name in ("vllm", "llama_cpp"))
 TESTS = ROOT / "requirements"
 HEADER = "# Written by tools/lock.py."

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
-from ..module_utils._escaping import printable
-from ..plugin_utils._actions import Action, Result
+from ..module_utils._system.escaping import printable
 from ..plugin_utils._adopt.adoption import adopt
-from ..plugin_utils._config.inventory import read_settings
-from ..plugin_utils._core.problems import BadInput, listed
+from ..plugin_utils._run.action import Action, Result
+from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._types.problems import BadInput, listed
 
 
 class ActionModule(Action):

@@ -7,16 +7,16 @@ import zipfile
 from pathlib import Path
 
 from ..module_utils._contract.bundle_index import BUNDLE_INDEX
-from ..module_utils._fetching import without_login
-from ..plugin_utils._actions import Action, Result
+from ..module_utils._system.fetching import without_login
 from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._bundle.collecting import BundleCollector
 from ..plugin_utils._bundle.locking import our_turn
-from ..plugin_utils._config.inventory import read_settings
 from ..plugin_utils._config.settings import Settings
-from ..plugin_utils._core.downloads import Download
-from ..plugin_utils._core.problems import BadInput, Refusal, gib
 from ..plugin_utils._report.document import read_saved_plan
+from ..plugin_utils._run.action import Action, Result
+from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._types.downloads import Download
+from ..plugin_utils._types.problems import BadInput, Refusal, gib
 
 _SETTINGS = ("hf_token", "mirrors", "bundle", "bundle_weights", "bundle_plans")
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._changes.rollback import commit_or_roll_back
 from ..plugin_utils._changes.steps import unit_work
-from ..plugin_utils._core.problems import listed
+from ..plugin_utils._run.action import Action, Result
+from ..plugin_utils._types.problems import listed
 
 
 class ActionModule(Action):

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 from ansible.utils.display import Display
 
-from ..plugin_utils._actions import Result, show_errors
-from ..plugin_utils._config.inventory import read_variables
 from ..plugin_utils._config.settings import LISTS, parse_settings
-from ..plugin_utils._core.problems import BadInput
 from ..plugin_utils._lab.comparison import HostSummary, check_last_replicas, check_names
 from ..plugin_utils._planner.share import read_share
-from ..plugin_utils._planning import PlanningAction
 from ..plugin_utils._report.table import sentence, warning_lines
+from ..plugin_utils._run.action import Result, show_errors
+from ..plugin_utils._run.hosts import PlanningAction
+from ..plugin_utils._run.variables import read_variables
+from ..plugin_utils._types.problems import BadInput
 
 
 class ActionModule(PlanningAction):

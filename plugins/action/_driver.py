@@ -5,11 +5,11 @@ from __future__ import annotations
 from ansible.utils.display import Display
 
 from ..module_utils._cli.tables import wrapped
-from ..plugin_utils._actions import Result
 from ..plugin_utils._config.settings import Settings, parse_settings
-from ..plugin_utils._core.packages import nvml_source
-from ..plugin_utils._planning import PlanningAction
+from ..plugin_utils._install.packages import nvml_source
 from ..plugin_utils._report.table import sentence
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.hosts import PlanningAction
 
 
 class ActionModule(PlanningAction):
@@ -21,7 +21,7 @@ class ActionModule(PlanningAction):
             "_driver",
             step=step,
             version=version,
-            wishes=_wishes(settings),
+            requirements=_requirements(settings),
             mirror=settings.mirrors.get("nvidia"),
             may_reboot=settings.driver_reboot,
             _nvml_source=nvml_source(),
@@ -36,7 +36,7 @@ class ActionModule(PlanningAction):
         return {**result, "changed": changed, "diff": result.get("diff", []) if is_shown else []}
 
 
-def _wishes(settings: Settings) -> dict[str, object]:
+def _requirements(settings: Settings) -> dict[str, object]:
     variants = {variant.name: variant.least_driver for variant in settings.engines if variant.cuda}
     needs = {"even the oldest engine variant": min(variants.values())} if variants else {}
     for spec in settings.present_models:

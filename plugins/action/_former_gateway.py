@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..module_utils._contract.paths import GATEWAY_UNIT
 from ..module_utils._contract.services import unit_of
-from ..plugin_utils._actions import Result
 from ..plugin_utils._changes.difference import unit_link
-from ..plugin_utils._planning import PlanningAction
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.hosts import PlanningAction
 
 
 class ActionModule(PlanningAction):

@@ -7,17 +7,17 @@ from typing import Any
 
 from ..module_utils._contract.paths import with_port
 from ..module_utils._contract.services import HOSTS_FILE
-from ..plugin_utils._actions import Result
 from ..plugin_utils._changes.runtime import runtime_digest
-from ..plugin_utils._config.inventory import read_settings
-from ..plugin_utils._core.problems import did_you_mean, listed
-from ..plugin_utils._core.secrecy import shown
-from ..plugin_utils._gateways import GatewayAction
 from ..plugin_utils._lab.comparison import check_machines
 from ..plugin_utils._render.gateway import gateway_code, gateway_url, page_files, settings_files
 from ..plugin_utils._render.helper_units import command_script
 from ..plugin_utils._render.services import stored
 from ..plugin_utils._report.table import sentence
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.gateways import GatewayAction
+from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._types.problems import did_you_mean, listed
+from ..plugin_utils._types.secrecy import shown
 
 Answer = Mapping[str, Any]
 

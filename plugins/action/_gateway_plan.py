@@ -7,15 +7,15 @@ from ansible.utils.display import Display
 
 from ..module_utils._contract.services import Code
 from ..module_utils._contract.survey import GatewayFacts
-from ..plugin_utils._actions import Result, TaskFailed
 from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._config.settings import Settings
-from ..plugin_utils._core.problems import warning
-from ..plugin_utils._gateways import GatewayAction
 from ..plugin_utils._planner.gateway import bare, has_new_settings, to_do
 from ..plugin_utils._render.gateway import check_keys, gateway_code, gateway_url, users_of
 from ..plugin_utils._report.gateway import render_gateway
 from ..plugin_utils._report.table import sentence
+from ..plugin_utils._run.action import Result, TaskFailed
+from ..plugin_utils._run.gateways import GatewayAction
+from ..plugin_utils._types.problems import warning
 
 _NEEDS_ROOT = "Only root can read its users, so their changes are not shown. Run with `-K` for sudo."
 

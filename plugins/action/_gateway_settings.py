@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Result
-from ..plugin_utils._gateways import GatewayAction
 from ..plugin_utils._render.gateway import settings_files
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.gateways import GatewayAction
 
 
 class ActionModule(GatewayAction):

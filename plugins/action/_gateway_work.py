@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Result
 from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._changes.runtime import runtime_digest
-from ..plugin_utils._core.host import read_host
-from ..plugin_utils._gateways import GatewayAction
 from ..plugin_utils._planner.gateway import installing, preparing
 from ..plugin_utils._render.gateway import check_keys, gateway_code, settings_files
 from ..plugin_utils._report.table import sentence
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.gateways import GatewayAction
+from ..plugin_utils._types.host import read_host
 
 
 class ActionModule(GatewayAction):

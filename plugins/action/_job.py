@@ -12,12 +12,12 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._contract.job import JobSpec, JobStatus, SharingSpec
 from ..module_utils._contract.paths import SHARED_BUILD, STAGING, staged_name
-from ..plugin_utils._actions import Action, Result, TaskFailed
 from ..plugin_utils._bundle.build_cache import default_folder, find_build, keep_build
 from ..plugin_utils._bundle.locking import our_turn
 from ..plugin_utils._changes.work import upload_spec
-from ..plugin_utils._config.inventory import read_settings
-from ..plugin_utils._core.problems import GIB, listed
+from ..plugin_utils._run.action import Action, Result, TaskFailed
+from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._types.problems import GIB, listed
 
 _MIRROR_VARIABLES = {
     "python": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"),

@@ -14,17 +14,17 @@ from ansible.inventory.manager import InventoryManager
 from ansible.utils.display import Display
 
 from ..module_utils._contract.state import Assignment
-from ..plugin_utils._actions import Result, show_errors
 from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._changes.runtime import runtime_digest
-from ..plugin_utils._core.packages import MissingPackage
-from ..plugin_utils._core.problems import BadInput, error
+from ..plugin_utils._install.packages import MissingPackage
 from ..plugin_utils._lab.participants import OUTSIDE, SILENT, Reader, Report
-from ..plugin_utils._lab.plan import is_settled, plan_lab
+from ..plugin_utils._lab.plan import is_fully_placed, plan_lab
 from ..plugin_utils._planner.share import Share, write_shares
-from ..plugin_utils._planning import PlanningAction, hub_of
 from ..plugin_utils._report.lab import render_lab
 from ..plugin_utils._report.table import sentence
+from ..plugin_utils._run.action import Result, show_errors
+from ..plugin_utils._run.hosts import PlanningAction, hub_of
+from ..plugin_utils._types.problems import BadInput, error
 
 
 class ActionModule(PlanningAction):
@@ -50,7 +50,7 @@ class ActionModule(PlanningAction):
             return {"ask": [name for name in unasked if name not in self._out_of_the_play]}
         reader = Reader(hub_of, Bundle.open, runtime_digest(), applying=applying, has_gateway=bool(self.gateway_names))
         hosts = {name: reader.read(name, report) for name, report in reports.items()}
-        if (outside := [name for name in unasked if name not in in_play]) and not is_settled(hosts, self._match):
+        if (outside := [name for name in unasked if name not in in_play]) and not is_fully_placed(hosts, self._match):
             return {"ask": outside}
         plan = plan_lab(hosts, self._match, [name for name in self.gateway_names if name not in in_play])
         Display().display(render_lab(plan))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
-from ..plugin_utils._actions import Result
 from ..plugin_utils._planner.steps import check_settings
-from ..plugin_utils._planning import PlanningAction
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.hosts import PlanningAction
 
 
 class ActionModule(PlanningAction):

@@ -10,15 +10,12 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._contract.files import write_whole
 from ..module_utils._contract.survey import Survey
-from ..plugin_utils._actions import Result
+from ..module_utils._system.files import write_whole
 from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._changes.runtime import runtime_digest
-from ..plugin_utils._config.inventory import read_settings, read_variables
 from ..plugin_utils._config.settings import LISTS, Settings, misspelt_variables
-from ..plugin_utils._core.problems import BadInput, Problem, error, warning
-from ..plugin_utils._core.toolchain import relay_downloads
+from ..plugin_utils._install.toolchain import relay_downloads
 from ..plugin_utils._lab.comparison import summary_of
 from ..plugin_utils._planner.gateway_checks import Gateways
 from ..plugin_utils._planner.lists import check_unlisted
@@ -26,10 +23,13 @@ from ..plugin_utils._planner.plan import Plan
 from ..plugin_utils._planner.share import Share, read_share
 from ..plugin_utils._planner.spanning import Peers, summaries_of
 from ..plugin_utils._planner.steps import check_settings, plan_host
-from ..plugin_utils._planning import PlanningAction, hub_of
 from ..plugin_utils._report.document import document
 from ..plugin_utils._report.table import render, sentence
 from ..plugin_utils._report.targets import targets_of
+from ..plugin_utils._run.action import Result
+from ..plugin_utils._run.hosts import PlanningAction, hub_of
+from ..plugin_utils._run.variables import read_settings, read_variables
+from ..plugin_utils._types.problems import BadInput, Problem, error, warning
 
 _FORMER_GATEWAY = warning(
     None,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._config.inventory import read_settings
+from ..plugin_utils._run.action import Action, Result
+from ..plugin_utils._run.variables import read_settings
 
 
 class ActionModule(Action):

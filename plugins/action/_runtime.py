@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Action, Result
 from ..plugin_utils._changes.runtime import runtime_arguments
+from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from ..module_utils._contract.services import ServiceSpec
-from ..plugin_utils._actions import Action, Result
+from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._actions import Action, Result
+from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):

@@ -7,9 +7,9 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._cli.tables import finding_text, lab_text
-from ..plugin_utils._actions import Action, Result, TaskFailed
-from ..plugin_utils._config.inventory import read_settings
-from ..plugin_utils._core.packages import nvml_source
+from ..plugin_utils._install.packages import nvml_source
+from ..plugin_utils._run.action import Action, Result, TaskFailed
+from ..plugin_utils._run.variables import read_settings
 
 Answer = dict[str, Any]
 

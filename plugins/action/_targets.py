@@ -6,12 +6,12 @@ import contextlib
 import json
 from pathlib import Path
 
-from ..module_utils._contract.files import write_whole
-from ..plugin_utils._actions import Action, Result
+from ..module_utils._system.files import write_whole
 from ..plugin_utils._bundle.locking import our_turn
-from ..plugin_utils._config.inventory import read_settings
-from ..plugin_utils._core.problems import BadInput
 from ..plugin_utils._report.targets import Target, merged
+from ..plugin_utils._run.action import Action, Result
+from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._types.problems import BadInput
 
 
 class ActionModule(Action):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from ..plugin_utils._actions import Action, Result
-from ..plugin_utils._core.packages import MissingPackage, nvml_source
+from ..plugin_utils._install.packages import MissingPackage, nvml_source
+from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):

@@ -14,8 +14,8 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._config.inventory import read_settings
 from ..plugin_utils._planner.survey_request import key_file
+from ..plugin_utils._run.variables import read_settings
 
 
 class LookupModule(LookupBase):

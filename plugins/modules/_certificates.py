@@ -26,7 +26,6 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import read_text
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.machine import machine_identity
 from ..module_utils._contract.paths import UNITS
@@ -35,6 +34,7 @@ from ..module_utils._contract.unit_files import settings_named
 from ..module_utils._service.control import ServiceError
 from ..module_utils._service.deployment import Deployment
 from ..module_utils._survey.network import addresses
+from ..module_utils._system.files import read_text
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ options:
   version:
     description: The version to confirm.
     type: str
-  wishes:
+  requirements:
     description: The branch, the source, and what the engines need.
     type: dict
     default: {}
@@ -42,7 +42,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._driver import facts, install, steps
-from ..module_utils._driver.choice import Refused, Wishes
+from ..module_utils._driver.choice import DriverError, Requirements
 from ..module_utils._driver.manager import Failed
 from ..module_utils._gpu import nvml
 
@@ -54,8 +54,10 @@ def take_step(params: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
     elif step == "finish":
         install.finish()
     else:
-        wishes, applying = Wishes(**params["wishes"]), step == "install" and not check_mode
-        return steps.converge(wishes, params["mirror"], bindings, may_reboot=params["may_reboot"], applying=applying)
+        requirements, applying = Requirements(**params["requirements"]), step == "install" and not check_mode
+        return steps.converge(
+            requirements, params["mirror"], bindings, may_reboot=params["may_reboot"], applying=applying
+        )
     return {}
 
 
@@ -64,7 +66,7 @@ def main() -> None:
         {
             "step": {"type": "str", "required": True, "choices": ["plan", "install", "confirm", "finish"]},
             "version": {"type": "str"},
-            "wishes": {"type": "dict", "default": {}},
+            "requirements": {"type": "dict", "default": {}},
             "mirror": {"type": "str", "no_log": True},
             "may_reboot": {"type": "bool", "default": False},
             "_nvml_source": {"type": "str", "no_log": True},
@@ -78,7 +80,7 @@ def main() -> None:
             module.exit_json(changed=False, **take_step(module.params, check_mode=module.check_mode))
     except Locked as locked:
         module.fail_json(str(locked), locked=True)
-    except (Refused, Failed, OSError) as failure:
+    except (DriverError, Failed, OSError) as failure:
         module.fail_json(str(failure))
 
 

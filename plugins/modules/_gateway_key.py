@@ -21,11 +21,11 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import read_json, read_text
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.services import CERTIFICATE_FILE, HOSTS_FILE, folder_of
 from ..module_utils._service.certificates import has_key_pair, make_key_pair
 from ..module_utils._service.control import ServiceError
+from ..module_utils._system.files import read_json, read_text
 
 
 def main() -> None:

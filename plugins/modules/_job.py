@@ -30,11 +30,11 @@ import subprocess
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._apply.jobs import JobRunner
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import JOBS
-from ..module_utils._escaping import Unescapable
-from ..module_utils._jobs import JobRunner
-from ..module_utils._packages import play_proxies
+from ..module_utils._system.escaping import Unescapable
+from ..module_utils._system.packages import play_proxies
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ options:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._containers import WouldLoseCards, keep_cards
+from ..module_utils._survey.containers import WouldLoseCards, keep_cards
 
 
 def main() -> None:

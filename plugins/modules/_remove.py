@@ -36,7 +36,7 @@ import subprocess
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._removal import Removal
+from ..module_utils._apply.removal import Removal
 
 
 def main() -> None:

@@ -29,12 +29,12 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _systemd
-from ..module_utils._contract.files import read_text, write_whole
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import COMMAND, UNIT_HEADER
 from ..module_utils._service.control import ServiceError, ask
 from ..module_utils._service.deployment import Deployment
+from ..module_utils._system import systemd
+from ..module_utils._system.files import read_text, write_whole
 
 
 def main() -> None:
@@ -44,7 +44,7 @@ def main() -> None:
     )
     os.umask(0o022)
     spec, command, current = json.loads(module.params["spec"]), module.params["command"], module.params["current"]
-    if not _systemd.is_init():
+    if not systemd.is_init():
         module.fail_json(f"This host cannot run the {spec['name']}: systemd is not its init.")
     found, status = read_text(Path(COMMAND)), None
     new_command = bool(command) and found != command and (UNIT_HEADER in found or not os.path.lexists(COMMAND))

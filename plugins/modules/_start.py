@@ -24,7 +24,7 @@ import subprocess
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._starting import begin, watch
+from ..module_utils._apply.starts import begin, watch
 
 
 def main() -> None:

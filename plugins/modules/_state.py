@@ -26,10 +26,10 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.files import read_text, write_whole
 from ..module_utils._contract.locks import Locked, host_lock
 from ..module_utils._contract.paths import DAMAGED_STATE, STATE_FILE
 from ..module_utils._contract.recovery import load_state
+from ..module_utils._system.files import read_text, write_whole
 
 
 def main() -> None:

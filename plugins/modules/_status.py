@@ -19,8 +19,8 @@ options:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._cli.doctor import findings
-from ..module_utils._cli.status import Snapshot
 from ..module_utils._gpu.nvml import load_bindings
+from ..module_utils._status.snapshot import Snapshot
 
 
 def main() -> None:

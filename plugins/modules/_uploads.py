@@ -37,7 +37,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._uploads import pack, take_in
+from ..module_utils._apply.uploads import pack, take_in
 
 
 def main() -> None:

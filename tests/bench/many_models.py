@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, "/etc/gpulab/agent/runtime")
 
-from gpulab_host._agent.models import Model
+from gpulab_host._agent.models import ServedModel
 from gpulab_host._agent.program import Agent
 from gpulab_host._relay.messages import ModelReport
 
@@ -19,7 +19,7 @@ class Host:
         return 1
 
     def models(self):
-        return [Model(ModelReport(f"m{n}", (f"m{n}",), "asleep"), NOWHERE, NOWHERE, None) for n in range(2047)]
+        return [ServedModel(ModelReport(f"m{n}", (f"m{n}",), "asleep"), NOWHERE, NOWHERE, None) for n in range(2047)]
 
 
 async def main():

@@ -19,7 +19,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PATHS = [str(ROOT / "plugins"), *map(str, ROOT.glob("build/dev/lib/*/site-packages"))]
-LAUNCHER = f"import sys; sys.path += {PATHS!r}; from module_utils._main import main; main()"
+LAUNCHER = f"import sys; sys.path += {PATHS!r}; from module_utils._entry.main import main; main()"
 MIB = 2**20
 
 

@@ -121,7 +121,7 @@ def test_systemd_passes_odd_paths_and_variables_unchanged(play):
     seen = json.loads(hosts.check(FIRST, "curl -fsS localhost:9001/placement"))
     assert {odd["model"], "", "-x\x1b;"} <= set(seen["argv"]) and seen["env"]["ODD"] == f"{name}\n\r\\"
 
-    script = "import sys; sys.path[0] = '/opt/gpulab/runtime/current'; from gpulab_host._escaping import *"
+    script = "import sys; sys.path[0] = '/opt/gpulab/runtime/current'; from gpulab_host._system.escaping import *"
     write = f"{script}; open('odd.env', 'w', newline='').write(environment_line('ODD', sys.argv[1]))"
     hosts.check(FIRST, shlex.join(["python3", "-Bc", write, f" {name}`x`\\\nB=1 "]))
     passed = root("systemd-run --quiet --pipe -p EnvironmentFile=/home/admin/odd.env printenv ODD")

@@ -38,7 +38,7 @@ def collection(tmp_path_factory):
     copy = tmp_path_factory.mktemp("driver") / "ansible_collections/gpulab/llm"
     for folder in ("meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / folder, copy / folder)
-    with (copy / "plugins/plugin_utils/_actions.py").open("a") as actions:
+    with (copy / "plugins/plugin_utils/_run/action.py").open("a") as actions:
         actions.write(ANSWERS)
     (copy / "plugins/action/_reboot.py").write_text(REBOOT)
     for path in copy.glob("roles/driver/tasks/*"):

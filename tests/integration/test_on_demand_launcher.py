@@ -15,14 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.run_folder import LOAD, RunFolder
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.locks import is_locked
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.locks import is_locked
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, cards
 from testlab.hosts import free_port
 from testlab.runs import eventually
 
 PATIENCE, CARDS = 120, cards(RTX3090, RTX3090)
-MAIN = "from ansible_collections.gpulab.llm.plugins.module_utils._main import main; main()"
+MAIN = "from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import main; main()"
 
 
 class Model:
@@ -208,7 +208,7 @@ def test_a_request_without_a_key_does_not_keep_an_idle_model(keyed):
 def test_a_request_without_a_key_does_not_hold_up_a_restart(keyed):
     a = keyed("a", "--drain-timeout=3600")
     # So that it is not nginx which gives up on the client.
-    lingers = "from ansible_collections.gpulab.llm.plugins.module_utils._runtime import proxy_config as c"
+    lingers = "from ansible_collections.gpulab.llm.plugins.module_utils._launcher import proxy_config as c"
     lingers += "; c.CONFIG = c.CONFIG.replace('http {', 'http { lingering_time 1h;')"
     a.argv[a.argv.index(MAIN)] = f"{lingers}; {MAIN}"
     assert a.ask(**KEY)[0] == 200
@@ -362,7 +362,7 @@ def test_a_crash_fails_its_own_request_only(model):
 
 def test_a_model_that_gets_no_room_in_time_says_so_and_does_not_queue_again(model):
     a, b = model("a", gib=20), model("b", "--timeout=2", gib=20)
-    shorter = "from ansible_collections.gpulab.llm.plugins.module_utils._runtime import room; room.LONGEST_STAY = 0"
+    shorter = "from ansible_collections.gpulab.llm.plugins.module_utils._launcher import room; room.LONGEST_STAY = 0"
     b.argv[b.argv.index(MAIN)] = f"{shorter}; {MAIN}"
     answer = a.stream(12)
     status, body = b.ask()

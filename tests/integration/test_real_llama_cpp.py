@@ -11,14 +11,14 @@ import numpy
 import parsers
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
 from ansible_collections.gpulab.llm.plugins.module_utils._gateway.scan import scan_json
-from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import drain
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.loader import Loader
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.neighbours import Neighbours
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.peer_link import PeerLink
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.questions import TASKS, BadAnswer, Question
 from ansible_collections.gpulab.llm.plugins.module_utils._models.local import describe_path
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import drain
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.loader import Loader
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import PeerLink
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import TASKS, BadAnswer, Question
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.room import Room
 from bodies import bodies
 from hypothesis import given
 from planning import ROOT, Lab
@@ -160,7 +160,7 @@ def load(tmp_path, monkeypatch):
             own = ["--address=127.0.0.1", "--port", port, "--model=m", "--probe=completion", "--kind=llama_cpp"]
             engine = [str(SERVER), "-m", str(tmp_path / "m.gguf"), "--port", port, "--metrics", "-t", "1", "-c", "8192"]
             options = _parser().parse_args(["launch", *own, f"--key-variable={variable}", "--", *engine])
-            loader = Loader(options, Room(options), PeerLink([], 0, 0))
+            loader = Loader(options, Neighbours(options), PeerLink([], 0, 0))
             stack.callback(loader.unload)
             loader.load(patience=0, asks=False)
             return loader, options

@@ -10,7 +10,7 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates.formats import format_of, rendered_format
+from ansible_collections.gpulab.llm.plugins.plugin_utils._model.chat_templates.formats import format_of, rendered_format
 from planning import ROOT, Lab
 from simulation import models
 from simulation.chat_templates import THINKING, XML

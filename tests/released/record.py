@@ -108,9 +108,9 @@ def record_bundle(folder):
     from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
     from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.collecting import BundleCollector
     from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-    from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
-    from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
-    from ansible_collections.gpulab.llm.plugins.plugin_utils._hub import Hub
+    from ansible_collections.gpulab.llm.plugins.plugin_utils._model.hub import Hub
+    from ansible_collections.gpulab.llm.plugins.plugin_utils._types.downloads import Download
+    from ansible_collections.gpulab.llm.plugins.plugin_utils._types.spec import HubId
     from simulation import models
     from simulation.hub import FakeHub
 

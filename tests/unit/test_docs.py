@@ -10,9 +10,9 @@ import shlex
 import pytest
 import yaml
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import VARIABLES
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import CHECKS
 from ansible_collections.gpulab.llm.plugins.plugin_utils._engines import BUILT_IN
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.spanning import summaries_of
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import CHECKS
 from labs import Hosts
 from planning import ROOT, Lab
 from published import config_of, files_with

@@ -9,14 +9,14 @@ import yaml
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.migrations import models_in_backends, users_in_table
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
-from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards as unit_cards
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import cards as unit_cards
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import parse_settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import users_of
 from ansible_collections.gpulab.llm.plugins.plugin_utils._report.document import read_saved_plan
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.downloads import Download
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.spec import HubId
 from fake_host import RUNNING, STOPPED
 from planning import ROOT, UNITS, Lab, bundle_holding
 from simulation import hardware

@@ -9,9 +9,9 @@ from unittest import mock
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import read_load_record, write_load_record
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.usage import Usage, summed
 from ansible_collections.gpulab.llm.plugins.module_utils._driver import install
 from ansible_collections.gpulab.llm.plugins.module_utils._driver.manager import Failed
-from ansible_collections.gpulab.llm.plugins.module_utils._usage import Usage, summed
 from labs import Hosts
 from planning import ROOT, UNITS
 from simulation.hardware import RTX3090, V100

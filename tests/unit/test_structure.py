@@ -2,16 +2,33 @@
 
 import ast
 import re
+from collections import Counter
 
 import jinja2
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
+from ansible_collections.gpulab.llm.plugins.module_utils._engines import APIS, ENGINES_ON_HOST
 from ansible_collections.gpulab.llm.plugins.plugin_utils._engines import ENGINES
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render import templates
 from jinja2 import nodes
 from planning import ROOT
 
-OUTSIDE_THE_ENGINES = [path for path in sorted(ROOT.glob("plugins/**/*.py")) if "_engines" not in path.parts]
+
+def _is_an_engines(path):
+    return path.parts[-2:] == ("_engines", "__init__.py") or bool(ENGINES.keys() & set(path.parts))
+
+
+def strings_in(path):
+    """But for docstrings, which may give examples."""
+    every = list(ast.walk(ast.parse(path.read_text())))
+    docstrings = {node.value for node in every if isinstance(node, ast.Expr)}
+    constants = [node for node in every if isinstance(node, ast.Constant) and node not in docstrings]
+    return [
+        (f"{path.relative_to(ROOT)}:{node.lineno}", node.value) for node in constants if isinstance(node.value, str)
+    ]
+
+
+OUTSIDE_THE_ENGINES = [path for path in sorted(ROOT.glob("plugins/**/*.py")) if not _is_an_engines(path)]
+CLASS = re.compile(r"(?m)^class ([A-Z]\w*)")
 TEMPLATES = sorted(ROOT.glob("roles/*/templates/*.j2"))
 
 
@@ -28,19 +45,35 @@ def test_no_code_outside_an_engines_package_names_it():
 
 
 def test_no_string_of_adopt_names_an_engine():
-    """Patterns spell a name in many ways, so its first word is enough. Docstrings may give examples."""
+    """Patterns spell a name in many ways, so its first word is enough."""
     names = "|".join(name.partition("_")[0] for name in ENGINES)
     other_servers = ["llama-swap", "ollama", "llamafile", "llama[._-]?cpp[._-](python|server$)"]
-    paths, found = sorted(ROOT.glob("plugins/plugin_utils/_adopt/**/*.py")), []
-    for path in paths:
-        every = list(ast.walk(ast.parse(path.read_text())))
-        docstrings = {node.value for node in every if isinstance(node, ast.Expr)}
-        for node in every:
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
-                text = re.sub("|".join(map(re.escape, other_servers)), "", node.value)
-                if re.search(names, text, re.IGNORECASE):
-                    found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
-    assert paths and found == []
+    strings = [one for path in ROOT.glob("plugins/plugin_utils/_adopt/**/*.py") for one in strings_in(path)]
+    ours = [(place, re.sub("|".join(map(re.escape, other_servers)), "", text)) for place, text in strings]
+    assert ours and [place for place, text in ours if re.search(names, text, re.IGNORECASE)] == []
+
+
+def test_no_code_outside_an_engines_package_has_its_routes_or_the_patterns_of_its_log():
+    engines, of_openai = ENGINES_ON_HOST.values(), ("/completions", "/chat/completions", "/responses")
+    routes = [
+        route for api in APIS for route in (*api.routes, *api.shut_routes, *api.health_routes, *api.listing_routes)
+    ]
+    patterns = [one for engine in engines for one in (*engine.log_prefixes, *engine.log_echoes, *engine.log_crashes)]
+    patterns += [one for engine in engines for one in (*engine.fixes, *engine.request_gauges, engine.key_variable)]
+    between_ours = ROOT / "plugins/module_utils/_relay/messages.py"
+    found = [
+        place
+        for path in {*OUTSIDE_THE_ENGINES} - {between_ours}
+        for place, text in strings_in(path)
+        if (re.fullmatch("|".join(routes), text) and text not in of_openai) or any(one in text for one in patterns)
+    ]
+    assert found == []
+
+
+def test_no_file_lies_beside_the_packages_and_no_name_has_two_classes():
+    assert [*ROOT.glob("plugins/*_utils/*.py")] == []
+    classes = [name for path in ROOT.glob("plugins/*_utils/**/*.py") for name in CLASS.findall(path.read_text())]
+    assert [name for name, count in Counter(classes).items() if count > 1] == []
 
 
 def test_each_engine_has_a_side_on_the_host_and_a_role():

@@ -9,7 +9,7 @@ from typing import Any
 
 from .corpus import FOLDER, cases, load
 
-CORE = FOLDER.parents[1] / "plugins/plugin_utils/_core"
+CORE = FOLDER.parents[1] / "plugins/plugin_utils/_types"
 SUPPORT = CORE.parent / "_engines/vllm"
 LOCKS = ("vllm-stock", "vllm-cu12")
 # Only these say something about an architecture. Other errors may be the fault of the sample's config.
@@ -57,7 +57,7 @@ def _support(lock: str) -> dict[str, Any]:
 
 def _limits(lock: str) -> dict[str, Any]:
     limits, answers = load(f"{lock}/limits"), load(f"{lock}/answers")
-    shape_of = importlib.import_module("ansible_collections.gpulab.llm.plugins.plugin_utils._core.config_shape")
+    shape_of = importlib.import_module("ansible_collections.gpulab.llm.plugins.plugin_utils._model.config_shape")
     configs = {answers[name].get("class"): files.get("config.json") for name, files in load("published").items()}
     lacks_cache = {}
     for name in filter(None, configs):

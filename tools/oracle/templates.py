@@ -8,8 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.digest import digest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates import formats
-from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates.samples import TAG
+from ansible_collections.gpulab.llm.plugins.plugin_utils._model.chat_templates import formats
+from ansible_collections.gpulab.llm.plugins.plugin_utils._model.chat_templates.samples import TAG
 
 from .corpus import FOLDER, save
 

@@ -11,7 +11,7 @@ from .sockets import Address
 
 
 @dataclass(frozen=True)
-class Model:
+class ServedModel:
     report: ModelReport
     address: Address  # at which its unit takes requests
     engine_address: Address  # the same, unless it is on demand
@@ -27,11 +27,11 @@ class Model:
         return is_among(gateway, () if self.is_private else self.allow_from)
 
 
-class Host(Protocol):
+class HostReader(Protocol):
     def mark(self) -> object:
         """Cheap to get. It differs from the last when the models may have changed."""
 
-    def models(self) -> list[Model]: ...
+    def models(self) -> list[ServedModel]: ...
 
     def cpu_seconds(self, model: str) -> float | None:
         """That its unit has used."""

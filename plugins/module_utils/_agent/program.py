@@ -13,21 +13,21 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import web
 
-from .._contract.files import read_text
 from .._contract.services import SETTINGS_FILE, trusted_file
 from .._relay import limits, tls
 from .._relay.errors import HttpError, json_response, no_route
 from .._relay.forwarding import client_session
 from .._relay.messages import HOST_ROUTE, MODEL_HEADER, MODELS_ROUTE, NAME_HEADER, HostReport, ModelReport, ModelsReport
 from .._relay.server import Server
-from .models import Host, Model
+from .._system.files import read_text
+from .models import HostReader, ServedModel
 from .relay import not_taken, relay
 from .sockets import UnitConnector
 from .watch import Watch
 
 
 class Agent:
-    def __init__(self, listener: socket.socket, folder: Path, host: Host) -> None:
+    def __init__(self, listener: socket.socket, folder: Path, host: HostReader) -> None:
         self._folder, self._host, self._watch = folder, host, Watch(host)
         self._server = Server(listener, self._handle, {})
         self._session = client_session(UnitConnector())
@@ -90,7 +90,7 @@ class Agent:
             return json_response(await asyncio.shield(self._describing))
         raise no_route()
 
-    def _report(self, model: Model, gateway: str) -> ModelReport:
+    def _report(self, model: ServedModel, gateway: str) -> ModelReport:
         report = self._watch.report(model)
         if not model.admits(gateway):
             return msgspec.structs.replace(report, names=(), takes_requests=False)

@@ -24,7 +24,7 @@ from .._relay.forwarding import (
 )
 from .._relay.messages import MODEL_HEADER, NAME_HEADER
 from .._relay.server import ask_for_body
-from .models import Model
+from .models import ServedModel
 from .sockets import NotAccepted, expected_listener
 
 _OURS = (MODEL_HEADER.lower(), NAME_HEADER.lower(), "authorization")
@@ -35,7 +35,7 @@ def not_taken(code: str = "model_unavailable") -> HttpError:
 
 
 async def relay(
-    request: web.BaseRequest, model: Model, session: aiohttp.ClientSession, exchanges: set[Deadline]
+    request: web.BaseRequest, model: ServedModel, session: aiohttp.ClientSession, exchanges: set[Deadline]
 ) -> web.StreamResponse:
     try:
         async with asyncio.timeout(None) as timeout:
@@ -53,7 +53,7 @@ async def relay(
 
 
 async def _exchange(
-    request: web.BaseRequest, model: Model, session: aiohttp.ClientSession, deadline: Deadline
+    request: web.BaseRequest, model: ServedModel, session: aiohttp.ClientSession, deadline: Deadline
 ) -> web.StreamResponse:
     assert model.listener
     expected_listener.set(model.listener)

@@ -15,11 +15,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from .. import _systemd
-from .._cli.status import model_state
 from .._contract.digest import digest
 from .._contract.events import PAUSING, WAITING
-from .._contract.files import read_fields
 from .._contract.paths import DRIVER_FOLDER, KEY_VARIABLE, KEYS, RECORDS, RUN_FOLDERS, STATE_FILE, UNITS, unit_name
 from .._contract.recovery import on_disk
 from .._contract.state import SavedModel, ServiceInfo
@@ -27,20 +24,21 @@ from .._contract.survey import UnitFacts
 from .._contract.unit_files import LaunchLine, launch_in
 from .._relay import limits
 from .._relay.messages import HostReport, ModelReport
+from .._status.states import PROPERTIES, model_status
 from .._survey import deployed
-from .models import Model
+from .._system import systemd
+from .._system.files import read_fields
+from .models import ServedModel
 from .sockets import Address, listener_at
 
 _INVOCATIONS = "/run/systemd/units"  # systemd has a link there for each unit that runs
-_PROPERTIES = ("ActiveState", "StatusText", "NRestarts", "Job")
-_CAUSES = {"down": "Its unit is stopped.", "failed": "Its last start failed."}
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _REBOOT_SECONDS, _DESCRIBING_SECONDS = 1800, 20
 
 
 class Units:
     def __init__(self) -> None:
-        self._models: list[Model] = []
+        self._models: list[ServedModel] = []
         self._is_changing = False
         self._restarts_when_up: dict[str, int] = {}
 
@@ -52,11 +50,11 @@ class Units:
         sockets = [listener_at(address) for one in self._models for address in {one.address, one.engine_address}]
         return list(map(_changed_at, paths)), sockets, time.monotonic() // (1 if self._is_changing else 15)
 
-    def models(self) -> list[Model]:
+    def models(self) -> list[ServedModel]:
         (state, _, _), units = deployed.state_and_units()
         # One whose unit a run has yet to write is worth waiting for too.
         saved = {**state.models, **on_disk(state, units, platform.node())}
-        shown = _systemd.show(list(map(unit_name, saved)), *_PROPERTIES)
+        shown = systemd.show(list(map(unit_name, saved)), *PROPERTIES)
         is_draining = any(one["ActiveState"] == "deactivating" for one in shown.values())
         self._models = [
             _Reading(name, one, one.info, units, shown[unit_name(name)]).model(
@@ -75,7 +73,7 @@ class Units:
         return self._models
 
     def cpu_seconds(self, model: str) -> float | None:
-        used = _systemd.show([unit_name(model)], "CPUUsageNSec")[unit_name(model)].get("CPUUsageNSec", "")
+        used = systemd.show([unit_name(model)], "CPUUsageNSec")[unit_name(model)].get("CPUUsageNSec", "")
         return int(used) / 1e9 if used.isdecimal() and int(used) < 2**63 else None
 
     async def describe(self) -> HostReport:
@@ -100,25 +98,22 @@ class _Reading:
         self._name, self._saved, self._info, self._shown = name, saved, info, shown
         self._unit = units.get(unit_name(name))
         self._launch = launch_in(saved.unit) or LaunchLine({}, [], {})
-        self._state = model_state(name, info, units, shown)
-        if shown["ActiveState"] == "deactivating" and info.started:
-            self._state = "loading" if info.on_demand and self._state != "down" else "down"
+        self._state, self._cause, self._restarts = model_status(name, info, units, shown)
 
-    def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> Model:
+    def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> ServedModel:
         """`is_pending` says that a run is changing it, and `is_draining` that some model of the host drains."""
         info, saved, launch = self._info, self._saved, self._launch
         engine = launch.option("address") or "127.0.0.1", int(launch.option("port") or 0)
         address = (_LOOPBACK.get(info.listen, info.listen), saved.port or 0) if info.on_demand else engine
         listener = self._listener(address)
-        restarts = int(self._shown.get("NRestarts") or 0)
-        keeps_failing = restarts - earlier_restarts >= 2
+        keeps_failing = self._restarts - earlier_restarts >= 2
         back_within = self._back_within(is_pending=is_pending, is_draining=is_draining, keeps_failing=keeps_failing)
         report = ModelReport(
             name=self._name,
             names=tuple(info.names) if info.url and info.started else (),
             state=self._state,
-            why=self._why(),
-            restarts=restarts,
+            why=self._cause,
+            restarts=self._restarts,
             engine=saved.engine,
             task=launch.option("probe") or None,
             context=(saved.placement.context or None) if saved.placement else None,
@@ -128,7 +123,7 @@ class _Reading:
             takes_requests=listener is not None,
             back_within=back_within if is_wanted else 0,
         )
-        return Model(
+        return ServedModel(
             report,
             address,
             engine,
@@ -149,10 +144,6 @@ class _Reading:
             owner = 0 if self._info.on_demand else pwd.getpwnam(self._info.user).pw_uid
             return found.inode if found.uid == owner else None
         return None
-
-    def _why(self) -> str | None:
-        status = self._shown.get("StatusText") if self._state in ("loading", "failed") else None
-        return status or _CAUSES.get(self._state)
 
     def _back_within(self, *, is_pending: bool, is_draining: bool, keeps_failing: bool) -> float:
         if time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS and self._state not in ("ready", "asleep"):

@@ -14,7 +14,7 @@ import msgspec
 from .._relay import limits
 from .._relay.forwarding import Deadline
 from .._relay.messages import ModelReport
-from .models import Host, Model
+from .models import HostReader, ServedModel
 from .sockets import Address, NotAccepted, until_accepted
 
 _LOOK_SECONDS = 0.2
@@ -22,9 +22,9 @@ _IDLE_SHARE = 0.05  # of a core
 
 
 class Watch:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: HostReader) -> None:
         self._host = host
-        self.models: dict[str, Model] = {}
+        self.models: dict[str, ServedModel] = {}
         self.version, self._changed = "", asyncio.Event()
         self.exchanges: dict[str, set[Deadline]] = defaultdict(set)  # the open ones, by model
         self._silent: set[str] = set()
@@ -63,7 +63,7 @@ class Watch:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), limits.POLL_SECONDS)
 
-    def report(self, model: Model) -> ModelReport:
+    def report(self, model: ServedModel) -> ModelReport:
         if model.report.name not in self._silent:
             return model.report
         why = "It accepts no connection."

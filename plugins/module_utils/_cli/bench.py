@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from .._contract.files import read_fields
 from .._contract.paths import KEY_VARIABLE, KEYS, unit_name
 from .._contract.unit_files import launch_in
-from .._runtime.probe import Probe
-from .._runtime.questions import Question, questions
-from .._runtime.status import StartFailed
-from .status import Snapshot
+from .._launcher.probe import Probe
+from .._launcher.questions import Question, questions
+from .._launcher.status import StartFailed
+from .._status.snapshot import Snapshot
+from .._system.files import read_fields
 
 _TOKENS, _ROUNDS, _TIMEOUT = 128, 3, 900
 _PROMPT = "Tell a long story about a lighthouse."
@@ -31,7 +31,7 @@ def measure(snapshot: Snapshot, name: str) -> dict[str, Any]:
     launch = launch_in(snapshot.units[unit]["text"]) if unit in snapshot.units else None
     if not (launch and info.url):
         raise CannotMeasure(f"{name} does not answer on this host. Run `gpulab status`.")
-    if not info.on_demand and (state := snapshot.state_of(name)) != "ready":
+    if not info.on_demand and (state := snapshot.status_of(name).state) != "ready":
         raise CannotMeasure(f"{name} is {state}. Run `gpulab doctor`.")
     key = read_fields(Path(KEYS, unit), "=").get(KEY_VARIABLE) if info.keyed else None
     if info.keyed and not key:

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator, cast
 
+from .._apply.jobs import JobRunner
 from .._contract.events import PAUSING, WAITING, WEIGHTS_MISSING
-from .._contract.files import read_fields, read_json
 from .._contract.job import JobSpec
 from .._contract.paths import GATEWAY_UNIT, JOBS, KEYS, socket_name, unit_name
 from .._contract.records import finished_work
@@ -17,12 +17,15 @@ from .._contract.services import Name, unit_of
 from .._contract.state import ServiceInfo
 from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
-from .._jobs import JobRunner
-from .._logs import journal, why_it_failed
 from .._service.control import ServiceError, ask
+from .._status.cards import driver_findings
+from .._status.failures import why_it_failed
+from .._status.journal import journal
+from .._status.snapshot import Snapshot
+from .._status.states import ModelStatus
 from .._survey import services, weights
 from .._survey.access import Account
-from .status import Snapshot
+from .._system.files import read_json
 
 _RUN = "Run site.yml."
 _LITTLE_ROOM = 2**28
@@ -42,22 +45,6 @@ def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
     ]
     about_models = [(name, *finding) for name in snapshot.services for finding in _model(snapshot, name)]
     return [dict(zip(("model", "severity", "message"), finding)) for finding in [*found, *about_models]]
-
-
-def driver_findings(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    driver, cards = snapshot.gpu["driver"], snapshot.gpu["cards"]
-    lost = {f"card {c['pci_address']} ({c['name'] or 'unknown'})": c for c in cards if c["state"] == "lost"}
-    old = [label for label, card in lost.items() if diagnosis.is_before_turing(card.get("pci_id"))]
-    system = read_fields(Path("/etc/os-release"), "=").get("PRETTY_NAME", "")
-    if driver["state"] == "ok":
-        warnings = diagnosis.warnings(driver, old, system)
-        warnings += [] if driver.get("has_libcuda", True) else [diagnosis.without_libcuda(driver, system)]
-        warnings += [
-            f"C{label[1:]} is lost. Check `dmesg` and its power." for label in lost if label not in str(warnings)
-        ]
-        yield from (("warning", warn) for warn in warnings)
-    elif cards or driver["state"] != "absent":
-        yield "error", diagnosis.fault(driver, old, system)
 
 
 def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
@@ -116,11 +103,11 @@ def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
 
 
 def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
-    saved, unit, state = snapshot.state.models[name], unit_name(name), snapshot.state_of(name)
+    saved, unit, status = snapshot.state.models[name], unit_name(name), snapshot.status_of(name)
     found, shown, info = snapshot.units.get(unit), snapshot.shown.get(unit, {}), snapshot.services[name]
     if cause := snapshot.state.rolled_back.get(name):
         yield "warning", f"Its last change was rolled back. Mend the inventory. {cause}"
-    if name in snapshot.state.pending and info.started and state != "failed":
+    if name in snapshot.state.pending and info.started and status.state != "failed":
         yield "warning", f"A run that changes it is under way, or was cut short. {_RUN}"
     elif not found or found["text"] != saved.unit:
         yield "error", f"Its unit was {'edited' if found else 'deleted'} by hand. site.yml writes it again."
@@ -146,9 +133,9 @@ def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
             f"and run site.yml with `-e llm_refresh={name}`.",
         )
     if info.on_demand:
-        yield from _failures_on_demand(name, state, is_explained=bool(fault))
+        yield from _failures_on_demand(name, status, is_explained=bool(fault))
     elif not (fault and WEIGHTS_MISSING in shown.get("StatusText", "")):
-        yield from _failures(unit, state, shown)
+        yield from _failures(unit, status, shown.get("StatusText", ""))
 
 
 def _weights_fault(info: ServiceInfo) -> str | None:
@@ -165,31 +152,28 @@ def _is_visible(path: str) -> bool:
     return all(os.access(parent, os.X_OK) for parent in Path(path).parents if os.path.exists(parent))
 
 
-def _failures_on_demand(name: str, state: str, *, is_explained: bool) -> Iterator[tuple[str, str]]:
+def _failures_on_demand(name: str, status: ModelStatus, *, is_explained: bool) -> Iterator[tuple[str, str]]:
     unit = unit_name(name)
-    if state == "down":
-        yield (
-            "error",
-            f"Its port was closed by hand, or by a run that was cut short. Run `systemctl start {socket_name(unit)}`.",
-        )
-    elif state == "failed" and (failure := RunFolder.of(unit).failure()):
-        if not (is_explained and WEIGHTS_MISSING in failure.cause):
-            yield "error", f"Its last load failed. {failure.cause.rstrip('.')}. `sudo gpulab load {name}` tries again."
-    elif state == "failed":
-        cause = why_it_failed(unit) or f"See `journalctl -u {socket_name(unit)}`."
-        yield "error", f"It no longer listens. {cause} {_RUN}"
+    if status.state == "down":
+        yield "error", f"{status.cause} Run `systemctl start {socket_name(unit)}`."
+    elif status.state == "failed" and RunFolder.of(unit).failure():
+        if not (is_explained and WEIGHTS_MISSING in str(status.cause)):
+            yield "error", f"{status.cause} `sudo gpulab load {name}` tries again."
+    elif status.state == "failed":
+        logged = why_it_failed(unit) or f"See `journalctl -u {socket_name(unit)}`."
+        yield "error", f"{status.cause} {logged} {_RUN}"
 
 
-def _failures(unit: str, state: str, shown: dict[str, str]) -> Iterator[tuple[str, str]]:
-    status, restarts = shown.get("StatusText", ""), int(shown.get("NRestarts") or 0)
+def _failures(unit: str, status: ModelStatus, said: str) -> Iterator[tuple[str, str]]:
+    """`said` is what its launcher last told systemd."""
+    state, cause, restarts = status
     if state == "down":
-        yield "error", f"It was stopped by hand, or by a run that was cut short. Run `systemctl start {unit}`."
+        yield "error", f"{cause} Run `systemctl start {unit}`."
     elif state == "loading":
-        yield "warning", f"It is not ready yet: {status or 'starting'}."
+        yield "warning", f"It is not ready yet: {cause or 'starting'}."
     if state != "failed" and not (restarts and state != "down"):
         return
-    waits = status.startswith(WAITING) and not status.startswith(PAUSING)
-    cause = status if waits else why_it_failed(unit)
+    waits = said.startswith(WAITING) and not said.startswith(PAUSING)
     hint = f"See `gpulab logs {unit[4:-8]}`" if os.geteuid() == 0 else "Run this with sudo to read its log"
-    cause = cause or f"{status if state == 'failed' else ''} {hint}.".strip()
-    yield ("error", cause) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {cause}")
+    logged = (said if waits else why_it_failed(unit)) or f"{cause if state == 'failed' else ''} {hint}.".strip()
+    yield ("error", logged) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {logged}")

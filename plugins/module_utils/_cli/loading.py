@@ -6,10 +6,10 @@ import os
 import subprocess
 import sys
 
-from .. import _starting
+from .._apply import starts
 from .._contract.paths import unit_name
 from .._contract.run_folder import LOAD, RunFolder
-from .._escaping import printable
+from .._system.escaping import printable
 
 
 def load(name: str) -> int:
@@ -17,8 +17,8 @@ def load(name: str) -> int:
         return _fail("that needs root. Run it with sudo, or send the model a request.")
     unit = unit_name(name)
     try:
-        began = _starting.begin_load(unit)
-        while (seen := _starting.watch([unit], began, 60)[unit])["state"] == "starting":
+        began = starts.begin_load(unit)
+        while (seen := starts.watch([unit], began, 60)[unit])["state"] == "starting":
             print(printable(f"{name}: {seen['text']}"), flush=True)
     except subprocess.CalledProcessError as error:
         return _fail(f"systemd did not start {unit}: {error.stderr.strip()}")
@@ -32,9 +32,9 @@ def unload(name: str) -> int:
     if os.geteuid():
         return _fail("that needs root. Run it with sudo.")
     unit = unit_name(name)
-    RunFolder.of(unit).settle([LOAD])
+    RunFolder.of(unit).clear([LOAD])
     try:
-        _starting.unload([unit])
+        starts.unload([unit])
     except subprocess.CalledProcessError as error:
         return _fail(f"systemd did not stop {unit}: {error.stderr.strip()}")
     print(printable(f"{name} is unloaded. The next request loads it again."))

@@ -9,18 +9,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._contract.files import write_whole
 from .._contract.paths import GATEWAY_UNIT, NO_P2P_VARIABLE, unit_name
 from .._contract.services import unit_of
 from .._engines import ENGINES_ON_HOST
-from .._escaping import printable, shell_word
 from .._gpu import nvml
+from .._status.snapshot import Snapshot
 from .._survey.deployed import start_record
+from .._system.escaping import printable, shell_word
+from .._system.files import write_whole
 from .bench import CannotMeasure, bench_text, measure
 from .doctor import findings
 from .loading import load, unload
 from .metrics import metrics_text
-from .status import Snapshot
 from .tables import finding_text, status_text
 from .usage import moment, show_usage
 
@@ -87,7 +87,7 @@ def _status(snapshot: Snapshot, options: argparse.Namespace) -> int:
     report = snapshot.report()
     gateway_runs = not report["gateway"] or report["gateway"]["state"] == "ready"
     well = all(map(snapshot.is_well, snapshot.services)) and gateway_runs and not snapshot.unreadable
-    _show(options, report, status_text(report) + "\n\nRun `gpulab doctor` for the cause." * (not well))
+    _show(options, report, status_text(report) + ("\n\nRun `gpulab doctor` for the cause." if not well else ""))
     return int(not well)
 
 
@@ -99,7 +99,7 @@ def _doctor(snapshot: Snapshot, options: argparse.Namespace) -> int:
 
 def _logs(snapshot: Snapshot, options: argparse.Namespace) -> int:
     argv = ["journalctl", f"--unit={_units(snapshot)[options.name]}", f"--lines={options.lines}", "--no-pager"]
-    os.execvp(argv[0], [*argv, *["--follow"] * options.follow, *["--output=json"] * options.json])
+    os.execvp(argv[0], [*argv, *(["--follow"] if options.follow else []), *(["--output=json"] if options.json else [])])
 
 
 def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
@@ -115,7 +115,7 @@ def _command(snapshot: Snapshot, options: argparse.Namespace) -> int:
     if uuids and start_record(unit_name(options.name)).p2p_off == uuids:
         argv, env = [*argv, *engine.no_p2p_flags], {**env, NO_P2P_VARIABLE: "1"}
     key = engine.key_variable if info.keyed else None
-    words = [f'{key}="${{{key}:?set it to a key}}"'] * bool(key)
+    words = [f'{key}="${{{key}:?set it to a key}}"'] if key else []
     words += [*(f"{name}={shell_word(value)}" for name, value in env.items()), *map(shell_word, argv)]
     _show(options, {"format": 1, "argv": argv, "env": env, "key_variable": key}, " ".join(words))
     return 0

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 from .._contract.paths import unit_name
-from .._escaping import prometheus_label
 from .._gpu import diagnosis
+from .._status.snapshot import Snapshot
 from .._survey.deployed import load_record
-from .status import Snapshot
+from .._system.escaping import prometheus_label
 
 
 def metrics_text(snapshot: Snapshot) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any, Iterable, Mapping, Sequence
 
-from .._escaping import printable
+from .._system.escaping import printable
 
 Report = Mapping[str, Any]
 _WIDTH = 116

@@ -9,7 +9,7 @@ import sys
 import time
 
 from .._contract.durations import seconds_in
-from .._usage import FIGURES, Usage, summed
+from .._contract.usage import FIGURES, Usage, summed
 from .tables import columns
 
 

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
-from .files import read_text
+from .._system.files import read_text
 
 HOST_LOCKS = "/run"  # not a folder of ours, so that a lock leaves nothing behind
 

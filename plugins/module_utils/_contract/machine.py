@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from .._system.files import read_text
 from .digest import digest
-from .files import read_text
 
 # Clones share a machine id, and containers may share a boot id.
 IDENTITY_FILES = ("/proc/sys/kernel/random/boot_id", "/etc/machine-id", "/proc/sys/kernel/hostname")

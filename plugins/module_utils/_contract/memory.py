@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .files import read_fields
+from .._system.files import read_fields
 
 CPU = "cpu"  # in place of a card's UUID
 _SYSTEM_RAM = 2**30

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, NamedTuple
 
+from .._system.files import read_json, write_whole
 from .digest import digest
-from .files import read_json, write_whole
 from .paths import KNOWN_CARDS, LOAD_RECORD, START_RECORD
 from .shapes import fits
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Iterable, NamedTuple
 
-from .files import read_json, write_whole
+from .._system.files import read_json, write_whole
 from .paths import RUN_FOLDERS
 from .shapes import fits
 
@@ -44,7 +44,7 @@ class RunFolder:
     def requests(self) -> set[str]:
         return {kind for kind in (CHECK, LOAD) if os.path.lexists(self.path / kind)}
 
-    def settle(self, kinds: Iterable[str]) -> None:
+    def clear(self, kinds: Iterable[str]) -> None:
         for kind in kinds:
             with contextlib.suppress(FileNotFoundError):
                 (self.path / kind).rmdir()

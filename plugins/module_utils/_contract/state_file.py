@@ -257,19 +257,18 @@ def is_enabled(unit: str, units: Mapping[str, UnitFacts]) -> bool:
 
 
 def model_in_unit(unit: str, units: Mapping[str, UnitFacts], host: str) -> tuple[str, SavedModel] | None:
-    """With its name. None if the unit does not run our launcher."""
+    """With its name. None if the unit does not run our launcher, or has no note."""
     text = units[unit]["text"]
-    if not (launch := launch_in(text)):
+    if not ((launch := launch_in(text)) and fits(noted := note_in(text), _NOTE)):
         return None
     on_demand = "nginx" in launch.options
     proxies = [socket_name(unit)] if on_demand else [f"{proxy_name(unit)}.{kind}" for kind in ("service", "socket")]
     proxy_units = {name: units[name]["text"] for name in proxies if name in units}
-    noted = note_in(text) if fits(note_in(text), _NOTE) else _guessed_note(text, launch)
     listen, port = noted["listen"], int(launch.option("port"))
     if socket := re.search(r"(?m)^ListenStream=\[?([0-9a-f.:]+?)\]?:(\d+)$", "".join(proxy_units.values())):
         listen, port = socket[1], int(socket[2])
     place = with_port(host if listen in ("0.0.0.0", "::") else listen, port)
-    url = f"http{'s' * ('tls' in launch.options)}://{place}{launch.option('path-prefix')}/v1"
+    url = f"http{'s' if 'tls' in launch.options else ''}://{place}{launch.option('path-prefix')}/v1"
     info = {**_later_info(text, proxy_units), **noted, "listen": listen, "argv": launch.argv, "env": launch.env}
     info.update(started=is_enabled(unit, units), keyed="key-variable" in launch.options)
     info.update(engine_port=int(launch.option("port")) if on_demand else None)
@@ -277,19 +276,3 @@ def model_in_unit(unit: str, units: Mapping[str, UnitFacts], host: str) -> tuple
     stored = {**noted, "wish": "", "pins": {}, "port": port, "seat": noted["seat"] and {**noted["seat"], "sizing": ""}}
     stored.update(unit=text, front=proxy_units, engine=launch.option("kind"), about=info)
     return noted["name"] if unit_name(noted["name"]) == unit else unit[len("llm-") : -len(".service")], _model(stored)
-
-
-def _guessed_note(text: str, launch: LaunchLine) -> Json:
-    """For a unit of the first release, from the flags that it wrote."""
-    cards = launch.options.get("card", [])
-    needs = [int(need) for need in launch.options.get("need", []) if need.isdecimal()]
-    claims = dict(zip(cards, needs or [0] * len(cards))) or {"cpu": 0}
-    aliases = [name for value in launch.values_after("--alias") for name in value.split(",")]
-    return {
-        "name": "".join(settings_named(text, "Description")[:1]).partition(" ")[0],
-        "seat": {"variant": "", "claims": claims, "context": 0, "budget": 0, "share": None, "split": []},
-        "names": launch.values_after("--served-model-name") or aliases or [launch.option("model")],
-        "listen": (launch.values_after("--host") or [launch.option("address")])[0],
-        "variant": "unknown", "version": "unknown", "least_driver": 0, "cache_tokens": None, "nodes": {},
-        "revision": None, "commit": None, "installs": [],
-    }  # fmt: skip

@@ -36,7 +36,7 @@ class StateWork(TypedDict):
     expected: list[str]  # the SHA-256 of what may be there; anything else is another run's doing
 
 
-class Replicas(TypedDict):
+class ReplicaChanges(TypedDict):
     """What one step means for the names that clients ask for."""
 
     down: list[str]  # it stops a model that serves them
@@ -58,7 +58,7 @@ class UnitWork(TypedDict):
 
 class StepWork(UnitWork):
     awaited: list[str]  # the models that should answer in the end
-    replicas: Replicas
+    replicas: ReplicaChanges
 
 
 class Work(TypedDict):

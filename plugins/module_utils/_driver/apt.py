@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from .._contract.distributions import Distribution
-from .._contract.files import read_text
-from .._fetching import download, without_login
-from .._packages import APT_GET
+from .._system.fetching import download, without_login
+from .._system.files import read_text
+from .._system.packages import APT_GET
+from .candidates import DISTRIBUTION, DRIVER_PACKAGE, NVIDIA, DriverCandidate, Versions, driver_version
 from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, run
-from .offers import DISTRIBUTION, DRIVER_PACKAGE, NVIDIA, Offer, Versions, driver_version
 
 INSTALL_LINE = re.compile(r"(?m)^Inst (\S+) (?:\[\S+\] )?\((\S+)")  # of a simulation: a package and its new version
 _ETC = "/etc/apt"
@@ -127,39 +127,41 @@ class Apt(PackageManager):
         own = [name for name in wanted if name in found][:1]
         return own and [*own, *(name for name in series if name in found)]
 
-    def files(self, offer: Offer) -> Files:
+    def files(self, candidate: DriverCandidate) -> Files:
         # Some small packages of a driver lag behind its version.
-        pins = [(f"{offer.version}-*", 1002), (f"{offer.branch}.*", 1001)]
+        pins = [(f"{candidate.version}-*", 1002), (f"{candidate.branch}.*", 1001)]
         text = "".join(
             f"\nPackage: {_PINNED}\nPin: version {version}\nPin-Priority: {rank}\n" for version, rank in pins
         )
-        needed = {DISTRIBUTION: [DISTRIBUTION], NVIDIA: [DISTRIBUTION, NVIDIA]}.get(offer.source or "", [])
-        unneeded: Files = {_REPOSITORY: None, _LOGIN: None} if offer.source == DISTRIBUTION else {}
+        needed = {DISTRIBUTION: [DISTRIBUTION], NVIDIA: [DISTRIBUTION, NVIDIA]}.get(candidate.source or "", [])
+        unneeded: Files = {_REPOSITORY: None, _LOGIN: None} if candidate.source == DISTRIBUTION else {}
         sources = {path: one for source in needed for path, one in self._sources.get(source, {}).items()}
         return {**unneeded, **sources, _PIN: HEADER + text}
 
-    def _words(self, offer: Offer, packages: Sequence[str]) -> list[str]:
+    def _words(self, candidate: DriverCandidate, packages: Sequence[str]) -> list[str]:
         """With what is installed of another version, which apt would not take back to an older one by itself."""
-        versions = self._versions[offer.source or DISTRIBUTION]
+        versions = self._versions[candidate.source or DISTRIBUTION]
         stale = {
             name: driver_version(version) for name, version in self.installed().items() if DRIVER_PACKAGE.search(name)
         }
         others = [
-            name for name, one in stale.items() if one != offer.version and offer.version in versions.get(name, ())
+            name
+            for name, one in stale.items()
+            if one != candidate.version and candidate.version in versions.get(name, ())
         ]
         is_switch = any(DRIVER_PACKAGE.search(name) and "fabric" not in name for name in packages)
         return [*_INSTALL, *packages, *(name for name in others if is_switch and not re.search("dkms|open", name))]
 
-    def simulate(self, offer: Offer, packages: Sequence[str]) -> Transaction:
-        self._put_in_copy({_PIN: self.files(offer)[_PIN]})
-        printed = run(*APT_GET, *self._in_copy, "--simulate", *self._words(offer, packages))
+    def simulate(self, candidate: DriverCandidate, packages: Sequence[str]) -> Transaction:
+        self._put_in_copy({_PIN: self.files(candidate)[_PIN]})
+        printed = run(*APT_GET, *self._in_copy, "--simulate", *self._words(candidate, packages))
         installs = dict(INSTALL_LINE.findall(printed))
         return Transaction(installs, re.findall(r"(?m)^Remv (\S+)", printed))
 
-    def fetch(self, offer: Offer, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
+    def fetch(self, candidate: DriverCandidate, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
         attempt(*APT_GET, "update")  # one dead repository need not matter
         attempt("dpkg", "--configure", "--pending")  # after a power cut
-        run(*APT_GET, "--download-only", *self._words(offer, packages))
+        run(*APT_GET, "--download-only", *self._words(candidate, packages))
         for name, version in old.items():
             if not list(folder.glob(f"{name}_*.deb")):
                 self._keep(name, version, folder)
@@ -173,8 +175,8 @@ class Apt(PackageManager):
             except Failed as failure:
                 raise Failed(f"no copy of {name} {version} can be kept to go back to: {failure}") from None
 
-    def install(self, offer: Offer, packages: Sequence[str]) -> None:
-        run(*APT_GET, *self._words(offer, packages))
+    def install(self, candidate: DriverCandidate, packages: Sequence[str]) -> None:
+        run(*APT_GET, *self._words(candidate, packages))
 
     def restore(self, old: Mapping[str, str], new: Sequence[str], folder: Path) -> None:
         if new:

@@ -43,7 +43,7 @@ _NAMES = {
 }
 
 
-class Card(NamedTuple):
+class PciDevice(NamedTuple):
     address: str
     pci_id: int
     name: str | None = None

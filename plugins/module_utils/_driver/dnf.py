@@ -8,11 +8,11 @@ import urllib.parse
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from .._contract.files import read_text
-from .._fetching import without_login
-from .choice import Refused
+from .._system.fetching import without_login
+from .._system.files import read_text
+from .candidates import NVIDIA, DriverCandidate, Versions, driver_version
+from .choice import DriverError
 from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, run
-from .offers import NVIDIA, Offer, Versions, driver_version
 
 _FOLDER, _NAME = Path("/etc/yum.repos.d"), "gpulab-nvidia"
 _DNF = ("dnf", "--setopt=install_weak_deps=False")
@@ -26,12 +26,12 @@ class Dnf(PackageManager):
         lines = run("rpm", "-qa", "--qf", "%{NAME} %{VERSION}-%{RELEASE}\n").splitlines()
         return dict(line.split() for line in lines if len(line.split()) == 2)
 
-    def _in_copy(self, offer: Offer | None) -> list[str]:
-        (self.scratch / "repos" / f"{_NAME}.repo").write_text(self._entry(offer), encoding="utf-8")
+    def _in_copy(self, candidate: DriverCandidate | None) -> list[str]:
+        (self.scratch / "repos" / f"{_NAME}.repo").write_text(self._entry(candidate), encoding="utf-8")
         places = {"reposdir": "repos", "cachedir": "cache", "logdir": "log"}
         return [*_DNF, *(f"--setopt={name}={self.scratch}/{folder}" for name, folder in places.items())]
 
-    def _entry(self, offer: Offer | None) -> str:
+    def _entry(self, candidate: DriverCandidate | None) -> str:
         url, parts = without_login(self.nvidia_url), urllib.parse.urlsplit(self.nvidia_url)
         settings = {
             "name": "NVIDIA's drivers",
@@ -41,7 +41,7 @@ class Dnf(PackageManager):
             "module_hotfixes": "1",  # on release 9 the packages are in module streams, which would hide them
             "username": urllib.parse.unquote(parts.username or ""),
             "password": urllib.parse.unquote(parts.password or ""),
-            "includepkgs": f"*-{offer.version}-* {_UNVERSIONED}" if offer else "",
+            "includepkgs": f"*-{candidate.version}-* {_UNVERSIONED}" if candidate else "",
         }
         return HEADER + f"[{_NAME}]\n" + "".join(f"{name}={value}\n" for name, value in settings.items() if value)
 
@@ -49,11 +49,14 @@ class Dnf(PackageManager):
         shutil.copytree(_FOLDER, self.scratch / "repos")
         for path in sorted(_FOLDER.glob("*.repo")):
             if path.stem != _NAME and f"/{self.distribution.nvidia_folder}/x86_64" in read_text(path):
-                raise Refused(f"{path} would let updates take any branch. Delete it: that repository is added, pinned.")
+                raise DriverError(
+                    f"{path} would let updates take any branch. Delete it: that repository is added, pinned."
+                )
         versions: dict[str, set[str]] = {}
         if NVIDIA in sources and self.distribution.nvidia_folder:
             done = attempt(*self._in_copy(None), "-q", f"--repo={_NAME}", "repoquery", "--qf", "%{name} %{version}\n")
-            self.notes += [f"dnf says: {complaint(done.stdout)}."] * bool(done.returncode)
+            if done.returncode:
+                self.notes.append(f"dnf says: {complaint(done.stdout)}.")
             for name, version in re.findall(r"(?m)^(\S+) (\S+)$", done.stdout):
                 versions.setdefault(name, set()).add(driver_version(version))
         return {NVIDIA: versions}
@@ -63,17 +66,17 @@ class Dnf(PackageManager):
         found = [name for name in wanted if attempt(*self._in_copy(None), "-q", "list", name).returncode == 0]
         return found if wanted[0] in found else []
 
-    def files(self, offer: Offer) -> Files:
-        return {f"{_FOLDER}/{_NAME}.repo": self._entry(offer)}
+    def files(self, candidate: DriverCandidate) -> Files:
+        return {f"{_FOLDER}/{_NAME}.repo": self._entry(candidate)}
 
-    def _words(self, offer: Offer, packages: Sequence[str]) -> list[str]:
-        versioned = (f"{name}-{offer.version}" if "nvidia" in name else name for name in packages)
+    def _words(self, candidate: DriverCandidate, packages: Sequence[str]) -> list[str]:
+        versioned = (f"{name}-{candidate.version}" if "nvidia" in name else name for name in packages)
         return ["install", "--allowerasing", *versioned]
 
-    def simulate(self, offer: Offer, packages: Sequence[str]) -> Transaction:
-        done = attempt(*self._in_copy(offer), "--assumeno", *self._words(offer, packages))
+    def simulate(self, candidate: DriverCandidate, packages: Sequence[str]) -> Transaction:
+        done = attempt(*self._in_copy(candidate), "--assumeno", *self._words(candidate, packages))
         if done.returncode and "Operation aborted" not in done.stdout:
-            epel = ". DKMS is in EPEL, so enable that" * ("nothing provides dkms" in done.stdout)
+            epel = ". DKMS is in EPEL, so enable that" if "nothing provides dkms" in done.stdout else ""
             raise Failed(complaint(done.stdout) + epel)
         installs, removes = {}, []
         for action, rows in _SECTION.findall(done.stdout):
@@ -84,12 +87,12 @@ class Dnf(PackageManager):
                     installs[name] = version
         return Transaction(installs, removes)
 
-    def fetch(self, offer: Offer, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
+    def fetch(self, candidate: DriverCandidate, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
         """NVIDIA keeps its old versions, so no copies are made."""
-        run(*_DNF, "-y", "--downloadonly", *self._words(offer, packages))
+        run(*_DNF, "-y", "--downloadonly", *self._words(candidate, packages))
 
-    def install(self, offer: Offer, packages: Sequence[str]) -> None:
-        run(*_DNF, "-y", *self._words(offer, packages))
+    def install(self, candidate: DriverCandidate, packages: Sequence[str]) -> None:
+        run(*_DNF, "-y", *self._words(candidate, packages))
 
     def restore(self, old: Mapping[str, str], new: Sequence[str], folder: Path) -> None:
         if added := [name for name in new if name in self.installed()]:

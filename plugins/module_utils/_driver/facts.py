@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from .._contract.distributions import Distribution
-from .._contract.files import read_text
 from .._gpu import facts, kernel
 from .._gpu.modules import numbers
 from .._survey import deployed
-from .cards import OPEN, PROPRIETARY, Card
-from .choice import Hardware, Refused
-from .offers import Offer
+from .._system.files import read_text
+from .candidates import DriverCandidate
+from .cards import OPEN, PROPRIETARY, PciDevice
+from .choice import DriverError, Hardware
 
 _ROOT = Path("/")
 _SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
@@ -26,16 +26,16 @@ _OURS = ("gpulab-", "nvidia-")  # the last are the driver's own services
 
 def hardware() -> Hardware:
     cards = [
-        Card(address, int(read_text(Path("/sys/bus/pci/devices", address, "device")), 16), noted["name"])
+        PciDevice(address, int(read_text(Path("/sys/bus/pci/devices", address, "device")), 16), noted["name"])
         for address, noted in kernel.cards_on_bus(_ROOT).items()
     ]
     return Hardware(cards, kernel.has_nvswitch(_ROOT))
 
 
-def loaded() -> Offer | None:
+def loaded() -> DriverCandidate | None:
     is_open = "Open Kernel Module" in read_text(Path("/proc/driver/nvidia/version"))
     version = kernel.loaded_driver_version(_ROOT)
-    return Offer(None, version, OPEN if is_open else PROPRIETARY) if version else None
+    return DriverCandidate(None, version, OPEN if is_open else PROPRIETARY) if version else None
 
 
 def next_kernel() -> str:
@@ -51,7 +51,7 @@ def has_headers(release: str) -> bool:
 
 def check_not_from_installer() -> None:
     if os.path.exists("/usr/bin/nvidia-uninstall") or os.path.exists("/var/lib/nvidia/log"):
-        raise Refused(
+        raise DriverError(
             "Its driver is from NVIDIA's .run installer, whose files packages would overwrite. "
             "Stop the models, run `nvidia-uninstall`, and then run this again."
         )
@@ -66,7 +66,7 @@ def check_secure_boot(distribution: Distribution) -> None:
     said, certificate = _mokutil("--sb-state"), distribution.signing_certificate
     is_on = "SecureBoot enabled" in said or (not said and read_text(_SECURE_BOOT).endswith("\x01"))
     if is_on and "validation is disabled" not in said and "already enrolled" not in _mokutil("--test-key", certificate):
-        raise Refused(
+        raise DriverError(
             "Secure Boot is on, and the key with which DKMS signs modules is not enrolled, so the driver would not "
             f"load. Install dkms and mokutil, have DKMS make {certificate}, run `mokutil --import` on it, and confirm "
             "that at the console during a reboot. Or turn Secure Boot off."
@@ -95,8 +95,8 @@ def check_working(wanted: str, bindings: Any) -> None:
     found = facts.gather(bindings)
     driver, back = found["driver"], "Look at `dmesg`. To go back, name the earlier branch in `llm_driver_branch`."
     if driver["state"] != "ok" or driver["version"] != wanted:
-        raise Refused(
+        raise DriverError(
             f"After the reboot, driver {wanted} does not answer: {driver['error'] or driver['version']}. {back}"
         )
     if lost := [str(card["pci_address"]) for card in found["cards"] if card["state"] == "lost"]:
-        raise Refused(f"After the reboot, driver {wanted} does not see the card at {lost[0]}. {back}")
+        raise DriverError(f"After the reboot, driver {wanted} does not see the card at {lost[0]}. {back}")

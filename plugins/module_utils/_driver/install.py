@@ -9,15 +9,15 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
-from .._contract.files import read_json, read_text, write_whole
 from .._contract.paths import DRIVER_FOLDER, FABRIC_MANAGER, STATE_FILE, UNITS, is_model_unit, socket_name
 from .._gpu.modules import module_of
 from .._survey import deployed
+from .._system.files import read_json, read_text, write_whole
 from . import facts
+from .candidates import DRIVER_PACKAGE
 from .cards import OPEN
-from .choice import Refused
+from .choice import DriverError
 from .manager import Failed, Files, PackageManager, attempt, run
-from .offers import DRIVER_PACKAGE
 from .plan import NOUVEAU, DriverPlan
 
 _RECORD, _OLD = Path(DRIVER_FOLDER, "unfinished.json"), Path(DRIVER_FOLDER, "old")
@@ -89,28 +89,32 @@ def carry_out(plan: DriverPlan, manager: PackageManager, bindings: Any, *, has_n
         _note({"units": units, "undo": undo})
         _write(plan.files)
         if plan.packages:
-            manager.fetch(plan.offer, plan.packages, undo["old"], _OLD)
+            manager.fetch(plan.candidate, plan.packages, undo["old"], _OLD)
     except Failed as failure:
         _write(undo["files"])
         _resume(units)
-        raise Failed(f"Driver {plan.offer.version} cannot be fetched, so the driver is as it was: {failure}.") from None
+        raise Failed(
+            f"Driver {plan.candidate.version} cannot be fetched, so the driver is as it was: {failure}."
+        ) from None
     try:
         if plan.is_upgrade and (others := _drain_unless_in_use(units, bindings)):
             _write(undo["files"])
             _resume(units)
-            raise Refused(f"{_in_use(others)} It keeps its driver and its models. Run this again when they are done.")
+            raise DriverError(
+                f"{_in_use(others)} It keeps its driver and its models. Run this again when they are done."
+            )
         _install(plan, manager)
     except Failed as failure:
         raise Failed(
-            f"Installing driver {plan.offer.version} has failed: {failure}. {_undo(undo, manager, units)}"
+            f"Installing driver {plan.candidate.version} has failed: {failure}. {_undo(undo, manager, units)}"
         ) from None
     if has_nvswitch:
-        run("systemctl", "enable", *["--now"] * (not plan.needs_reboot), FABRIC_MANAGER)
+        run("systemctl", "enable", *(["--now"] if not plan.needs_reboot else []), FABRIC_MANAGER)
     shutil.rmtree(_OLD)
     _note({"units": units})
     if plan.is_upgrade and (others := facts.other_programs(bindings)):
-        raise Refused(
-            f"{_in_use(others)} Driver {plan.offer.version} is installed, and the models stay stopped until the "
+        raise DriverError(
+            f"{_in_use(others)} Driver {plan.candidate.version} is installed, and the models stay stopped until the "
             "reboot. Run this again when they are done."
         )
 
@@ -135,9 +139,9 @@ def _build_modules(release: str) -> None:
 def _install(plan: DriverPlan, manager: PackageManager) -> None:
     if plan.packages:
         with _services_held():
-            manager.install(plan.offer, plan.packages)
+            manager.install(plan.candidate, plan.packages)
     release = facts.next_kernel()  # asked only now, as headers may bring a kernel
-    wanted = (plan.offer.version, plan.offer.modules == OPEN)
+    wanted = (plan.candidate.version, plan.candidate.modules == OPEN)
     if module_of(release) != wanted:
         _build_modules(release)
     if module_of(release) != wanted:

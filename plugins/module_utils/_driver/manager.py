@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Dict, Mapping, NamedTuple, Optional, Sequence
 
 from .._contract.distributions import Distribution
-from .._fetching import without_login
-from .._packages import QUIET_APT
-from .offers import Offer, Versions
+from .._system.fetching import without_login
+from .._system.packages import QUIET_APT
+from .candidates import DriverCandidate, Versions
 
 NVIDIA_REPOSITORY = "https://developer.download.nvidia.com/compute/cuda/repos"
 HEADER = "# Managed by the playbook gpulab.llm.driver, which overwrites this file.\n"
@@ -78,18 +78,18 @@ class PackageManager(ABC):
         """The first is that kernel's, and the others follow later kernels. Empty if the first is not to be had."""
 
     @abstractmethod
-    def files(self, offer: Offer) -> Files:
+    def files(self, candidate: DriverCandidate) -> Files:
         """The sources for it, and the pin that holds it."""
 
     @abstractmethod
-    def simulate(self, offer: Offer, packages: Sequence[str]) -> Transaction: ...
+    def simulate(self, candidate: DriverCandidate, packages: Sequence[str]) -> Transaction: ...
 
     @abstractmethod
-    def fetch(self, offer: Offer, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
+    def fetch(self, candidate: DriverCandidate, packages: Sequence[str], old: Mapping[str, str], folder: Path) -> None:
         """Downloads them, and puts into the folder what it takes to restore the old ones."""
 
     @abstractmethod
-    def install(self, offer: Offer, packages: Sequence[str]) -> None: ...
+    def install(self, candidate: DriverCandidate, packages: Sequence[str]) -> None: ...
 
     @abstractmethod
     def restore(self, old: Mapping[str, str], new: Sequence[str], folder: Path) -> None: ...

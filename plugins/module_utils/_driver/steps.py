@@ -9,14 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
-from .. import _containers
-from .._contract.files import read_fields, read_text
 from .._contract.paths import GATEWAY_UNIT, UNITS
-from .._survey import deployed, system
+from .._survey import containers, deployed, system
+from .._system.files import read_fields, read_text
 from . import facts, install
-from .cards import Card
-from .choice import Refused, Wishes
-from .offers import DRIVER_PACKAGE, NVIDIA
+from .candidates import DRIVER_PACKAGE, NVIDIA
+from .cards import PciDevice
+from .choice import DriverError, Requirements
 from .plan import DriverPlan, plan_driver
 from .warnings import MANAGERS
 
@@ -28,7 +27,9 @@ def _use_proxies() -> None:
             os.environ.setdefault(name, value.strip("\"'"))
 
 
-def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: bool, applying: bool) -> dict[str, Any]:
+def converge(
+    requirements: Requirements, mirror: str | None, bindings: Any, *, may_reboot: bool, applying: bool
+) -> dict[str, Any]:
     hardware, distribution, state = facts.hardware(), system.distribution(), deployed.state_and_units()[0].state
     if not hardware.cards:
         return {
@@ -38,7 +39,7 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
             "waits": False,
         }
     if not distribution.package_manager or platform.machine() != "x86_64":
-        raise Refused(
+        raise DriverError(
             f"The playbook knows no packages for {system.name()} on {platform.machine()}. Install a driver by hand."
         )
     infos = {name: saved.info for name, saved in state.models.items() if saved.info and saved.started}
@@ -46,7 +47,7 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
     _use_proxies()
     with tempfile.TemporaryDirectory(prefix="gpulab-driver-", dir="/var/tmp") as scratch:
         manager = MANAGERS[distribution.package_manager](distribution, mirror, Path(scratch))
-        plan = plan_driver(manager, hardware, replace(wishes, needs={**needs, **wishes.needs}))
+        plan = plan_driver(manager, hardware, replace(requirements, needs={**needs, **requirements.needs}))
         hindrance, units = _hindrance(plan, bindings, may_reboot=may_reboot), install.serving()
         reboots, diff = plan.needs_reboot and may_reboot and not hindrance, list(_diff(plan))
         installs = not hindrance and (plan.changes or plan.is_upgrade)
@@ -61,7 +62,7 @@ def converge(wishes: Wishes, mirror: str | None, bindings: Any, *, may_reboot: b
         "installs": installs,
         "reboots": reboots,
         "waits": reboots or (install.is_unfinished() and not plan.needs_reboot),
-        "version": plan.offer.version,
+        "version": plan.candidate.version,
         "units": units,
     }
 
@@ -72,11 +73,11 @@ def _hindrance(plan: DriverPlan, bindings: Any, *, may_reboot: bool) -> str | No
             f"It is left as it is, with driver {plan.loaded}. No model can start between a change of driver and a "
             "reboot. To have the models drained and the host rebooted, run with `-e llm_driver_reboot=true`."
         )
-    containers = _containers.with_cards() if plan.changes or plan.is_upgrade else []
-    idle = [f"the container {container.name}" for container in containers]
+    running = containers.with_cards() if plan.changes or plan.is_upgrade else []
+    idle = [f"the container {container.name}" for container in running]
     if plan.is_upgrade and (others := facts.other_programs(bindings) or idle):
         return f"It is left as it is, as a reboot would end what others run on its cards: {', '.join(others[:5])}."
-    if obstacles := [container.obstacle for container in containers if container.obstacle]:
+    if obstacles := [container.obstacle for container in running if container.obstacle]:
         return f"It is left as it is. {obstacles[0]}"
     return None
 
@@ -84,17 +85,17 @@ def _hindrance(plan: DriverPlan, bindings: Any, *, may_reboot: bool) -> str | No
 def _keep_cards() -> None:
     """Masking a unit reloads systemd, and so do the packages' scripts."""
     try:
-        _containers.keep_cards()
-    except _containers.WouldLoseCards as refusal:
-        raise Refused(str(refusal)) from None
+        containers.keep_cards()
+    except containers.WouldLoseCards as refusal:
+        raise DriverError(str(refusal)) from None
 
 
-def _lines(plan: DriverPlan, cards: Sequence[Card]) -> Iterator[str]:
+def _lines(plan: DriverPlan, cards: Sequence[PciDevice]) -> Iterator[str]:
     source = {None: "as it is installed", NVIDIA: "from NVIDIA's repository"}.get(
-        plan.offer.source, "from the distribution"
+        plan.candidate.source, "from the distribution"
     )
-    yield f"Driver {plan.offer}, {source}, for kernel {plan.kernel}."
-    yield f"It runs {', '.join(map(str, cards[:4]))}{f' and {len(cards) - 4} more' * (len(cards) > 4)}."
+    yield f"Driver {plan.candidate}, {source}, for kernel {plan.kernel}."
+    yield f"It runs {', '.join(map(str, cards[:4]))}{f' and {len(cards) - 4} more' if len(cards) > 4 else ''}."
     yield from plan.reasons
     yield from (f"Warning: {note}" for note in plan.notes)
 
@@ -103,12 +104,12 @@ def _outcome(plan: DriverPlan, hindrance: str | None, *, reboots: bool) -> Itera
     installs, removes = plan.transaction
     named = [name for name in plan.packages if name in installs]
     steps = [
-        *[f"install {', '.join(named)} and {len(installs) - len(named)} more packages"] * bool(installs),
-        *[f"remove {', '.join(removes)}"] * bool(removes),
-        *["build its module"] * plan.builds,
-        *["pin it, and keep nouveau away"] * bool(plan.files),
-        *["drain the models"] * plan.is_upgrade,
-        *["reboot"] * (reboots or plan.is_upgrade),
+        *([f"install {', '.join(named)} and {len(installs) - len(named)} more packages"] if installs else []),
+        *([f"remove {', '.join(removes)}"] if removes else []),
+        *(["build its module"] if plan.builds else []),
+        *(["pin it, and keep nouveau away"] if plan.files else []),
+        *(["drain the models"] if plan.is_upgrade else []),
+        *(["reboot"] if reboots or plan.is_upgrade else []),
     ]
     yield f"{'That would take' if hindrance else 'To do'}: {'; '.join(steps)}." if steps else "Nothing to do."
     if hindrance:

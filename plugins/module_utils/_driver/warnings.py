@@ -13,10 +13,10 @@ from .._gpu.diagnosis import branch
 from .._survey import system
 from . import facts
 from .apt import INSTALL_LINE, Apt
+from .candidates import driver_version
 from .cards import OPEN
 from .dnf import Dnf
 from .manager import Failed, PackageManager, attempt
-from .offers import driver_version
 
 MANAGERS: dict[str, type[PackageManager]] = {"apt": Apt, "dnf": Dnf}
 _MODULES = re.compile(r"nvidia.*dkms|^kmod-nvidia|^nvidia-(driver|kernel-source|open)|^cuda-drivers")

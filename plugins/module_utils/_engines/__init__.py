@@ -11,3 +11,4 @@ _ALL: list[EngineOnHost] = [
     LlamaCppOnHost(),
 ]
 ENGINES_ON_HOST = {engine.name: engine for engine in _ALL}
+APIS = [engine.api for engine in _ALL]

@@ -8,10 +8,14 @@ from typing import Any, Mapping, Sequence
 class Api:
     routes: Sequence[str] = ()  # patterns of those for inference outside /v1/
     shut_routes: Sequence[str] = ()  # and of those under /v1/ that administer it
+    free_routes: tuple[str, ...] = ("/count_tokens", "/input_tokens")  # the ends of those that spend no tokens
+    routes_by_choice: tuple[str, ...] = ()  # and of those whose answers have a count for each choice, and no total
+    health_routes: Sequence[str] = ()  # besides /health
+    listing_routes: Sequence[str] = ()  # besides /v1/models
+    task_routes: Mapping[str, str] = {}  # for tasks that OpenAI has no route for
     dropped_headers: Sequence[str] = ()  # of a request, in lower case
     read_members: Sequence[str] = ()  # of a request's body, for `members_to_add`
     streams_counts = False  # whether each stream ends with its counts of tokens, unasked
-    counts_each_choice = False  # whether an answer to several prompts has a count for each, and no total
     edits_counts = False
 
     def members_to_add(self, path: str, given: Mapping[str, Any], salt: str, response_id: str) -> dict[str, Any]:

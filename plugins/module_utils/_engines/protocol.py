@@ -35,6 +35,10 @@ class EngineOnHost:
     request_gauges: Sequence[str] = ()  # of its /metrics: together, the requests that it has taken and not finished
     work_counter: str | None = None  # and one that every request raises
     no_p2p_flags: Sequence[str] = ()  # beside NCCL's variable
+    # Patterns in its log: of what it puts before a line, of lines that follow every failure, and of a crash.
+    log_prefixes: Sequence[str] = ()
+    log_echoes: Sequence[str] = ()
+    log_crashes: Sequence[str] = ()
     fixes: Mapping[str, str] = {}  # by a pattern of the line in its log that holds the cause
     runtime_files: Mapping[str, str] = {}  # by a further place in the runtime, the file of its package that goes there
 

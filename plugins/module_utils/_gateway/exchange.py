@@ -29,7 +29,7 @@ from .._relay.forwarding import (
 )
 from .._relay.messages import MODEL_HEADER, NAME_HEADER
 from .bodies import Body
-from .hosts import Link
+from .hosts import AgentClient
 from .meter import Meter
 from .records import Record
 from .replicas import Replica
@@ -41,7 +41,6 @@ _NOT_FOR_ENGINES = frozenset(
 )
 _NOT_FOR_CLIENTS = ("access-control-allow-origin", "access-control-allow-credentials")
 _WITH_COUNTS = ("application/json", "text/event-stream", "text/plain")
-_WITHOUT_TOKENS = ("/tokenize", "/detokenize", "/apply-template", "/count_tokens", "/input_tokens")
 _LONGEST_ERROR = 2**16
 
 
@@ -68,7 +67,7 @@ def _is_true(value: object) -> bool:
 
 
 class Exchange:
-    def __init__(self, call: Call, replica: Replica, link: Link, secret: Secret) -> None:
+    def __init__(self, call: Call, replica: Replica, link: AgentClient, secret: Secret) -> None:
         self._call, self._replica, self._link, self._secret = call, replica, link, secret
         engine = ENGINES_ON_HOST.get(replica.report.engine)
         self._api = engine.api if engine else Api()
@@ -215,5 +214,5 @@ class Exchange:
         if self._meter:
             record.prompt_tokens, record.completion_tokens = self._meter.tokens
             record.status = 502 if self._meter.has_failed else record.status
-        if self._call.path.endswith(_WITHOUT_TOKENS) or not (self._call.body or self._meter):
+        if self._call.path.endswith(self._api.free_routes) or not (self._call.body or self._meter):
             record.prompt_tokens = record.completion_tokens = 0

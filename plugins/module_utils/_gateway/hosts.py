@@ -14,10 +14,10 @@ from typing import Sequence, TypeVar
 import aiohttp
 import msgspec
 
-from .._contract.files import write_whole
 from .._relay import limits, tls
 from .._relay.forwarding import Deadline, client_session
 from .._relay.messages import HOST_ROUTE, MODELS_ROUTE, HostReport, ModelsReport
+from .._system.files import write_whole
 from .replicas import Remembered, Replicas
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class _Memory(msgspec.Struct):
     hosts: dict[str, list[Remembered]]
 
 
-class Link:
+class AgentClient:
     def __init__(self, entry: HostEntry, context: ssl.SSLContext) -> None:
         self.entry, self.url = entry, f"https://{entry.address}"
         # Our idle connections end before the agent would end them.
@@ -78,10 +78,10 @@ class Hosts:
         except (OSError, msgspec.DecodeError):  # the hosts will tell it all again
             memory = {}
         self.replicas, self._saved = Replicas(time.monotonic, memory), memory
-        self.links: dict[str, Link] = {}
+        self.links: dict[str, AgentClient] = {}
         self.saves = True
         self._own_certificate = ""
-        self._following: dict[Link, asyncio.Task[None]] = {}
+        self._following: dict[AgentClient, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
 
     async def link(self, entries: Sequence[HostEntry], own_certificate: str) -> None:
@@ -89,7 +89,7 @@ class Hosts:
         kept = {link.entry: link for link in self.links.values()} if own_certificate == self._own_certificate else {}
         new = [entry for entry in entries if entry not in kept]
         contexts = {entry: tls.pinned(self._folder, [entry.certificate], is_server=False) for entry in new}
-        self.links = {entry.name: kept.get(entry) or Link(entry, contexts[entry]) for entry in entries}
+        self.links = {entry.name: kept.get(entry) or AgentClient(entry, contexts[entry]) for entry in entries}
         self._own_certificate = own_certificate
         self.replicas.keep_hosts(self.links)
         for link in (self.links[entry.name] for entry in new):
@@ -115,7 +115,7 @@ class Hosts:
             task.cancel()
         await asyncio.gather(*self._following.values(), return_exceptions=True)
 
-    async def _follow(self, link: Link) -> None:
+    async def _follow(self, link: AgentClient) -> None:
         """A link that a reload has dropped is kept until its last answers are over."""
         name, version, failures, last_heard = link.entry.name, "", 0, time.monotonic()
         async with link.session:
@@ -136,7 +136,7 @@ class Hosts:
                     self._hear(link, report)
         del self._following[link]
 
-    def _hear(self, link: Link, report: ModelsReport) -> None:
+    def _hear(self, link: AgentClient, report: ModelsReport) -> None:
         if link.fault:
             logging.info("%s answers again.", link.entry.name)
         self.replicas.hear(link.entry.name, report.models)
@@ -146,7 +146,7 @@ class Hosts:
             changed, self._changed = self._changed, asyncio.Event()
             changed.set()
 
-    def _lose(self, link: Link, error: Exception) -> None:
+    def _lose(self, link: AgentClient, error: Exception) -> None:
         if self.links.get(link.entry.name) is not link:
             return
         if isinstance(error, aiohttp.ClientConnectorCertificateError):

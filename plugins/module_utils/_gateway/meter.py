@@ -25,7 +25,7 @@ class Meter(Filter):
         self._api, self._hides_usage, self._is_stream = api, hides_usage and is_stream, is_stream
         self.keeps_length = not (self._hides_usage or api.edits_counts)
         self._is_opening = is_stream and path.endswith("/messages")  # such a stream begins with no output counted
-        self._by_choice = api.counts_each_choice and path.endswith(("/completion", "/completions", "/infill"))
+        self._by_choice = path.endswith(api.routes_by_choice)
         # A tool call has an index too, as its first member.
         self._index = b',"index":' if path.endswith("/chat/completions") else b'"index":'
         self._held, self._choice = b"", 0

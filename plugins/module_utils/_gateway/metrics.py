@@ -8,7 +8,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from .._usage import FIGURES
+from .._contract.usage import FIGURES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 Entries = Sequence[Mapping[str, Any]]

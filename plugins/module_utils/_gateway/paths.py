@@ -5,13 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 
-from .._engines import ENGINES_ON_HOST
+from .._engines import APIS
 
-_APIS = [engine.api for engine in ENGINES_ON_HOST.values()]
 # These of OpenAI's API name no model, and no engine keeps their owners apart.
 _WITHOUT_MODEL = "/v1/(files|uploads|batches|vector_stores|conversations)"
-_OPEN = re.compile("|".join(["/v1/.+", *(route for api in _APIS for route in api.routes)]))
-_SHUT = re.compile(f"({'|'.join([_WITHOUT_MODEL, *(route for api in _APIS for route in api.shut_routes)])})(/.*)?")
+_OPEN = re.compile("|".join(["/v1/.+", *(route for api in APIS for route in api.routes)]))
+_SHUT = re.compile(f"({'|'.join([_WITHOUT_MODEL, *(route for api in APIS for route in api.shut_routes)])})(/.*)?")
 _STORED = re.compile(r"/v1/responses/(?!(?:input_tokens|compact|render)$)([^/]+)(?:/.*)?")
 
 

@@ -8,8 +8,8 @@ from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._contract.usage import day_of, record_line
 from .._relay import limits
-from .._usage import day_of, record_line
 
 
 @dataclass

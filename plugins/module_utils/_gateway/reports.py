@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from .._contract.usage import FIGURES, Usage, day_of, summed
 from .._relay.errors import HttpError, json_response
 from .._relay.messages import HostReport
 from .._relay.server import begin_answer
-from .._usage import FIGURES, Usage, day_of, summed
 from .hosts import Hosts
 from .inference import known_model
 from .metrics import CONTENT_TYPE, metrics_text

@@ -10,9 +10,9 @@ from typing import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
+from .._contract.usage import day_of
 from .._relay import limits
 from .._relay.errors import HttpError
-from .._usage import day_of
 
 
 class User(Struct, frozen=True):

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._contract.files import read_fields, read_text
+from .._system.files import read_fields, read_text
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASSES = ("0x0300", "0x0302")

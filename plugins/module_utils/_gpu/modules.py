@@ -9,8 +9,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .._contract.files import read_text
 from .._contract.survey import ModuleFacts
+from .._system.files import read_text
 
 _NAMES = ("nvidia", "nvidia-current", "nvidia-current-open", "nvidia-tesla")  # Debian renames it
 

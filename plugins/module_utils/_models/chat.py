@@ -7,14 +7,14 @@ import json
 import re
 from typing import Any, Mapping
 
-from .source import Source
+from .source import ModelFiles
 
 TEMPLATE_LIMIT = 2**18
 _FILE = "chat_template.jinja"
 _TOKENIZER_START = 2**21  # the added tokens come before the vocabulary
 
 
-def template_in(source: Source, tokenizer_config: Mapping[str, Any]) -> str:
+def template_in(source: ModelFiles, tokenizer_config: Mapping[str, Any]) -> str:
     """The one for requests with tools. It is empty if there is none, and cut just past the limit."""
     if _FILE in source.sizes:
         return source.read(_FILE, 0, min(source.sizes[_FILE], TEMPLATE_LIMIT + 1)).decode(errors="replace")
@@ -27,7 +27,7 @@ def template_in(source: Source, tokenizer_config: Mapping[str, Any]) -> str:
     return found[: TEMPLATE_LIMIT + 1] if isinstance(found, str) else ""
 
 
-def added_tokens(source: Source, tokenizer_config: Mapping[str, Any]) -> list[str] | None:
+def added_tokens(source: ModelFiles, tokenizer_config: Mapping[str, Any]) -> list[str] | None:
     """Without the thousands of numbered spares. None if the files do not tell."""
     listed = tokenizer_config.get("added_tokens_decoder")
     entries = list(listed.values()) if isinstance(listed, dict) else None

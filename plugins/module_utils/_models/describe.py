@@ -10,7 +10,7 @@ from collections import Counter
 from .._contract.survey import ModelFacts
 from . import chat, gguf, safetensors
 from .projector import projector_facts
-from .source import ModelError, Source
+from .source import ModelError, ModelFiles
 from .tensors import adapter_width, add_up, layers_with_attention
 
 _CONFIGS = ("config.json", "params.json", "adapter_config.json")  # of transformers, of Mistral and of PEFT
@@ -26,7 +26,7 @@ _TAG = re.compile(
 _TRAINING_FILE = re.compile(r".*(results|trainer_state|\.bin\.index)\.json")
 
 
-def describe(source: Source, *, file: str | None = None, quantization: str | None = None) -> ModelFacts:
+def describe(source: ModelFiles, *, file: str | None = None, quantization: str | None = None) -> ModelFacts:
     """`file` or `quantization` choose one GGUF. Without them, safetensors win over GGUF."""
     has_gguf = any(_is_gguf(name) for name in source.sizes)
     has_safetensors = any(name.endswith(".safetensors") and "/" not in name for name in source.sizes)
@@ -42,7 +42,7 @@ def describe(source: Source, *, file: str | None = None, quantization: str | Non
     raise ModelError(f"{source.location} holds no safetensors or GGUF file.{pickles} Name the model's own folder.")
 
 
-def _config_file(source: Source) -> str | None:
+def _config_file(source: ModelFiles) -> str | None:
     names = [name for name in _CONFIGS if name in source.sizes]
     only_adapter = not any(name.endswith(".safetensors") and "adapter" not in name for name in source.sizes)
     return _CONFIGS[-1] if only_adapter and _CONFIGS[-1] in names else next(iter(names), None)
@@ -60,7 +60,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
-def _require(source: Source, shards: list[str]) -> list[str]:
+def _require(source: ModelFiles, shards: list[str]) -> list[str]:
     if missing := [name for name in shards if name not in source.sizes]:
         raise ModelError(
             f"{source.location} lacks {len(missing)} of {len(shards)} shards: {_listed(missing)}. Finish the download."
@@ -75,7 +75,7 @@ def _split_set(name: str) -> list[str]:
     return [f"{match[1]}-{number:05}-of-{match[3]}.{match[4]}" for number in range(1, int(match[3]) + 1)]
 
 
-def _choose_gguf(source: Source, quantization: str | None) -> str:
+def _choose_gguf(source: ModelFiles, quantization: str | None) -> str:
     models = sorted({_split_set(name)[0] for name in source.sizes if _is_gguf(name) and not _is_projector(name)})
     matches = models
     if quantization:
@@ -92,7 +92,7 @@ def _choose_gguf(source: Source, quantization: str | None) -> str:
     return matches[0]
 
 
-def quantizations(source: Source) -> dict[str, int]:
+def quantizations(source: ModelFiles) -> dict[str, int]:
     """The bytes of each that a repository has of its model, by the files' names alone."""
     found = []
     for name in sorted({_split_set(name)[0] for name in source.sizes if _is_gguf(name) and not _is_projector(name)}):
@@ -106,12 +106,12 @@ def quantizations(source: Source) -> dict[str, int]:
     return {tag: size for stem, tag, size in found if stem in usual}
 
 
-def _choose_projector(source: Source) -> str | None:
+def _choose_projector(source: ModelFiles) -> str | None:
     projectors = sorted(filter(_is_projector, source.sizes))
     return min(projectors, key=lambda name: not re.search(r"(?<!b)f16", name.lower()), default=None)
 
 
-def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFacts:
+def _describe_gguf(source: ModelFiles, name: str, projector: str | None) -> ModelFacts:
     shards = _require(source, _split_set(name))
     headers = [gguf.read_header(source, shard) for shard in shards]
     metadata = headers[0].metadata
@@ -150,7 +150,7 @@ def _describe_gguf(source: Source, name: str, projector: str | None) -> ModelFac
     }
 
 
-def _weight_files(source: Source) -> tuple[list[str], set[str]]:
+def _weight_files(source: ModelFiles) -> tuple[list[str], set[str]]:
     """The shards that the engine loads, and the tensors that the index promises."""
     if _INDEX in source.sizes:
         weight_map = source.read_json(_INDEX).get("weight_map")
@@ -166,19 +166,19 @@ def _weight_files(source: Source) -> tuple[list[str], set[str]]:
     return _require(source, sorted({*names, *_split_set(names[0])})), set()
 
 
-def _sequence_limit(source: Source) -> int | None:
+def _sequence_limit(source: ModelFiles) -> int | None:
     """An embedding model's own limit, which vLLM holds to."""
     name = "sentence_bert_config.json"
     limit = source.read_json(name).get("max_seq_length") if name in source.sizes else None
     return limit if type(limit) is int and limit > 0 else None
 
 
-def _modules(source: Source) -> list[str]:
+def _modules(source: ModelFiles) -> list[str]:
     """sentence-transformers names each module's folder after its class."""
     return sorted({match[1] for name in source.sizes if (match := re.fullmatch(r"\d+_(\w+)/config\.json", name))})
 
 
-def _describe_safetensors(source: Source) -> ModelFacts:
+def _describe_safetensors(source: ModelFiles) -> ModelFacts:
     if not (config_file := _config_file(source)):
         raise ModelError(f"{source.location} has no config.json. Download the whole model.")
     config = source.read_json(config_file)

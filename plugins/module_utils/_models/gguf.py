@@ -7,7 +7,7 @@ import struct
 from typing import Any, NamedTuple
 
 from .chat import TEMPLATE_LIMIT
-from .source import ModelError, Source
+from .source import ModelError, ModelFiles
 from .tensors import LAYER_LIMIT, Tensor
 
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
@@ -36,7 +36,7 @@ class Header(NamedTuple):
 class _Reader:
     """Fetches in growing steps: a header holds the tokenizer, so its length is not known beforehand."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: ModelFiles, name: str) -> None:
         self.source, self.name = source, name
         self.data = bytearray(source.read(name, 0, 2**20))
         self.position = 0
@@ -90,7 +90,7 @@ class _Reader:
         self.skip(position - self.position)
 
 
-def read_header(source: Source, name: str) -> Header:
+def read_header(source: ModelFiles, name: str) -> Header:
     reader = _Reader(source, name)
     source.check_not_impostor(name, bytes(reader.data[:256]))
     if reader.data[:4] != b"GGUF":

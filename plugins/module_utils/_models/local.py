@@ -9,15 +9,15 @@ import stat
 from pathlib import Path
 from typing import Iterable
 
-from .._contract.files import read_text
 from .._contract.survey import ModelFacts
+from .._system.files import read_text
 from .describe import describe
-from .source import ModelError, Source
+from .source import ModelError, ModelFiles
 
 _FILE_LIMIT = 10_000
 
 
-def folder_source(folder: Path, names: Iterable[str]) -> Source:
+def folder_source(folder: Path, names: Iterable[str]) -> ModelFiles:
     def read(name: str, offset: int, length: int) -> bytes:
         with open(folder / name, "rb") as file:
             file.seek(offset)
@@ -31,7 +31,7 @@ def folder_source(folder: Path, names: Iterable[str]) -> Source:
             continue
         if stat.S_ISREG(status.st_mode):
             sizes[name] = status.st_size
-    return Source(str(folder), sizes, read)
+    return ModelFiles(str(folder), sizes, read)
 
 
 def describe_path(text: str) -> ModelFacts:

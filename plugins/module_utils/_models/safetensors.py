@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from .source import Source
+from .source import ModelFiles
 from .tensors import Tensor
 
 _FLOAT_WIDTHS = {"F16": 2, "BF16": 2, "F32": 4, "F64": 8}
 FIRST_READ = 256 * 1024  # most headers whole, so that one request to the hub is enough
 
 
-def read_tensors(source: Source, name: str) -> list[Tensor]:
+def read_tensors(source: ModelFiles, name: str) -> list[Tensor]:
     data = source.read(name, 0, FIRST_READ)
     source.check_not_impostor(name, data[:256])
     source.check_complete(name, 10)

@@ -12,7 +12,7 @@ class ModelError(Exception):
     """The files cannot be served. The text names the cause and the fix."""
 
 
-class Source(NamedTuple):
+class ModelFiles(NamedTuple):
     location: str  # for messages
     sizes: dict[str, int]  # by relative name
     read: Callable[[str, int, int], bytes]  # name, offset, length

@@ -9,8 +9,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .._contract.files import read_json, read_text, write_whole
 from .._contract.services import CERTIFICATE_FILE, CLIENTS_TLS_FILE, KEY_FILE, SETTINGS_FILE, UNLOADED_FILE
+from .._system.files import read_json, read_text, write_whole
 from .control import ServiceError
 
 

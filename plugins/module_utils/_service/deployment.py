@@ -13,9 +13,6 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from .. import _systemd
-from .._containers import WouldLoseCards, keep_cards
-from .._contract.files import read_text, write_whole
 from .._contract.migrations import NGINX_FILES, NGINX_UNITS, STATUS_KEY, STATUS_UNITS
 from .._contract.paths import KEYS, UNIT_HEADER, UNITS
 from .._contract.services import (
@@ -30,7 +27,10 @@ from .._contract.services import (
     unit_of,
 )
 from .._contract.unit_files import settings_named
-from .._logs import journal
+from .._status.journal import journal
+from .._survey.containers import WouldLoseCards, keep_cards
+from .._system import systemd
+from .._system.files import read_text, write_whole
 from . import certificates
 from .control import ServiceError, ask
 
@@ -202,7 +202,7 @@ def _systemctl(*words: str) -> None:
 
 
 def _is_active(unit: str) -> bool:
-    return _systemd.show([unit], "ActiveState")[unit]["ActiveState"] in ("active", "reloading")
+    return systemd.show([unit], "ActiveState")[unit]["ActiveState"] in ("active", "reloading")
 
 
 def _target(link: Path) -> str | None:

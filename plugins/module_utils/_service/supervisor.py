@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contract.services import LISTENER, PYTHON_LINK, RUNTIME_LINK, Name
-from .._runtime.status import notify
+from .._system.systemd import notify
 from .control import ANSWER_SECONDS, exchange, read_line
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._contract.files import read_text
 from .._contract.records import read_known_cards
 from .._contract.survey import GpuFacts
 from .._gpu import facts, libraries, modules, nvml
+from .._system.files import read_text
 
 
 def describe(bindings: Any, *, with_power: bool) -> GpuFacts:

@@ -8,9 +8,7 @@ import platform
 from pathlib import Path
 from typing import Literal
 
-from .. import _systemd
 from .._contract.events import WAITING
-from .._contract.files import read_text
 from .._contract.paths import (
     JOBS,
     KEYS,
@@ -36,6 +34,8 @@ from .._contract.recovery import Loaded, load_state
 from .._contract.run_folder import RunFolder
 from .._contract.survey import ANY_UNIT, UnitFacts
 from .._contract.unit_files import launch_in
+from .._system import systemd
+from .._system.files import read_text
 
 _PROPERTIES = ("ActiveState", "SubState", "StatusText", "NeedDaemonReload", "DropInPaths", "Job")
 
@@ -45,7 +45,7 @@ def units(state_text: str) -> dict[str, UnitFacts]:
     folder = Path(UNITS)
     patterns = ("llm-*.service", "llm-*.socket", "gpulab-*.service", "gpulab-*.socket", "gpulab-*.timer", TARGET)
     texts = {p.name: read_text(p) for pattern in patterns for p in sorted(folder.glob(pattern)) if "@" not in p.name}
-    shown = _systemd.show(list(texts) if _systemd.is_init() else [], *_PROPERTIES)
+    shown = systemd.show(list(texts) if systemd.is_init() else [], *_PROPERTIES)
     unmarked = [name for name, text in texts.items() if not text.startswith(UNIT_HEADER)]
     recorded = set(map(unit_name, load_state(state_text, {}, "").state.models)) if unmarked else set()
     return {
@@ -112,7 +112,7 @@ def _state(properties: dict[str, str]) -> Literal["running", "starting", "stoppe
 def jobs() -> dict[str, bool]:
     """By the folder of each job that has not been seen to finish, whether it runs."""
     units = {str(folder): f"gpulab-job-{folder.name}.service" for folder in sorted(Path(JOBS).glob("*"))}
-    shown = _systemd.show(list(units.values()) if _systemd.is_init() else [], "ActiveState")
+    shown = systemd.show(list(units.values()) if systemd.is_init() else [], "ActiveState")
     return {folder: shown.get(unit, {}).get("ActiveState") == "active" for folder, unit in units.items()}
 
 

@@ -9,27 +9,27 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .. import _systemd
-from .._contract.files import read_fields, read_text
 from .._contract.machine import machine_identity
 from .._contract.memory import total_ram
 from .._contract.paths import FABRIC_MANAGER, PYTHON
 from .._contract.survey import DiskFacts, MachineFacts
 from .._gpu import kernel, libraries
-from .._tcp import LISTEN, tcp_sockets
+from .._system import systemd
+from .._system.files import read_fields, read_text
+from .._system.tcp import LISTEN, tcp_sockets
 from . import system
 
 
 def describe() -> MachineFacts:
-    systemd = _systemd_version()
+    version = _systemd_version()
     fabric_manager = None
-    if systemd and kernel.has_nvswitch(Path("/")):
-        fabric_manager = _systemd.show([FABRIC_MANAGER], "ActiveState")[FABRIC_MANAGER]["ActiveState"]
+    if version and kernel.has_nvswitch(Path("/")):
+        fabric_manager = systemd.show([FABRIC_MANAGER], "ActiveState")[FABRIC_MANAGER]["ActiveState"]
     return {
         "os": system.name(),
         "architecture": platform.machine(),
         "glibc": platform.libc_ver()[1] or None,
-        "systemd": systemd,
+        "systemd": version,
         "apt": bool(shutil.which("apt-get")),
         "python": os.path.basename(os.path.realpath(PYTHON)) if os.path.exists(PYTHON) else None,
         "root": os.geteuid() == 0,
@@ -52,7 +52,7 @@ def toolkit_folders(parent: Path) -> list[str]:
 
 
 def _systemd_version() -> int | None:
-    if not _systemd.is_init() or not shutil.which("systemctl"):
+    if not systemd.is_init() or not shutil.which("systemctl"):
         return None
     match = re.search(r"\d+", subprocess.run(["systemctl", "--version"], capture_output=True, text=True).stdout)
     return int(match[0]) if match else None

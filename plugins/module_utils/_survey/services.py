@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import Any, Sequence
 
-from .._contract.files import read_json, read_text
 from .._contract.migrations import BACKENDS_FILE, TABLE_FILE, models_in_backends, users_in_table
 from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, UNITS
 from .._contract.records import finished_work
@@ -23,6 +22,7 @@ from .._contract.services import (
 )
 from .._contract.survey import GatewayFacts
 from .._contract.users import user_changes
+from .._system.files import read_json, read_text
 from .access import Account
 from .deployed import runtime_version
 

@@ -7,12 +7,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .. import _containers
-from .._contract.files import read_text
 from .._contract.paths import COMMAND, STATE_FILE
 from .._contract.survey import Survey, SurveyRequest
 from .._gpu.nvml import load_bindings
-from . import cards, deployed, machine, network, services, weights
+from .._system.files import read_text
+from . import cards, containers, deployed, machine, network, services, weights
 from .access import Account, closed_store, other_owner
 
 
@@ -24,7 +23,7 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
     return {
         "machine": machine.describe(),
         "gpu": cards.describe(bindings, with_power=request["power"]),
-        "containers": _containers.describe(),
+        "containers": containers.describe(),
         "services": {name: services.describe(name) for name in ("gateway", "agent")},
         "addresses": network.addresses() if request["addresses"] else {},
         "command": read_text(Path(COMMAND))[:1000] or ("?" if os.path.lexists(COMMAND) else None),

@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 from .._contract.distributions import DISTRIBUTIONS, Distribution, identify
-from .._contract.files import read_fields
+from .._system.files import read_fields
 
 
 def _release() -> dict[str, str]:

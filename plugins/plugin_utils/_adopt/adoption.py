@@ -10,8 +10,8 @@ from pathlib import Path
 
 from .._config.models import parse_specs
 from .._config.options import engine_options
-from .._core.problems import BadInput
 from .._engines import BUILT_IN
+from .._types.problems import BadInput
 from .engines import COMMANDS
 from .entry import Entry
 from .flags import without_secrets

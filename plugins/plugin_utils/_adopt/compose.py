@@ -11,7 +11,7 @@ from typing import Any
 from . import env_files
 from .files import File
 from .interpolation import interpolate
-from .search import Search
+from .search import LaunchFinder
 from .services import service_command
 from .trees import Table, as_list, documents, lookup, tables, text, with_each_word, words
 from .words import Command, Note, Word, split
@@ -32,12 +32,12 @@ class Invocation:
     services: Sequence[str] = ()
 
 
-def commands(file: File, content: Table, search: Search) -> Iterator[Command]:
+def commands(file: File, content: Table, search: LaunchFinder) -> Iterator[Command]:
     """Of a file that no command line names."""
     return _project(file, content, Invocation(Command([]), _overrides(file, search)), search)
 
 
-def invoked(outer: Command, arguments: Sequence[Word], search: Search) -> Iterator[Command]:
+def invoked(outer: Command, arguments: Sequence[Word], search: LaunchFinder) -> Iterator[Command]:
     given: dict[str, list[Word]] = {}
     rest, loose = list(arguments), []
     while rest:
@@ -65,18 +65,18 @@ def invoked(outer: Command, arguments: Sequence[Word], search: Search) -> Iterat
     yield from _project(files[0], _content(files[0], search), invocation, search)
 
 
-def _overrides(file: File, search: Search) -> list[File]:
+def _overrides(file: File, search: LaunchFinder) -> list[File]:
     stem = posixpath.splitext(file.name)[0]
     found = (search.exactly(f"{stem}.override.{ending}") for ending in ("yml", "yaml") if file.name)
     return list(filter(None, found))[:1]
 
 
-def _content(file: File, search: Search) -> Table:
+def _content(file: File, search: LaunchFinder) -> Table:
     first = next(iter(documents(file, search)), None)
     return first if isinstance(first, Table) else Table(file.start)
 
 
-def _variables(file: File, named: Sequence[Word], outside: Variables, search: Search) -> dict[str, Word]:
+def _variables(file: File, named: Sequence[Word], outside: Variables, search: LaunchFinder) -> dict[str, Word]:
     """The shell's own win over the files'."""
     default = posixpath.join(posixpath.dirname(file.start.file), ".env")
     variables: dict[str, Word] = {}
@@ -85,7 +85,7 @@ def _variables(file: File, named: Sequence[Word], outside: Variables, search: Se
     return variables | dict(outside)
 
 
-def _project(file: File, content: Table, invocation: Invocation, search: Search) -> Iterator[Command]:
+def _project(file: File, content: Table, invocation: Invocation, search: LaunchFinder) -> Iterator[Command]:
     variables = _variables(file, invocation.env_files, invocation.outer.env, search)
     others = invocation.files
     if "COMPOSE_FILE" in variables and not invocation.outer.words:
@@ -123,7 +123,7 @@ def _project(file: File, content: Table, invocation: Invocation, search: Search)
         yield replace(command, stopped=bool(reason), notes=frozenset(notes))
 
 
-def _loaded(file: File, content: Table, variables: Variables, search: Search, *, whole: bool = True) -> Table:
+def _loaded(file: File, content: Table, variables: Variables, search: LaunchFinder, *, whole: bool = True) -> Table:
     """Each file is interpolated before it is merged."""
     project: Table = with_each_word(content, lambda word: interpolate(word, variables, search))
     services = project["services"] = project["services"] if tables(project.get("services")) else Table(content.line)
@@ -143,7 +143,7 @@ def _loaded(file: File, content: Table, variables: Variables, search: Search, *,
     return project
 
 
-def _extended(name: str, services: Table, variables: Variables, search: Search) -> Table:
+def _extended(name: str, services: Table, variables: Variables, search: LaunchFinder) -> Table:
     service: Table = services[name].copy()
     if not (extends := service.pop("extends", None)):
         return service
@@ -165,7 +165,7 @@ def _extended(name: str, services: Table, variables: Variables, search: Search) 
     return merged
 
 
-def _in_one_form(service: Table, variables: Variables, search: Search) -> Table:
+def _in_one_form(service: Table, variables: Variables, search: LaunchFinder) -> Table:
     """So that the list of one file merges with the mapping of another."""
     for key in ("env_file", "profiles"):
         service[key] = as_list(service.get(key))

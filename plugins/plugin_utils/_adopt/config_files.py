@@ -10,7 +10,7 @@ from .._engines import ENGINES
 from .engines import ADOPTERS
 from .files import File
 from .flags import Option
-from .search import Search
+from .search import LaunchFinder
 from .trees import NotYaml, Table, documents
 from .words import Word
 
@@ -24,7 +24,7 @@ def engine_of(tree: Table) -> str | None:
     return None
 
 
-def options(engine: str, file: File, search: Search) -> list[Option]:
+def options(engine: str, file: File, search: LaunchFinder) -> list[Option]:
     try:
         # The tree has the lines, and refuses aliases that grow without bound. Engines go by YAML's own types.
         tree, values = next(iter(documents(file, search)), None), yaml.safe_load(file.text.replace(":\xa0", ": "))

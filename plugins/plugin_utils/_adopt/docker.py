@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from . import env_files
 from .images import Image, is_engine_image, started
-from .search import Search
-from .words import Command, Container, Word, part_of, split, unresolved
+from .search import LaunchFinder
+from .words import Command, ContainerOptions, Word, part_of, split, unresolved
 
 _SWITCHES = re.compile(
     r"-[ditPq]+|--(rm|rmi|detach|interactive|tty|init|privileged|read-only|read-only-tmpfs|publish-all|quiet|replace|"
@@ -21,7 +21,7 @@ _SHORT = {"-e": "--env", "-v": "--volume", "-p": "--publish", "-w": "--workdir",
 _READ = ("--volume", "--mount", "--publish", "--workdir", "--network", "--entrypoint", "--volumes-from")
 
 
-def inside(command: Command, arguments: Sequence[Word], search: Search) -> Command | None:
+def inside(command: Command, arguments: Sequence[Word], search: LaunchFinder) -> Command | None:
     options: dict[str, list[Word]] = {}
     rest, notes = list(arguments), set(command.notes)
     while rest and (rest[0].text.startswith("-") or (rest[0].unknown and _image_follows(rest))):
@@ -55,7 +55,7 @@ def inside(command: Command, arguments: Sequence[Word], search: Search) -> Comma
         *device_files(options.get("--device", [])),
         *(d for word in options.get("--gpus", []) for d in _gpus(word)),
     ]
-    container = Container(
+    container = ContainerOptions(
         volumes([*texts("--volume"), *binds], command.folder),
         None if "host" in texts("--network") else texts("--publish"),
         devices if devices or "nvidia" in texts("--runtime") else None,

@@ -12,11 +12,11 @@ from .env_files import assignments
 from .files import File, continued_lines
 from .images import Image
 from .interpolation import interpolate
-from .search import Search
+from .search import LaunchFinder
 from .words import Word, joined, split
 
 
-def built(file: File, search: Search, given: Mapping[str, Word], target: str = "") -> Image:
+def built(file: File, search: LaunchFinder, given: Mapping[str, Word], target: str = "") -> Image:
     image, stage, stages = Image(Word("", file.start)), None, dict[str, Image]()
     first_arguments, arguments, has_own_command = dict[str, Word](), dict[str, Word](), False
     for pieces in continued_lines(file):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from .._core.adopter import Adopter
 from .._engines import ENGINES
+from .._engines.base.adopter import Adopter
 
 ADOPTERS = {name: engine.adopter for name, engine in ENGINES.items() if engine.adopter}
 

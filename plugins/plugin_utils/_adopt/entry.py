@@ -13,7 +13,7 @@ from .arguments import left_over
 from .engines import ADOPTERS
 from .model import read_model
 from .reading import Reading, plain
-from .search import Launch, Search
+from .search import FoundLaunch, LaunchFinder
 from .visible import visible_cards
 from .words import Line, Note
 
@@ -26,7 +26,7 @@ class Entry:
     has_key: bool
 
 
-def read_entry(found: Launch, search: Search) -> Entry:
+def read_entry(found: FoundLaunch, search: LaunchFinder) -> Entry:
     launch = Reading(found, search)
     keys = _keys(launch)
     if "revision" in keys:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from .escapes import unescape
 from .files import File
 from .interpolation import interpolate
-from .search import Search
+from .search import LaunchFinder
 from .words import Word, part_of, unset
 
 _COMPOSE = re.compile(
@@ -33,7 +33,7 @@ def for_docker(file: File, outside: Mapping[str, Word]) -> dict[str, Word]:
     return dict(assignments([line for line in lines if re.match(r"[\w.-]+(=|$)", line.text)], outside))
 
 
-def for_compose(file: File, outside: Mapping[str, Word], search: Search) -> dict[str, Word]:
+def for_compose(file: File, outside: Mapping[str, Word], search: LaunchFinder) -> dict[str, Word]:
     variables: dict[str, Word] = {}
     for found, word in _entries(_COMPOSE, file, search):
         name, single, double, bare = found.groups()
@@ -45,7 +45,7 @@ def for_compose(file: File, outside: Mapping[str, Word], search: Search) -> dict
     return variables
 
 
-def for_systemd(file: File, search: Search) -> dict[str, Word]:
+def for_systemd(file: File, search: LaunchFinder) -> dict[str, Word]:
     """It expands nothing, and knows no comment after a value."""
     variables: dict[str, Word] = {}
     for found, word in _entries(_SYSTEMD, file, search):
@@ -58,7 +58,7 @@ def for_systemd(file: File, search: Search) -> dict[str, Word]:
     return variables
 
 
-def _entries(form: re.Pattern[str], file: File, search: Search) -> Iterator[tuple[re.Match[str], Word]]:
+def _entries(form: re.Pattern[str], file: File, search: LaunchFinder) -> Iterator[tuple[re.Match[str], Word]]:
     line, at = file.start, 0
     for found in form.finditer(file.text):
         search.spend()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core.problems import BadInput
+from .._types.problems import BadInput
 from .words import Line, Word
 
 LARGEST = 2**18
@@ -82,4 +82,5 @@ def continued_lines(file: File) -> Iterator[list[Word]]:
             if not line.endswith("\\"):
                 yield pieces
                 pieces = []
-    yield from [pieces] * bool(pieces)
+    if pieces:
+        yield pieces

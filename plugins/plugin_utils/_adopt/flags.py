@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._core import parsers
-from .._core.flags import FlagTable
-from .._core.pasting import DASHES
 from .._engines import ENGINES
+from .._types import parsers
+from .._types.flags import FlagTable
+from .._types.pasting import DASHES
 from .engines import ADOPTERS, of_all
 from .words import Line, Note, Word, split
 

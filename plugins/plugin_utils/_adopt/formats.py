@@ -11,10 +11,10 @@ from . import compose, config_files, dockerfile, images, pods, swap, systemd
 from .engines import COMMANDS, HINT, MENTION
 from .files import File
 from .launches import Finder
-from .search import Launch, Search, Skip
+from .search import FoundLaunch, LaunchFinder, Skip
 from .trees import NotYaml, Table, documents, tables, words
 from .unit_files import units
-from .words import Command, Container, Word
+from .words import Command, ContainerOptions, Word
 
 _WRITES_FILES = re.compile(r"^[ \t]*(sudo )?(cat|tee|install|bash)\b.*<<", re.MULTILINE)
 _UNIT = re.compile(r"^[ \t]*(\[(Service|Container)\]|ExecStart[ \t]*=)", re.MULTILINE)
@@ -23,7 +23,7 @@ _LAUNCH_LINE = re.compile(rf"\s*(\S*/)?({'|'.join(map(re.escape, COMMANDS))}|doc
 _FENCED = re.compile(r"^[ \t]*```.*\n((?:.*\n)*?)[ \t]*```", re.MULTILINE)
 
 
-def read(file: File, search: Search) -> None:
+def read(file: File, search: LaunchFinder) -> None:
     finder = Finder(search)
     blocks = [] if file.text.startswith("#!") else list(_FENCED.finditer(file.text))
     if any(re.search(f"{HINT}|--model|model:", block[1]) for block in blocks):
@@ -42,7 +42,7 @@ def read(file: File, search: Search) -> None:
     _here_documents(search)
 
 
-def _here_documents(search: Search) -> None:
+def _here_documents(search: LaunchFinder) -> None:
     """What a script writes may be a copy of what it starts, so it counts only where nothing else is started."""
     waiting, search.found.documents = dict.fromkeys(search.found.documents), []
     for document in waiting:
@@ -57,7 +57,7 @@ def _here_documents(search: Search) -> None:
         search.found.add(found)
 
 
-def _structured(file: File, finder: Finder, search: Search) -> bool:
+def _structured(file: File, finder: Finder, search: LaunchFinder) -> bool:
     """Whether it is anything but shell."""
     is_named_yaml = file.name.endswith((".yml", ".yaml"))
     if file.text.startswith("#!"):
@@ -77,7 +77,9 @@ def _structured(file: File, finder: Finder, search: Search) -> bool:
         search.found.add(found)
         return True
     if dockerfile.is_dockerfile(file.text) and not re.search(r"^(sudo )?(cat|tee)\b.*<<", file.text, re.MULTILINE):
-        finder.container(images.started(dockerfile.built(file, search, {}), None, Command([], container=Container())))
+        finder.container(
+            images.started(dockerfile.built(file, search, {}), None, Command([], container=ContainerOptions()))
+        )
         return True
     if any(tables(tree) or isinstance(tree, list) for tree in trees) and MENTION.search(file.text):
         message = "This YAML is of no format that is known here. Only its lines of shell are read: check the result."
@@ -85,7 +87,7 @@ def _structured(file: File, finder: Finder, search: Search) -> bool:
     return False
 
 
-def _yaml(tree: Any, file: File, finder: Finder, search: Search) -> bool:
+def _yaml(tree: Any, file: File, finder: Finder, search: LaunchFinder) -> bool:
     if isinstance(tree, list) and tree and all(isinstance(item, Table) and "image" in item for item in tree):
         tree = _under("containers", tree, tree[0])
     if isinstance(tree, list) and any(isinstance(item, Word) and item.text.startswith("--") for item in tree):
@@ -102,7 +104,7 @@ def _yaml(tree: Any, file: File, finder: Finder, search: Search) -> bool:
     elif specs := list(pods.specs(tree)):
         commands = [command for spec in specs for command in pods.commands(spec, search)]
     elif engine := config_files.engine_of(tree):
-        search.found.launches.append(Launch(engine, Command([Word("", tree.line)]), file))
+        search.found.launches.append(FoundLaunch(engine, Command([Word("", tree.line)]), file))
         return True
     else:
         return False

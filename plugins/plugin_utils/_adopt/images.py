@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._core.adopter import OfficialImage
+from .._engines.base.adopter import OfficialImage
 from .engines import ADOPTERS, SUBCOMMANDS, any_of
 from .flags import engine_by_flags
-from .words import Command, Container, Note, Word
+from .words import Command, ContainerOptions, Note, Word
 
 OTHER_SERVERS = re.compile(
     r"text-(embeddings|generation)-(inference|launcher|router)|sglang|ollama|llama[._-]?cpp[._-](python|server$)|"
@@ -44,7 +44,7 @@ def is_engine_image(text: str) -> bool:
 def started(image: Image, entrypoint: Sequence[Word] | None, command: Command) -> Command:
     """`command` holds the container's own settings. An entry point of its own drops the image's arguments."""
     env, folder = {**image.env, **command.env}, command.folder or image.folder
-    container, name, notes = command.container or Container(), image.name, set(command.notes)
+    container, name, notes = command.container or ContainerOptions(), image.name, set(command.notes)
     arguments = list(command.words or (image.arguments if entrypoint is None else ()))
     entrypoint = image.entrypoint if entrypoint is None else entrypoint
     first = arguments[0].text if arguments else ""

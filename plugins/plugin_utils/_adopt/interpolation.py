@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .search import Search
+from .search import LaunchFinder
 from .words import Word, joined, unset
 
 _START = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(:?[-+?])?)", re.ASCII)
 
 
-def interpolate(word: Word, variables: Mapping[str, Word], search: Search) -> Word:
+def interpolate(word: Word, variables: Mapping[str, Word], search: LaunchFinder) -> Word:
     pieces, text, at = list[Word](), word.text, 0
     while found := _START.search(text, at):
         dollar, bare, braced, sign = found.groups()

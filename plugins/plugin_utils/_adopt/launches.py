@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._core.adopter import Call
-from .._core.problems import BadInput
+from .._engines.base.adopter import CommandLine
+from .._types.problems import BadInput
 from . import compose, docker, places, swap
 from .engines import ADOPTERS, MENTION, SUBCOMMANDS, TITLES, of_all
 from .flags import engine_by_flags
 from .images import OTHER_SERVERS, is_engine_image
-from .search import Launch, Search, Skip
+from .search import FoundLaunch, LaunchFinder, Skip
 from .shell.script import Shell
 from .trees import Table, documents
 from .words import Command, Note, Word
@@ -30,7 +30,7 @@ _PYTHON_MODULES = of_all(lambda adopter: [f"{package}." for package in adopter.p
 
 
 class Finder:
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: LaunchFinder) -> None:
         self._search = search
         self._panes: dict[str, Shell] = {}
         self._following: list[str] = []
@@ -91,7 +91,7 @@ class Finder:
             and (MENTION.search(first.text) or is_for_a_shell(first, wrappers))
         ):
             self.script(first, command)
-        elif found := _engine(Call(program, texts, bool(first.unknown), is_a_value(wrappers, texts)), rest):
+        elif found := _engine(CommandLine(program, texts, bool(first.unknown), is_a_value(wrappers, texts)), rest):
             engine, begin = found
             self._launch(engine, command, rest[begin:])
         elif program in ("docker", "podman", "nvidia-docker", "nerdctl", "docker-compose", "podman-compose"):
@@ -112,7 +112,7 @@ class Finder:
     def _launch(self, engine: str, command: Command, words: Sequence[Word], skip: Skip | None = None) -> None:
         if not _QUESTIONS & {word.text for word in words}:
             words = words or [Word("", command.words[0].line)]
-            self._search.found.launches.append(Launch(engine, replace(command, words=words), skip=skip))
+            self._search.found.launches.append(FoundLaunch(engine, replace(command, words=words), skip=skip))
 
     def _fragment(self, command: Command) -> None:
         """The end of a command whose first line was not copied."""
@@ -135,7 +135,7 @@ class Finder:
         elif verb is not None and texts[verb] == "exec":
             return False
         elif verb is not None and not {"network", "volume", "secret", "pod", "buildx"} & set(texts[:verb]):
-            runtime = [rest[verb].but("--runtime=nvidia")] * (program == "nvidia-docker")
+            runtime = [rest[verb].but("--runtime=nvidia")] if program == "nvidia-docker" else []
             if inside := docker.inside(command, [*runtime, *rest[verb + 1 :]], self._search):
                 self.container(inside)
         return True
@@ -166,7 +166,7 @@ class Finder:
         return bool(is_script or (name and search.files.is_script(name)))
 
 
-def _engine(call: Call, rest: Sequence[Word]) -> tuple[str, int] | None:
+def _engine(call: CommandLine, rest: Sequence[Word]) -> tuple[str, int] | None:
     """The one that the call starts, and where its flags begin."""
     is_python = "python" in call.program.lower() or any(text.startswith(_PYTHON_MODULES) for text in call.arguments[:3])
     for engine, adopter in ADOPTERS.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._core.adopter import GgufFlags
+from .._engines.base.adopter import GgufFlags
 from . import places
 from .engines import of_all
 from .reading import Reading

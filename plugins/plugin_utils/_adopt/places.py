@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from .._core.adopter import Adopter, whole_number
+from .._engines.base.adopter import Adopter, whole_number
 from .words import Command, Note, Word
 
 

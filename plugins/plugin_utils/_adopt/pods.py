@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .images import Image, started
-from .search import Search
+from .search import LaunchFinder
 from .trees import Table, as_list, lookup, text, words
-from .words import Command, Container, Note, Word, joined, unset
+from .words import Command, ContainerOptions, Note, Word, joined, unset
 
 
 def specs(tree: Any) -> Iterator[Table]:
@@ -20,7 +20,7 @@ def specs(tree: Any) -> Iterator[Table]:
             yield from specs(item)
 
 
-def commands(spec: Table, search: Search) -> Iterator[Command]:
+def commands(spec: Table, search: LaunchFinder) -> Iterator[Command]:
     paths = {text(volume, "name"): text(volume, "hostPath", "path") for volume in as_list(spec.get("volumes"))}
     for container in spec["containers"]:
         if not isinstance(container, Table):
@@ -28,7 +28,7 @@ def commands(spec: Table, search: Search) -> Iterator[Command]:
         env: dict[str, Word] = {}
         for entry in (entry for entry in as_list(container.get("env")) if text(entry, "name")):
             value = next(
-                iter(words(entry.get("value"))), Word("", entry.line, ("the cluster",) * ("valueFrom" in entry))
+                iter(words(entry.get("value"))), Word("", entry.line, ("the cluster",) if "valueFrom" in entry else ())
             )
             env[text(entry, "name")] = _filled(value, env, search)
         mounts = {
@@ -48,14 +48,14 @@ def commands(spec: Table, search: Search) -> Iterator[Command]:
             env,
             text(container, "workingDir") or None,
             text(container, "name") or None,
-            Container(mounts, None, [word.but(f"count={word.text}") for word in count]),
+            ContainerOptions(mounts, None, [word.but(f"count={word.text}") for word in count]),
             notes=frozenset(notes),
         )
         image = next(iter(words(container.get("image"))), Word("", container.line))
         yield started(Image(image), entrypoint or None, command)
 
 
-def _filled(word: Word, env: Mapping[str, Word], search: Search) -> Word:
+def _filled(word: Word, env: Mapping[str, Word], search: LaunchFinder) -> Word:
     """`$(NAME)`. Any other `$(...)` stays, for a shell."""
     pieces = []
     for at, piece in enumerate(re.split(r"(\$\$|\$\([A-Z_][A-Z0-9_]*\)|\$\(\w+\))", word.text)):

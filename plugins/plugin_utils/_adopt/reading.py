@@ -6,17 +6,17 @@ import re
 from typing import Any
 
 from ...module_utils._engines import ENGINES_ON_HOST
-from .._core.flags import Flag
 from .._engines import ENGINES
+from .._types.flags import Flag
 from . import config_files, places, variables
 from .engines import ADOPTERS
 from .flags import Option, read_options, secret_variable
-from .search import Launch, Search
+from .search import FoundLaunch, LaunchFinder
 from .words import Line, Note, Word, unresolved
 
 
 class Reading:
-    def __init__(self, launch: Launch, search: Search) -> None:
+    def __init__(self, launch: FoundLaunch, search: LaunchFinder) -> None:
         engine, command = launch.engine, launch.command
         self.engine, self.command, self.flag_table = engine, command, ENGINES[engine].flags
         self.adopter = ADOPTERS[engine]
@@ -33,7 +33,7 @@ class Reading:
         self.options = [option for option in implied if self.flag_table.subject(option.name) not in said] + typed
         self._drop_secrets()
 
-    def _config(self, launch: Launch, typed: list[Option], search: Search) -> list[Option]:
+    def _config(self, launch: FoundLaunch, typed: list[Option], search: LaunchFinder) -> list[Option]:
         file = launch.config
         for option in [option for option in typed if option.name == self.adopter.config_flag and option.values]:
             typed.remove(option)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from .._core.problems import BadInput
+from .._types.problems import BadInput
 from .files import File, Files
 from .words import Command, Line, Note, Word
 
@@ -26,20 +26,20 @@ class Skip(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Launch:
+class FoundLaunch:
     engine: str
     command: Command  # with only the words after the program
     config: File | None = None
     skip: Skip | None = None
     passed: frozenset[Skip] = frozenset()  # the branches that lead to it
 
-    def noting(self, notes: frozenset[Note]) -> Launch:
+    def noting(self, notes: frozenset[Note]) -> FoundLaunch:
         return replace(self, command=replace(self.command, notes=self.command.notes | notes))
 
 
 @dataclass
 class Found:
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[FoundLaunch] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     documents: list[File] = field(default_factory=list)  # here-documents, still to be read
 
@@ -53,7 +53,7 @@ class Found:
         return any(launch.skip is None for launch in self.launches)
 
 
-class Search:
+class LaunchFinder:
     def __init__(self, files: Files, name: str) -> None:
         self.files, self.name = files, name
         self.found = Found()

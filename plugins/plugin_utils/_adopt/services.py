@@ -10,9 +10,9 @@ from typing import Any
 from . import docker, dockerfile, env_files
 from .files import File
 from .images import Image, started
-from .search import Search
+from .search import LaunchFinder
 from .trees import Table, as_list, lookup, text, words
-from .words import Command, Container, Line, Word, part_of, unresolved, unset
+from .words import Command, ContainerOptions, Line, Word, part_of, unresolved, unset
 
 
 def service_command(
@@ -22,13 +22,13 @@ def service_command(
     project: Table,
     variables: Mapping[str, Word],
     folder: str | None,
-    search: Search,
+    search: LaunchFinder,
 ) -> Command:
     with search.apart() as found:
         image, env = _image(service, line, variables, search), _environment(service, variables, search)
     ports = [_short(entry, "host_ip", "published", "target") for entry in as_list(service.get("ports"))]
     devices = list(_devices(service))
-    container = Container(
+    container = ContainerOptions(
         docker.volumes([_volume(entry, project) for entry in as_list(service.get("volumes"))], folder),
         None if text(service, "network_mode") == "host" else ports,
         devices if devices or text(service, "runtime") == "nvidia" else None,
@@ -49,7 +49,7 @@ def _pairs(value: Any, variables: Mapping[str, Word]) -> dict[str, Word]:
     }
 
 
-def _environment(service: Table, variables: Mapping[str, Word], search: Search) -> dict[str, Word]:
+def _environment(service: Table, variables: Mapping[str, Word], search: LaunchFinder) -> dict[str, Word]:
     env: dict[str, Word] = {}
     for entry in as_list(service.get("env_file")):
         for file in filter(None, map(search.beside, words(lookup(entry, "path") or entry))):
@@ -62,7 +62,7 @@ def _environment(service: Table, variables: Mapping[str, Word], search: Search) 
     return env | _pairs(service.get("environment"), variables)
 
 
-def _image(service: Table, line: Line, variables: Mapping[str, Word], search: Search) -> Image:
+def _image(service: Table, line: Line, variables: Mapping[str, Word], search: LaunchFinder) -> Image:
     build, file = service.get("build"), None
     if isinstance(inline := lookup(build, "dockerfile_inline"), Word):
         file = File("", inline.text, inline.line)

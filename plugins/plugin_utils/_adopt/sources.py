@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._config.models import MODEL_LIMIT
-from .._core.problems import BadInput, listed
+from .._types.problems import BadInput, listed
 from . import formats
 from .entry import Entry, read_entry
 from .files import LARGEST, Files
-from .search import Launch, Search
+from .search import FoundLaunch, LaunchFinder
 from .trees import NotYaml
 from .words import Line, Note
 
@@ -32,7 +32,7 @@ class Adopted:
 
 def read_source(source: Path, target: Path | None) -> Adopted:
     files = Files(source)
-    adopted = _file(Search(files, files.named)) if files.named else _folder(files, target)
+    adopted = _file(LaunchFinder(files, files.named)) if files.named else _folder(files, target)
     _check_count(len(adopted.entries), source.name)
     return adopted
 
@@ -42,7 +42,7 @@ def _check_count(count: int, name: str) -> None:
         raise BadInput(f"{name} starts {count} servers, and a host takes {MODEL_LIMIT}. Adopt one host's at a time.")
 
 
-def _file(search: Search) -> Adopted:
+def _file(search: LaunchFinder) -> Adopted:
     try:
         formats.read(search.files.read(search.name), search)
         launches = _those_that_count(search)
@@ -58,11 +58,11 @@ def _file(search: Search) -> Adopted:
     return Adopted(entries, search.found.notes)
 
 
-def _those_that_count(search: Search) -> list[Launch]:
+def _those_that_count(search: LaunchFinder) -> list[FoundLaunch]:
     """What a file does not start is only named, unless it starts nothing at all."""
     real = [launch for launch in search.found.launches if not launch.skip]
     passed = {place for launch in real for place in launch.passed}
-    chosen: dict[object, Launch] = {}
+    chosen: dict[object, FoundLaunch] = {}
     for launch in real or search.found.launches:
         notes = [
             Note(skip.line, "unresolved", f"It is adopted although {skip.reason}.") for skip in [launch.skip] if skip
@@ -77,7 +77,7 @@ def _those_that_count(search: Search) -> list[Launch]:
     return launches
 
 
-def _identity(launch: Launch) -> object:
+def _identity(launch: FoundLaunch) -> object:
     """A second try, or a `restart` branch, starts no second server."""
     command = launch.command
     env = tuple((name, word.text) for name, word in command.env.items())
@@ -99,7 +99,7 @@ def _folder(files: Files, target: Path | None) -> Adopted:
         if _NO_LAUNCH_FILES.fullmatch(name) or (os.path.realpath(path) in seen and "@" not in name):
             continue
         seen.add(os.path.realpath(path))
-        search = Search(files, name)
+        search = LaunchFinder(files, name)
         try:
             if path.stat().st_size <= LARGEST or name.endswith((".sh", ".yml", ".yaml", ".txt")):
                 results[name] = _file(search)
@@ -115,6 +115,6 @@ def _folder(files: Files, target: Path | None) -> Adopted:
         whole.entries += results[name].entries
         whole.notes += results[name].notes
     if idle := [name for name in names if name not in parts and not (name in results and results[name].entries)]:
-        shown = listed([*idle[:20], *[f"{len(idle) - 20} more"] * (len(idle) > 20)])
+        shown = listed([*idle[:20], *([f"{len(idle) - 20} more"] if len(idle) > 20 else [])])
         whole.notes.append(Note(Line("", 0), "changed", f"Nothing is adopted from {shown}."))
     return whole

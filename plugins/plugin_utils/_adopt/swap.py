@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from .._core.adopter import whole_number
+from .._engines.base.adopter import whole_number
 from .env_files import assignments
-from .search import Search
+from .search import LaunchFinder
 from .trees import Table, as_list, lookup, tables, text, words
 from .words import Command, Note, Word, joined, split, unset
 
 _FIRST_PORT = 5800
 
 
-def commands(config: Table, outer: Command, search: Search) -> Iterator[Command]:
+def commands(config: Table, outer: Command, search: LaunchFinder) -> Iterator[Command]:
     models = tables(config.get("models"))
     port, found = whole_number(text(config, "startPort")) or _FIRST_PORT, {}
     for name in sorted(models):  # the order in which it hands out ports
@@ -70,7 +70,7 @@ def _uncommented(word: Word) -> Word:
     return word.but(re.sub(r"(?m)^[ \t]*#.*", "", word.text))
 
 
-def _filled(word: Word, macros: Mapping[str, Word], used: set[str], search: Search) -> Word:
+def _filled(word: Word, macros: Mapping[str, Word], used: set[str], search: LaunchFinder) -> Word:
     pieces = []
     for at, piece in enumerate(re.split(r"\$\{([\w.-]+)\}", word.text)):
         search.spend()

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from . import env_files
 from .escapes import unescape
-from .search import Search
-from .unit_files import Setting, Unit
+from .search import LaunchFinder
+from .unit_files import Setting, UnitFile
 from .words import Command, Note, Word, joined, part_of, split, unset
 
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\.|\S)+""")
@@ -21,7 +21,7 @@ _PODMAN_OPTIONS = {
 }  # fmt: skip
 
 
-def commands(unit: Unit, search: Search) -> Iterator[Command]:
+def commands(unit: UnitFile, search: LaunchFinder) -> Iterator[Command]:
     with search.apart() as found:
         env = _environment(unit, search)
     notes = {
@@ -43,7 +43,7 @@ def commands(unit: Unit, search: Search) -> Iterator[Command]:
         yield Command(words, outer.env, outer.folder, outer.name, notes=outer.notes)
 
 
-def _environment(unit: Unit, search: Search) -> dict[str, Word]:
+def _environment(unit: UnitFile, search: LaunchFinder) -> dict[str, Word]:
     """The files win, wherever they stand."""
     entries = [word for setting in unit.values("Environment") for word in _words(setting, unit.name)]
     for word in entries:
@@ -62,7 +62,7 @@ def _words(setting: Setting, name: str) -> Iterator[Word]:
     for raw in _WORD.findall(setting.value.text):
         pieces = pieces[next((at for at, piece in enumerate(pieces[:8]) if raw in piece.text), 0) :]
         parts = _PART.findall(raw)
-        unknown = ("a quote that never closes",) * any(part[3] for part in parts)
+        unknown = ("a quote that never closes",) if any(part[3] for part in parts) else ()
         yield _specified(Word("".join(unescape("".join(part)) for part in parts), pieces[0].line, unknown), name)
 
 
@@ -86,7 +86,7 @@ def _specified(word: Word, name: str) -> Word:
     return Word(text, word.line, (*word.unknown, *unknown))
 
 
-def _expanded(raw: Word, env: Mapping[str, Word], search: Search) -> list[Word]:
+def _expanded(raw: Word, env: Mapping[str, Word], search: LaunchFinder) -> list[Word]:
     """`$NAME` counts only as a whole word, and is split. `${NAME}` counts anywhere. There are no defaults."""
     if re.fullmatch(r"\$\w+", raw.text):
         return split(search.limited(env.get(raw.text[1:], unset(raw.text[1:], raw.line)))._replace(line=raw.line))
@@ -101,7 +101,7 @@ def _expanded(raw: Word, env: Mapping[str, Word], search: Search) -> list[Word]:
     return [search.limited(joined(pieces, raw.line))]
 
 
-def _podman_run(unit: Unit) -> list[Word]:
+def _podman_run(unit: UnitFile) -> list[Word]:
     def words(key: str) -> list[Word]:
         return [word for setting in unit.values(key, "Container") for word in _words(setting, unit.name)]
 

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from .files import File
-from .search import Search
+from .search import LaunchFinder
 from .words import Line, Word
 
 
@@ -27,7 +27,7 @@ class Table(dict[str, Any]):
         return other
 
 
-def documents(file: File, search: Search) -> list[Any]:
+def documents(file: File, search: LaunchFinder) -> list[Any]:
     # A web page indents with no-break spaces.
     source = re.sub(r"(?m)^[ \xa0-]*(?:[\w.-]+:[ \xa0]+)?", lambda found: found[0].replace("\xa0", " "), file.text)
     try:
@@ -43,7 +43,7 @@ class NotYaml(Exception):
         self.line = line
 
 
-def _tree(node: yaml.Node, start: Line, search: Search) -> Any:
+def _tree(node: yaml.Node, start: Line, search: LaunchFinder) -> Any:
     search.spend()  # aliases of aliases grow without bound
     line = start.plus(node.start_mark.line)
     if node.tag in ("tag:yaml.org,2002:null", "!reset"):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .engines import MENTION
 from .files import File, continued_lines
-from .search import Search
+from .search import LaunchFinder
 from .words import Word, joined
 
 # What `systemctl cat`, `tail` or a person puts above a unit.
@@ -27,7 +27,7 @@ class Setting(NamedTuple):
 
 
 @dataclass
-class Unit:
+class UnitFile:
     name: str  # empty where nothing tells it
     is_drop_in: bool = False
     settings: list[Setting] = field(default_factory=list)
@@ -41,8 +41,8 @@ class Unit:
         return found
 
 
-def units(file: File, search: Search) -> list[Unit]:
-    found: list[Unit] = []
+def units(file: File, search: LaunchFinder) -> list[UnitFile]:
+    found: list[UnitFile] = []
     for unit in _pasted(file, search):
         starts = [setting.value.text for setting in unit.settings if setting.key in ("ExecStart", "Image")]
         amends = unit.is_drop_in or (not unit.name and not any(starts[:1]))
@@ -66,10 +66,10 @@ def units(file: File, search: Search) -> list[Unit]:
     return found
 
 
-def _pasted(file: File, search: Search) -> Iterator[Unit]:
+def _pasted(file: File, search: LaunchFinder) -> Iterator[UnitFile]:
     lines = file.text.split("\n")
     headings = [(at, found) for at, line in enumerate(lines) if len(line) < 300 and (found := _HEADING.fullmatch(line))]
-    unit, section, seen = Unit(""), "Service", set[str]()
+    unit, section, seen = UnitFile(""), "Service", set[str]()
     for pieces in continued_lines(file):
         whole = joined(pieces, pieces[0].line, " ")
         key, has_value, value = map(str.strip, whole.text.partition("="))
@@ -79,7 +79,7 @@ def _pasted(file: File, search: Search) -> Iterator[Unit]:
                 heading = headings.pop(0)[1]
             if heading or section in seen or (section == "Unit" and "Service" in seen):
                 yield unit
-                unit, seen = Unit(heading[1], bool(heading[2])) if heading else Unit(""), set()
+                unit, seen = UnitFile(heading[1], bool(heading[2])) if heading else UnitFile(""), set()
             seen.add(section)
         elif has_value and key.isalpha():
             unit.settings.append(Setting(section, key, whole.but(value), pieces))
@@ -88,7 +88,7 @@ def _pasted(file: File, search: Search) -> Iterator[Unit]:
     yield unit
 
 
-def _drop_ins(name: str, folder: str, search: Search) -> list[File]:
+def _drop_ins(name: str, folder: str, search: LaunchFinder) -> list[File]:
     """In the order of their names. Of two with one name, the folder that is more specific wins."""
     stem, _, kind = name.rpartition(".")
     prefixes = [f"{stem[: at + 1]}.{kind}" for at, character in enumerate(stem) if character in "-@"]

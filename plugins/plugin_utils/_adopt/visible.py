@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._core.adopter import whole_number
+from .._engines.base.adopter import whole_number
 from .words import Command, Note, Word, unresolved
 
 

@@ -38,7 +38,7 @@ class Note(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerOptions:
     volumes: Mapping[str, str] = field(default_factory=dict)  # the host's path by the container's
     ports: Sequence[str] | None = None  # as after `-p`; None on the host's network
     devices: Sequence[Word] | None = ()  # cards, or `all`, or `count=N`; None where it is given none
@@ -51,7 +51,7 @@ class Command:
     env: Mapping[str, Word] = field(default_factory=dict)
     folder: str | None = None
     name: str | None = None
-    container: Container | None = None
+    container: ContainerOptions | None = None
     served_names: Sequence[str] = ()  # those of a proxy in front of it
     stopped: bool = False
     idle_timeout: int | None = None  # where a proxy loads it on request

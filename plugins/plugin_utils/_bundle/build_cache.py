@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ...module_utils._contract.files import sha256_of
 from ...module_utils._contract.paths import SHARED_BUILD
-from .._core.jobs import Upload
-from .._core.variant import version_numbers
+from ...module_utils._system.files import sha256_of
+from .._install.jobs import Upload
+from .._types.variant import version_numbers
 
 _ENTRY = re.compile(r"glibc-([\d.]+)-([0-9a-f]{64})\.tar\.gz")
 

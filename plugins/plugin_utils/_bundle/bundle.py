@@ -11,16 +11,16 @@ from ...module_utils._contract.bundle_index import (
     read_bundle_index,
     write_bundle_index,
 )
-from ...module_utils._contract.files import sha256_of, write_whole
 from ...module_utils._contract.survey import ModelFacts
 from ...module_utils._models.describe import describe
 from ...module_utils._models.local import folder_source
 from ...module_utils._models.source import ModelError
-from .._core.downloads import Download
-from .._core.jobs import Upload
-from .._core.parsers import is_safe_name
-from .._core.problems import Refusal, listed
-from .._core.spec import HubId, folder_name
+from ...module_utils._system.files import sha256_of, write_whole
+from .._install.jobs import Upload
+from .._types.downloads import Download
+from .._types.parsers import is_safe_name
+from .._types.problems import Refusal, listed
+from .._types.spec import HubId, folder_name
 
 _AGAIN = "Run the bundle playbook for this host on a connected machine"
 
@@ -129,7 +129,7 @@ class Bundle:
         )
 
     def _damage(self, names: list[str]) -> str:
-        more = f", and {len(names) - 3} more" * (len(names) > 3)
+        more = f", and {len(names) - 3} more" if len(names) > 3 else ""
         return (
             f"The bundle {self.folder} is damaged. Missing, or not matching the checksum: {listed(names[:3])}{more}. "
             "Copy it again, or run the bundle playbook on it, which mends it."

@@ -11,20 +11,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ...module_utils._apply.scripts.fetch_source import sdist_address
 from ...module_utils._contract.bundle_index import BundledWeights, BundlePart
-from ...module_utils._contract.files import sha256_of
-from ...module_utils._fetching import bundled_name, clone, download, file_name, mirrored
-from ...module_utils._runtime.scripts.fetch_source import sdist_address
+from ...module_utils._system.fetching import bundled_name, clone, download, file_name, mirrored
+from ...module_utils._system.files import sha256_of
 from .._config.settings import Settings
-from .._core.downloads import Download, lock
-from .._core.packages import require
-from .._core.parsers import is_safe_name
 from .._engines import ENGINES
-from .._hub import Hub
+from .._install.packages import require
+from .._model.hub import Hub
+from .._types.downloads import Download, lock
+from .._types.parsers import is_safe_name
 from .bundle import Bundle, weights_folder
 from .wheels import Wheel, resolve, uv_program
 
-Source = dict[str, str]
+SourceEntry = dict[str, str]
 
 
 class BundleCollector:
@@ -116,7 +116,7 @@ class BundleCollector:
         ]
         return self._take([wheel for wheel in found if file_name(wheel.url) != but])
 
-    def source(self, sources: Sequence[Source]) -> str:
+    def source(self, sources: Sequence[SourceEntry]) -> str:
         failures = []
         for source in sorted(sources, key=lambda s: not self._is_whole(bundled_name(s), s.get("sha256"))):
             try:
@@ -125,7 +125,7 @@ class BundleCollector:
                 failures.append(str(failure))
         raise OSError("; ".join(failures))
 
-    def _one_source(self, source: Source) -> str:
+    def _one_source(self, source: SourceEntry) -> str:
         name = bundled_name(source)
         if self._is_whole(name, source.get("sha256")):
             return name
@@ -139,7 +139,7 @@ class BundleCollector:
             url = source.get("url") or sdist_address(uv_program(), source, Path(place), self.index or "")
         return self._download_all({name: (mirrored(url, self._github), source["sha256"])})[0]
 
-    def clones(self, sources: Sequence[Source], key: str) -> list[str]:
+    def clones(self, sources: Sequence[SourceEntry], key: str) -> list[str]:
         taken = []
         for source in sources:
             try:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core.packages import require
+from .._install.packages import require
 
 _OLDEST, _NEWEST = 31, 40  # the minor versions of glibc that uv has platforms for
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._contract.services import SETTINGS_FILE, ServiceSpec, unit_of
-from .._core.host import Host
+from .._types.host import Host
 
 
 def agent_change(spec: ServiceSpec, host: Host) -> str | None:

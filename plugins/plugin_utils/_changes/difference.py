@@ -31,11 +31,11 @@ from ...module_utils._contract.state import State
 from ...module_utils._contract.state_file import write_state
 from ...module_utils._contract.work import FileWork, FolderWork, KeyWork, LinkWork, StateWork
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.jobs import Job
-from .._core.layout import ceil_div
-from .._core.problems import gib
+from .._engines.base.layout import ceil_div
+from .._install.jobs import Job
 from .._render.helper_units import cards_unit, command_script, starts_at_boot, target_unit
+from .._types.host import Host
+from .._types.problems import gib
 from .agent import agent_change
 
 
@@ -162,12 +162,15 @@ def find_changes(
 
 def _with_cost(job: Job) -> str:
     time = f"{round(job.minutes / 60)} hours" if job.minutes >= 100 else f"{ceil_div(job.minutes, 5) * 5} minutes"
-    costs = [*[f"up to {gib(job.disk)}"] * bool(job.disk), *[f"roughly {time}"] * bool(job.minutes)]
-    return job.title[0].lower() + job.title[1:] + f" ({', '.join(costs)})" * bool(costs)
+    costs = [*([f"up to {gib(job.disk)}"] if job.disk else []), *([f"roughly {time}"] if job.minutes else [])]
+    return job.title[0].lower() + job.title[1:] + (f" ({', '.join(costs)})" if costs else "")
 
 
 def _prepare_host(changes: Changes, runtime_digest: str, settings: Settings, host: Host, *, has_agent: bool) -> None:
-    accounts = [settings.user, *[settings.places.build_account] * any(job.build_folder for job in changes.jobs)]
+    accounts = [
+        settings.user,
+        *([settings.places.build_account] if any(job.build_folder for job in changes.jobs) else []),
+    ]
     accounts += [settings.places.agent_account] if has_agent else []
     changes.accounts = [name for name in accounts if name not in host.accounts]
     changes.folders = [folder for folder in needed_folders(settings) if folder["path"] not in host.folders]
@@ -215,8 +218,10 @@ def _converge_helpers(changes: Changes, helpers: Mapping[str, str], host: Host) 
         _enable(changes, unit, enabled, host)
         if _starts_anew(unit, text, host):
             changes.stop += [unit] if found and found.state != "stopped" else []
-            changes.start += [unit] * enabled
-            changes.summary += [f"start {unit}"] * enabled
+            if enabled:
+                changes.start.append(unit)
+            if enabled:
+                changes.summary.append(f"start {unit}")
 
 
 def is_outdated(service: Service, settings: Settings, host: Host) -> bool:
@@ -243,7 +248,8 @@ def _converge(
     # systemd does not start a socket while its service runs.
     new_socket = (socket := socket_name(unit)) in helpers and _starts_anew(socket, helpers[socket], host)
     if service.state == "down":
-        changes.stop += [unit] * (is_up and (new_key or new_socket))
+        if is_up and (new_key or new_socket):
+            changes.stop.append(unit)
         if is_up and new_key:
             yield f"stop {service.name}, which would go on with its old key"
         return
@@ -258,12 +264,14 @@ def _converge(
     changes.remove += [f"{RECORDS}/{folder}/{START_RECORD}"] if service.forgets else []
     if service.state == "on_demand":
         # While its socket listens, a request would start the old unit again. So it is stopped after the writing.
-        changes.stop += [unit] * bool(found and new_socket)
+        if found and new_socket:
+            changes.stop.append(unit)
         starts = bool(not found or is_pending or found.load_failed)
     else:
         stops = outdated or service.state == "stopped" or bool(found and found.state == "failed")
         # A request may start a sleeping one at any time.
-        changes.stop += [unit] * (stops and (is_up or socket in host.units))
+        if stops and (is_up or socket in host.units):
+            changes.stop.append(unit)
         starts = service.state == "started" and (not found or outdated or found.state != "running")
     if starts:
         changes.start.append(unit)

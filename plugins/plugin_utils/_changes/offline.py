@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from .._core.downloads import Download
-from .._core.jobs import Job, Upload, still_to_do
-from .._core.places import Places
-from .._core.problems import Refusal
-from .._core.toolchain import Toolchain
-from .._core.variant import Variant
 from .._engines import ENGINES
+from .._install.jobs import Job, Upload, still_to_do
+from .._install.toolchain import Toolchain
+from .._types.downloads import Download
+from .._types.places import Places
+from .._types.problems import Refusal
+from .._types.variant import Variant
 
 
 class AskBundle(Protocol):
@@ -50,7 +50,7 @@ def from_bundle(jobs: Sequence[Job], bundle: AskBundle, places: Places) -> tuple
 
 
 def _offline(job: Job, folder: str) -> Job:
-    wheels = [f"{folder}/python"] * any(upload.name.startswith("python/") for upload in job.uploads)
+    wheels = [f"{folder}/python"] if any(upload.name.startswith("python/") for upload in job.uploads) else []
     return replace(
         job,
         disk=job.disk + sum(upload.size for upload in job.uploads),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 
 from ...module_utils._contract.digest import digest
-from .._core.jobs import Install, Job, Step
-from .._core.layout import Placement
-from .._core.toolchain import Toolchain
 from .._engines import ENGINES
+from .._engines.base.layout import Placement
+from .._install.jobs import Install, Job, Step
+from .._install.toolchain import Toolchain
 
 
 def parsers_job(placement: Placement, install: Install, toolchain: Toolchain) -> Job | None:

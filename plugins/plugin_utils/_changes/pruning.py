@@ -11,9 +11,9 @@ from ...module_utils._contract.paths import UNITS
 from ...module_utils._contract.records import MARKER
 from ...module_utils._contract.state import SavedModel, State
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.jobs import Job
-from .._core.problems import listed
+from .._install.jobs import Job
+from .._types.host import Host
+from .._types.problems import listed
 from .difference import Changes
 from .verification import RECORD
 

@@ -80,7 +80,7 @@ def _restore(changes: Changes, unit: str, now: SavedModel, good: SavedModel | No
 
 
 def _enabled(unit: str, model: SavedModel) -> list[str]:
-    return [*[unit] * (not model.on_demand), *filter(starts_at_boot, model.proxy_units)]
+    return [*([unit] if not model.on_demand else []), *filter(starts_at_boot, model.proxy_units)]
 
 
 def is_safe(good: SavedModel, wanted: SavedModel) -> bool:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from ...module_utils._contract.paths import PYTHON
 from ...module_utils._engines import ENGINES_ON_HOST
-from .._core.packages import nvml_source
+from .._install.packages import nvml_source
 
 # Units name a link. Resolved once, so that a later upgrade does not mix two versions in one process.
 _MAIN = """import os, sys
 sys.path[0] = os.path.realpath(sys.path[0])
-from gpulab_host._main import main
+from gpulab_host._entry.main import main
 main()
 """
 _IF_TRUSTED = (

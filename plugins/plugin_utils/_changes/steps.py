@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from ...module_utils._contract.paths import proxy_name, socket_name, unit_name
 from ...module_utils._contract.state import SavedModel
 from ...module_utils._contract.work import StepWork, UnitWork
-from .._core.host import Host
+from .._types.host import Host
 from .difference import Changes
 from .rollback import takes_from
 
@@ -49,7 +49,7 @@ def steps_of(changes: Changes, awaited: list[str], planned: Models, host: Host |
             },
         }
 
-    return [step(is_later=False), *[step(is_later=True)] * bool(later)]
+    return [step(is_later=False), *([step(is_later=True)] if later else [])]
 
 
 def interrupted_names(changes: Changes, planned: Models, host: Host) -> list[str]:

@@ -8,16 +8,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._config.service_settings import confining_settings
-from .._core.cards import dotted
-from .._core.jobs import Install, Job, Step
-from .._core.layout import Placement
-from .._core.model import Model
-from .._core.problems import listed
-from .._core.spec import ModelSpec
-from .._core.toolchain import Toolchain
-from .._core.variant import Capability
 from .._engines import ENGINES
+from .._engines.base.layout import Placement
+from .._install.jobs import Install, Job, Step
+from .._install.toolchain import Toolchain
+from .._model.model import Model
 from .._render.model_unit import ModelUnit, compile_check_text
+from .._types.cards import dotted
+from .._types.problems import listed
+from .._types.spec import ModelSpec
+from .._types.variant import Capability
 
 RECORD = "verified-"
 _FOR_COMPILERS = re.compile(r"CUDA_(?:HOME|PATH|INC)|LD_|NVCC_|TRITON_|FLASHINFER_|(?:C?PATH|LIBRARY_PATH|CC|CXX)$")

@@ -6,10 +6,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from ...module_utils._contract.work import Replicas
+from ...module_utils._contract.work import ReplicaChanges
 
 
-def waves_of(hosts: Mapping[str, Sequence[Replicas]]) -> dict[str, list[int]]:
+def waves_of(hosts: Mapping[str, Sequence[ReplicaChanges]]) -> dict[str, list[int]]:
     """By host, the wave of each of its steps. At most half of the replicas that go down do so in one wave."""
     steps = [step for own in hosts.values() for step in own]
     served = {name for step in steps for name in _up(step)}
@@ -37,17 +37,17 @@ def waves_of(hosts: Mapping[str, Sequence[Replicas]]) -> dict[str, list[int]]:
     return waves
 
 
-def _up(step: Replicas) -> set[str]:
+def _up(step: ReplicaChanges) -> set[str]:
     return {name for names in step["up"].values() for name in names}
 
 
-def _order(steps: Sequence[Replicas]) -> tuple[bool, bool, bool]:
+def _order(steps: Sequence[ReplicaChanges]) -> tuple[bool, bool, bool]:
     """Hosts that only add replicas go first, and those that take some away for good go last."""
     removes = any({*step["down"]} - _up(step) for step in steps)
     return not steps[0]["spans"], removes, any(step["down"] for step in steps)
 
 
-def names_at_risk(step: Replicas, other: Replicas, failed_units: Sequence[str]) -> list[str]:
+def names_at_risk(step: ReplicaChanges, other: ReplicaChanges, failed_units: Sequence[str]) -> list[str]:
     """Those that this step would take down though their replica has just failed in the other."""
     failed = {name for unit in failed_units for name in other["up"].get(unit, ())}
     return [name for name in step["down"] if name in failed and (name in other["down"] or name not in _up(step))]

@@ -8,25 +8,25 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...module_utils._contract.paths import PYTHON
-from .._core.downloads import Download
-from .._core.jobs import Job, Step
-from .._core.model import Model
-from .._core.options import EngineOptions
-from .._core.problems import MIB
-from .._core.setup import Setup
-from .._core.spec import HubId, hub_id
-from .._core.toolchain import Toolchain, pins
 from .._engines import ENGINES
+from .._engines.base.options import EngineOptions
+from .._engines.base.setup import Setup
+from .._install.jobs import Job, Step
+from .._install.toolchain import Toolchain, pins
+from .._model.model import Model
+from .._types.downloads import Download
+from .._types.problems import MIB
+from .._types.spec import HubId, hub_id
 
 
-class Weights(NamedTuple):
+class WeightPaths(NamedTuple):
     path: str  # that the engine loads
     companions: dict[str, str]  # the same for each adapter and the draft, by the user's text
     projector: str | None
     jobs: list[Job]  # that put them there
 
 
-def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> Weights:
+def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> WeightPaths:
     spec, engine, jobs = setup.options.spec, ENGINES[setup.options.variant.engine], []
 
     def path_of(source: str | HubId, revision: str, model: Model) -> str:
@@ -43,7 +43,7 @@ def weights_of(setup: Setup[EngineOptions], toolchain: Toolchain) -> Weights:
     if job := engine.projector(setup, str(spec.model), toolchain):
         jobs.append(job)
         projector = f"{job.folder}/{job.files[0]}"
-    return Weights(path, others, projector, jobs)
+    return WeightPaths(path, others, projector, jobs)
 
 
 def _download(source: HubId, revision: str, model: Model, toolchain: Toolchain) -> Job:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ...module_utils._contract.digest import digest
 from ...module_utils._contract.job import JobSpec, StepSpec, UploadSpec
 from ...module_utils._contract.work import StepWork, Work
-from .._core.jobs import Job, Step, Upload
-from .._core.places import Places
+from .._install.jobs import Job, Step, Upload
+from .._types.places import Places
 from .difference import Changes
 
 _STAGES = ("toolchain", "source", "build", "verify", "weights")

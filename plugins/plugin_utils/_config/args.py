@@ -7,11 +7,11 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from .._core.flags import TypedFlag
-from .._core.parsers import kind_of, text, verbatim
-from .._core.pasting import DASHES, Quoting
-from .._core.problems import BadInput
-from .._core.secrecy import shown
+from .._types.flags import TypedFlag
+from .._types.parsers import kind_of, text, verbatim
+from .._types.pasting import DASHES, Quoting
+from .._types.problems import BadInput
+from .._types.secrecy import shown
 
 _FLAG = re.compile(r"(--?[A-Za-z][\w.+-]*)(?:[=\s](.*))?", re.DOTALL)
 _SECRETS = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .._core import parsers
-from .._core.catalogue import CardKind, known_card
-from .._core.problems import BadInput, listed
-from .._core.spec import CARD_LIMIT
+from .._types import parsers
+from .._types.catalogue import CardKind, known_card
+from .._types.problems import BadInput, listed
+from .._types.spec import CARD_LIMIT
 from .values import parse_words
 
 _CARD_KEYS = ("name", "memory", "compute_capability")

@@ -6,8 +6,8 @@ import contextlib
 import datetime
 import re
 
-from .._core.parsers import cannot_be
-from .._core.problems import BadInput, listed
+from .._types.parsers import cannot_be
+from .._types.problems import BadInput, listed
 
 # Not `calendar.month_name`, which follows the controller's locale.
 _MONTHS = (

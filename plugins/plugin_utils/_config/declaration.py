@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._core.parsers import Parser
+from .._types.parsers import Parser
 
 Section = Literal["models", "host", "controller", "run", "gateway", "driver"]
 

@@ -6,9 +6,9 @@ import json
 import re
 
 from ...module_utils._engines import ENGINES_ON_HOST
-from .._core import parsers
-from .._core.problems import BadInput
-from .._core.secrecy import HIDDEN, shown
+from .._types import parsers
+from .._types.problems import BadInput
+from .._types.secrecy import HIDDEN, shown
 
 _KEY_OWNERS = "|".join(["OPENAI", "GPULAB", *(one.key_variable.partition("_")[0] for one in ENGINES_ON_HOST.values())])
 _SECRETS = {

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from .._core.parsers import kind_of
-from .._core.problems import BadInput
-from .._core.secrecy import shown
-from .._core.spec import CARD_LIMIT, CardChoice, Selector
+from .._types.parsers import kind_of
+from .._types.problems import BadInput
+from .._types.secrecy import shown
+from .._types.spec import CARD_LIMIT, CardChoice, Selector
 
 _UUID = re.compile(r"(?:gpu-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.0)?")

@@ -6,7 +6,7 @@ import difflib
 import re
 from collections.abc import Collection
 
-from .._core.problems import did_you_mean
+from .._types.problems import did_you_mean
 from .keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB
 
 # What other programs call the words of our names.

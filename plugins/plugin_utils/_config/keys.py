@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import get_args
 
-from .._core import parsers
-from .._core.options import parser_name
-from .._core.problems import CHECKS, BadInput
-from .._core.secrecy import shown
-from .._core.spec import AUTO, CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Task, Verify, hub_id
 from .._engines import ENGINES
+from .._engines.base.options import parser_name
+from .._types import parsers
+from .._types.problems import CHECKS, BadInput
+from .._types.secrecy import shown
+from .._types.spec import AUTO, CARD_LIMIT, DEFAULT_ADDRESS, HubId, ModelSpec, Task, Verify, hub_id
 from .args import parse_args
 from .declaration import Declared
 from .environment import parse_environment

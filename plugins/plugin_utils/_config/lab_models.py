@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._core.problems import Problem, error
-from .._core.spec import DEFAULT_ADDRESS, ModelSpec
+from .._types.problems import Problem, error
+from .._types.spec import DEFAULT_ADDRESS, ModelSpec
 from .keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB
 from .models import read_entries
-from .spelling import EXCLUSION
+
+EXCLUSION = 'To leave a host out, write the pattern in quotes and with no space after the `!`, as in "!desktop".'
 
 LAB_LIMIT = 2048
 _EVERYWHERE = "0.0.0.0"

@@ -6,8 +6,8 @@ import contextlib
 import ipaddress
 import re
 
-from .._core import parsers
-from .._core.problems import BadInput
+from .._types import parsers
+from .._types.problems import BadInput
 
 
 def parse_media_domains(key: str, value: object) -> tuple[str, ...]:

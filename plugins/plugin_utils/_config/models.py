@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._contract.paths import NO_P2P_VARIABLE
-from .._core import parsers
-from .._core.problems import BadInput, Problem, error, listed
-from .._core.spec import ModelSpec
+from .._types import parsers
+from .._types.problems import BadInput, Problem, error, listed
+from .._types.spec import ModelSpec
 from .declaration import Declared
 from .keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB, REQUIRED_KEYS
 
@@ -39,7 +39,7 @@ def read_entries(
         raise BadInput(f"`{variable}` must be a list, but is {parsers.kind_of(value)}. {fix}")
     if len(value) > limit:
         raise BadInput(
-            f"`{variable}` has {len(value)} models. The limit is {limit}{' a host' * (limit == MODEL_LIMIT)}."
+            f"`{variable}` has {len(value)} models. The limit is {limit}{' a host' if limit == MODEL_LIMIT else ''}."
         )
     found, problems = [], []
     for position, entry in enumerate(value, 1):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any
 
-from .._core.flags import Flag
-from .._core.options import EngineOptions
-from .._core.problems import BadInput
-from .._core.spec import ModelSpec
-from .._core.variant import Phrases, Variant
 from .._engines import ENGINES
+from .._engines.base.options import EngineOptions
+from .._types.flags import Flag
+from .._types.problems import BadInput
+from .._types.spec import ModelSpec
+from .._types.variant import Phrases, Variant
 
 _SAID_OTHERWISE = {
     **dict.fromkeys(("--model", "--model-url", "--hf-repo", "--hf-file", "--docker-repo", "--models-dir"), "model"),

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from .._core import parsers
-from .._core.problems import BadInput, Problem, did_you_mean, warning
-from .._core.secrecy import shown
-from .._core.spec import ModelSpec
+from .._types import parsers
+from .._types.problems import BadInput, Problem, did_you_mean, warning
+from .._types.secrecy import shown
+from .._types.spec import ModelSpec
 from .environment import refuse_secret
 
 _OURS_ALONE = {"ExecStart": "Use `args`, or a variant of your own", "Type": "The launcher tells when it is ready"}

@@ -8,21 +8,21 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-from .._core import parsers
-from .._core.catalogue import CardKind
-from .._core.places import Places
-from .._core.problems import BadInput, Problem, did_you_mean, error, warning
-from .._core.secrecy import HIDDEN, shown
-from .._core.spec import ModelSpec, Selector
-from .._core.variant import Variant
 from .._engines import BUILT_IN
+from .._types import parsers
+from .._types.catalogue import CardKind
+from .._types.places import Places
+from .._types.problems import BadInput, Problem, did_you_mean, error, warning
+from .._types.secrecy import HIDDEN, shown
+from .._types.spec import ModelSpec, Selector
+from .._types.variant import Variant
 from .assumptions import parse_cards, parse_driver
 from .declaration import Declared, variable
 from .gpus import parse_selectors
 from .hints import variable_hint
 from .lab_models import LabModels, parse_lab_models
 from .models import parse_specs
-from .users import User, parse_users
+from .users import UserSpec, parse_users
 from .values import (
     PowerLimit,
     parse_account,
@@ -243,7 +243,7 @@ class Settings:
         secret=True,
         if_blank="Give it a key, or take it out to make `llm_api_key` the admin's key.",
     )
-    gateway_users: tuple[User, ...] = variable(
+    gateway_users: tuple[UserSpec, ...] = variable(
         (),
         "gateway",
         parse_users,

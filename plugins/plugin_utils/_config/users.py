@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._contract.users import DEFAULT_USER
-from .._core import parsers
-from .._core.problems import BadInput, listed
-from .._core.secrecy import holds_key, shown
+from .._types import parsers
+from .._types.problems import BadInput, listed
+from .._types.secrecy import holds_key, shown
 from .days import parse_day
 from .values import parse_secret, parse_words
 
@@ -29,7 +29,7 @@ _IF_BLANK = {
 
 
 @dataclass(frozen=True)
-class User:
+class UserSpec:
     name: str
     key_sha256: str
     models: tuple[str, ...] | None = None  # None for all
@@ -47,7 +47,7 @@ def hash_of(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 
-def parse_users(key: str, value: object) -> tuple[User, ...]:
+def parse_users(key: str, value: object) -> tuple[UserSpec, ...]:
     if not isinstance(value, list):
         raise BadInput(f"`{key}` must be a list, but is {parsers.kind_of(value)}. Start each user with `- name:`.")
     if len(value) > USER_LIMIT:
@@ -71,11 +71,11 @@ def parse_users(key: str, value: object) -> tuple[User, ...]:
     return tuple(sorted(users, key=lambda user: user.name))
 
 
-def _label(user: User, position: int) -> str:
+def _label(user: UserSpec, position: int) -> str:
     return user.name if shown(user.name) == user.name else f"user {position}"
 
 
-def _user(entry: dict[str, Any]) -> User:
+def _user(entry: dict[str, Any]) -> UserSpec:
     typed = entry.get("name")
     name = parsers.text("name", str(typed) if type(typed) is int else typed)
     if len(name) > 64 or not name.isprintable() or name in (DEFAULT_USER, "0"):
@@ -90,7 +90,7 @@ def _user(entry: dict[str, Any]) -> User:
     given = {key: value for key, value in entry.items() if value is not None}
     most = {"max_requests": _MOST_OPEN, "requests_per_minute": 1_000_000}
     limits = {key: parsers.whole_number(key, given[key], most=most[key]) for key in most if key in given}
-    return User(
+    return UserSpec(
         name,
         hash_of(parse_secret("key", entry["key"])) if "key" in entry else _digest(entry["key_sha256"]),
         parse_words("models", given["models"]) if "models" in given else None,

@@ -6,11 +6,11 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-from ...module_utils._driver.offers import SOURCES
-from .._core import parsers
-from .._core.problems import BadInput
-from .._core.secrecy import is_number, shown
-from .._core.spec import Selector
+from ...module_utils._driver.candidates import SOURCES
+from .._types import parsers
+from .._types.problems import BadInput
+from .._types.secrecy import is_number, shown
+from .._types.spec import Selector
 from .gpus import parse_selectors
 
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._fetching import without_login
-from .._core import parsers
-from .._core.problems import BadInput, did_you_mean, listed
-from .._core.secrecy import is_name
-from .._core.variant import Capability, Git, OwnBinary, Pip, Url, Variant
+from ...module_utils._system.fetching import without_login
 from .._engines import BUILT_IN, ENGINES
+from .._types import parsers
+from .._types.problems import BadInput, did_you_mean, listed
+from .._types.secrecy import is_name
+from .._types.variant import Capability, Git, OwnBinary, Pip, Url, Variant
 from .args import parse_args, split_line
 from .environment import parse_environment
 from .keys import engine_name

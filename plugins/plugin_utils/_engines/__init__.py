@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._core.engine import AnyEngine
+from .base.engine import AnyEngine
 from .llama_cpp.engine import LlamaCpp
 from .vllm.engine import Vllm
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .._core.problems import Problem, error, listed, some, warning
 from .._planner.lists import undefined
+from .._types.problems import Problem, error, listed, some, warning
 from .holdings import Lab
 from .member import in_order
 from .records import hosts_of

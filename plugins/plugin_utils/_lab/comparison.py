@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypedDict
 
-from .._core.problems import Problem, error, listed, some, warning
 from .._planner.plan import Plan
+from .._types.problems import Problem, error, listed, some, warning
 
 
 class HostSummary(TypedDict):

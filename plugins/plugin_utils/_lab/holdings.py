@@ -40,7 +40,7 @@ class Lab:
         silent = (host for host in self.absent if host not in self.members)
         return [host for host in silent if host in model.specs and host not in self.record.hosts]
 
-    def is_settled(self, wanted: Sequence[Wanted]) -> bool:
+    def is_fully_placed(self, wanted: Sequence[Wanted]) -> bool:
         return all(one.name not in self.refresh and len(self.holders(one)) == one.replicas for one in wanted)
 
 

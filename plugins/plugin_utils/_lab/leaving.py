@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._core.problems import Problem, warning
+from .._types.problems import Problem, warning
 from .holdings import Lab
 from .member import Member, Models
 from .wanted import Wanted

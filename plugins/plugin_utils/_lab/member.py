@@ -6,16 +6,16 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
-from .._core import catalogue
-from .._core.cards import Card
-from .._core.host import Driver, Host
-from .._core.problems import Problem, error
-from .._core.spec import ModelSpec
-from .._core.spec_digest import spec_digest
 from .._placement.driver_checks import driver_fault
 from .._planner.host_checks import check_machine
 from .._planner.plan import Plan
 from .._planner.steps import Surveyed
+from .._types import catalogue
+from .._types.cards import Card
+from .._types.host import Driver, Host
+from .._types.problems import Problem, error
+from .._types.spec import ModelSpec
+from .._types.spec_digest import spec_digest
 from .wanted import Wanted
 
 Models = frozenset[Wanted]

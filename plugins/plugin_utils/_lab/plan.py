@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._contract.state import Assignment
-from .._core.problems import Problem, some, warning
-from .._core.spec import HubId
 from .._planner.locate import sources_of
 from .._planner.share import Share
+from .._types.problems import Problem, some, warning
+from .._types.spec import HubId
 from .checks import check_absent, check_departed, check_hosts, check_left_behind, check_unsure
 from .holdings import Holdings, Lab, holdings_of
 from .leaving import departures, leaving_from, must_wait
@@ -49,10 +49,10 @@ def _read(hosts: Mapping[str, Participant], match: MatchHosts) -> tuple[Lab, lis
     return lab, *gather(settings, match)
 
 
-def is_settled(hosts: Mapping[str, Participant], match: MatchHosts) -> bool:
+def is_fully_placed(hosts: Mapping[str, Participant], match: MatchHosts) -> bool:
     """Whether every replica has its host, so that the hosts outside the run need not be asked."""
     lab, wanted, _ = _read(hosts, match)
-    return lab.is_settled(wanted)
+    return lab.is_fully_placed(wanted)
 
 
 def plan_lab(hosts: Mapping[str, Participant], match: MatchHosts, absent_gateways: Collection[str] = ()) -> LabPlan:
@@ -107,7 +107,7 @@ def _holders(
         for model in models:
             holders[model.name].append(host)
     for model in dict.fromkeys(outcome.unplaced):
-        problems += _settle_for_less(model, holders[model.name], lab, search, outcome)
+        problems += _with_fewer_replicas(model, holders[model.name], lab, search, outcome)
     return {name: sorted(found) for name, found in holders.items()}, problems
 
 
@@ -143,7 +143,9 @@ def _place(
     return place(replicas)
 
 
-def _settle_for_less(model: Wanted, holders: list[str], lab: Lab, search: Search, outcome: Outcome) -> list[Problem]:
+def _with_fewer_replicas(
+    model: Wanted, holders: list[str], lab: Lab, search: Search, outcome: Outcome
+) -> list[Problem]:
     """A refreshed replica that finds no host goes back to the absent one that has it."""
     former = [host for host in lab.holders(model) if host in lab.absent and host not in holders]
     holders += former[: model.replicas - len(holders)]

@@ -13,17 +13,17 @@ from functools import cache
 from typing import NamedTuple
 
 from .._config.options import engine_options
-from .._core.cards import Card
-from .._core.layout import Layout, Placement
-from .._core.model import Model
-from .._core.problems import GIB, Refusal
-from .._core.spec import HubId, ModelSpec
-from .._core.speed import speed_of
+from .._engines.base.layout import Layout, Placement
+from .._model.model import Model
 from .._placement.eligible import Eligible
 from .._placement.request import AIM, PlacementRequest
+from .._placement.speed import speed_of
 from .._placement.variants import runs_on_cpu, variants_for
 from .._planner.locate import Locator, locate_models, store_folder
 from .._planner.plan import Plan
+from .._types.cards import Card
+from .._types.problems import GIB, Refusal
+from .._types.spec import HubId, ModelSpec
 from .member import Member
 from .wanted import Wanted
 

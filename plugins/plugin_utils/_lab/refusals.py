@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .._core.problems import Problem, gib, listed, some
 from .._placement.eligible import RESERVED
+from .._types.problems import Problem, gib, listed, some
 from .search import NEAREST, Outcome, Search
 from .wanted import Wanted
 
@@ -22,7 +22,7 @@ def explain(model: Wanted, search: Search, outcome: Outcome) -> Problem:
     problem, placed = objections[host], model.replicas - outcome.unplaced.count(model)
     start = f"Only {placed} of its {model.replicas} replicas can be placed." if placed else "No host can take it."
     nearest = f"{host} comes nearest, and is {gib(problem.lack)} short" if problem.lack else f"On {host}"
-    other = f", as it would leave out {problem.model}" * (problem.model not in (None, model.name))
+    other = f", as it would leave out {problem.model}" if problem.model not in (None, model.name) else ""
     parts = [start, f"{nearest}{other}: {problem.message}"]
     if ways := list(_ways_out(model, search, outcome, host, placed)):
         parts.append(f"Or {listed(ways, 'or')}.")

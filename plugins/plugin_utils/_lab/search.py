@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._core.problems import Problem
 from .._planner.plan import Plan
+from .._types.problems import Problem
 from .member import Member, Models
 from .ranking import Ease, Rank, Ranking
 from .wanted import Wanted

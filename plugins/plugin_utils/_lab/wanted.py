@@ -9,10 +9,10 @@ from functools import cache
 
 from .._config.lab_models import LabEntry
 from .._config.settings import Settings
-from .._core.problems import BadInput, Problem, error, listed, some
-from .._core.spec import HubId, ModelSpec
 from .._planner.quantizations import with_quantization
 from .._planner.repositories import Described
+from .._types.problems import BadInput, Problem, error, listed, some
+from .._types.spec import HubId, ModelSpec
 
 MatchHosts = Callable[[str], Collection[str]]  # for a pattern; it raises BadInput
 
@@ -73,7 +73,9 @@ def _wanted(name: str, entries: Mapping[str, LabEntry], own: Mapping[str, set[st
     unit = first.spec.unit
     specs = {host: spec for host, spec in among.items() if unit not in own[host]}
     if len(specs) < first.replicas:
-        taken = f" The name is taken in the `llm_models` of {some(among.keys() - specs.keys())}." * (specs != among)
+        taken = (
+            f" The name is taken in the `llm_models` of {some(among.keys() - specs.keys())}." if specs != among else ""
+        )
         raise BadInput(
             f"`replicas` is {first.replicas}, each needs a host of its own, and {len(specs)} may run it: {some(specs)}."
             f"{taken} Lower `replicas`, or add a host."

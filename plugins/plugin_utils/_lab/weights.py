@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ...module_utils._models.source import ModelError
-from .._core.spec import HubId, ModelSpec
 from .._planner.locate import revision_label
 from .._planner.quantizations import as_chosen_before, choose_quantizations
 from .._planner.repositories import Described, Repositories, label
+from .._types.spec import HubId, ModelSpec
 from .holdings import Lab
 from .search import Outcome, Search
 from .wanted import Wanted

@@ -6,12 +6,12 @@ import itertools
 import re
 from collections.abc import Collection
 
-from .._core.options import EngineOptions
-from .._core.problems import BadInput, Findings, did_you_mean, listed
-from .._core.secrecy import shown
-from .._core.setup import Setup
-from .._core.spec import ModelSpec
 from .._engines import ENGINES
+from .._engines.base.options import EngineOptions
+from .._engines.base.setup import Setup
+from .._types.problems import BadInput, Findings, did_you_mean, listed
+from .._types.secrecy import shown
+from .._types.spec import ModelSpec
 
 _GUESS = "So the memory estimate is a cautious guess, and the engine has the last word on the context."
 _WITHOUT = (

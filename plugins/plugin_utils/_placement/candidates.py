@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from .._core.cards import Card
-from .._core.host import Host
-from .._core.layout import Fit, Group, Layout, Placement
-from .._core.problems import GIB
+from .._engines.base.layout import Fit, Group, Layout, Placement
+from .._types.cards import Card
+from .._types.host import Host
+from .._types.problems import GIB
 from .capacity import Capacity, Space, free_bytes, how_many_fit, seen_by, unclaimed_bytes
 from .groups import Groups
 from .request import PlacementRequest

@@ -9,9 +9,9 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from .._core.cards import Card
-from .._core.layout import Fit, Group, Placement
-from .._core.problems import GIB
+from .._engines.base.layout import Fit, Group, Placement
+from .._types.cards import Card
+from .._types.problems import GIB
 from .request import SMALL, PlacementRequest
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from ...module_utils._gpu import diagnosis
-from .._core.host import Host
-from .._core.problems import Problem, warning
+from .._types.host import Host
+from .._types.problems import Problem, warning
 
 
 def _old_cards(host: Host) -> list[str]:

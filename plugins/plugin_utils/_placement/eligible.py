@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .._core.cards import Card
-from .._core.host import Host
-from .._core.problems import Findings, Problem, Refusal, listed, warning
-from .._core.spec import ModelSpec, Selector
+from .._types.cards import Card
+from .._types.host import Host
+from .._types.problems import Findings, Problem, Refusal, listed, warning
+from .._types.spec import ModelSpec, Selector
 
 RESERVED = "llm_reserved_gpus"
 
@@ -87,7 +87,7 @@ def eligible_cards(
         why = [f"{card.label} {card.fault or 'is reserved'}" for card in matches if card not in usable]
         raise Refusal(
             "cards",
-            f"It needs {spec.gpu_count or 'a'} card{'s' * bool(spec.gpu_count)}, and can have {len(usable)}"
+            f"It needs {spec.gpu_count or 'a'} card{'s' if spec.gpu_count else ''}, and can have {len(usable)}"
             f"{': ' + '; '.join(why) if why else ''}. Change `gpus`, `gpu_count` or `{RESERVED}`.",
         )
     kept_back = tuple(card for card in matches if not card.fault and card in reserved)

@@ -6,9 +6,9 @@ import itertools
 import math
 from functools import cache
 
-from .._core.cards import Card
-from .._core.host import Host
-from .._core.layout import Group
+from .._engines.base.layout import Group
+from .._types.cards import Card
+from .._types.host import Host
 
 _ALL_UP_TO = 70  # every group of 8 cards or fewer
 

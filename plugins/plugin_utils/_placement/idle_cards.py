@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._core.cards import Card
-from .._core.layout import CHAT_CONTEXT, Group, Layout, Placement
+from .._engines.base.layout import CHAT_CONTEXT, Group, Layout, Placement
+from .._types.cards import Card
 from .candidates import Candidate, kind_of
 from .capacity import Capacity, is_idle
 from .groups import Groups

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping, Sequence
 
-from .._core.host import Host
-from .._core.layout import Placement
-from .._core.problems import Refusal
+from .._engines.base.layout import Placement
+from .._types.host import Host
+from .._types.problems import Refusal
 from .candidates import Candidate
 from .capacity import Capacity, book_all, booked, free_bytes, seen_by
 from .request import PlacementRequest

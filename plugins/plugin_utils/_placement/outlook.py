@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .._config.options import engine_options
-from .._core.layout import Group, Layout, Placement
-from .._core.problems import Refusal, listed
+from .._engines.base.layout import Group, Layout, Placement
+from .._types.problems import Refusal, listed
 from .request import PlacementRequest
 
 _WORTH_SAYING = 1.2  # times the context that it has

@@ -11,19 +11,15 @@ from ...module_utils._contract.digest import digest
 from ...module_utils._contract.state import SavedModel, SavedPlacement
 from .._config.options import engine_options
 from .._config.settings import Settings
-from .._core.cards import Card
-from .._core.host import Host
-from .._core.layout import Placement
-from .._core.model import Model, unread_model
-from .._core.options import EngineOptions
-from .._core.problems import BadInput, Findings, Problem, Refusal, error, gib, listed, warning
-from .._core.spec import CARD_LIMIT, CardChoice, ModelSpec
-from .._core.spec_digest import spec_digest
 from .._engines import ENGINES
-from .._placement.eligible import RESERVED, Eligible, HardwareFault, eligible_cards, named_cards
-from .._placement.reasons import cautions, neighbours, reasons, rivals
-from .._placement.shares import share_out
-from .._placement.shortage import closest_placement, explain
+from .._engines.base.layout import Placement
+from .._engines.base.options import EngineOptions
+from .._model.model import Model, unread_model
+from .._types.cards import Card
+from .._types.host import Host
+from .._types.problems import BadInput, Findings, Problem, Refusal, error, gib, listed, warning
+from .._types.spec import CARD_LIMIT, CardChoice, ModelSpec
+from .._types.spec_digest import spec_digest
 from .advice import review
 from .capacity import (
     Capacity,
@@ -37,10 +33,14 @@ from .capacity import (
     seen_by,
 )
 from .driver_checks import driver_fault
+from .eligible import RESERVED, Eligible, HardwareFault, eligible_cards, named_cards
 from .idle_cards import share_out_with_idle_cards
 from .near_misses import find_around_near_misses, is_near_miss
 from .outlook import outlook
+from .reasons import cautions, neighbours, reasons, rivals
 from .request import PlacementRequest
+from .shares import share_out
+from .shortage import closest_placement, explain
 from .variants import named_variant, runs_on_cpu, variants_for
 
 _NEAR_MISS = "It lacks {} by the estimate, which can be that far too high, so its start will decide."
@@ -208,7 +208,7 @@ class Placer:
             raise BadInput(
                 f"`hosts` must name {host.name} once, as the inventory does. Give the entry only to its hosts."
             )
-        uuid_by_index = _rebuilt_indices(spec, saved, host) if saved.is_rebuilt else saved.uuid_by_index
+        uuid_by_index = _rebuilt_indices(spec, saved) if saved.is_rebuilt else saved.uuid_by_index
         if (
             saved.placement
             and not uuid_by_index
@@ -292,14 +292,10 @@ class Placer:
             )
 
 
-def _rebuilt_indices(spec: ModelSpec, saved: SavedModel, host: Host) -> dict[str, str]:
-    """Units of the first release name their cards, and not the indices that those had. Then the order decides."""
-    indices = [selector.value for selector in spec.gpus.selectors if selector.kind == "index"]
-    if saved.info and saved.info.index_by_uuid is not None:
-        return {index: uuid for uuid, index in saved.info.index_by_uuid.items() if indices}
-    today = {card.uuid: card.index or 0 for card in host.cards}
-    uuids = sorted(set(saved.claims) - {"cpu"}, key=lambda uuid: today.get(uuid, 0))
-    return dict(zip(sorted(indices, key=int), uuids, strict=True)) if len(indices) == len(uuids) else {}
+def _rebuilt_indices(spec: ModelSpec, saved: SavedModel) -> dict[str, str]:
+    by_index = any(selector.kind == "index" for selector in spec.gpus.selectors)
+    noted = saved.info.index_by_uuid if saved.info and by_index else None
+    return {index: uuid for uuid, index in (noted or {}).items()}
 
 
 def _loads(saved: SavedModel, model: Model) -> bool:

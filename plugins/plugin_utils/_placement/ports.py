@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping
 
 from ...module_utils._contract.paths import unit_name
 from ...module_utils._contract.state import SavedModel
-from .._core.host import Host
-from .._core.problems import Problem, error, warning
-from .._core.spec import ModelSpec
 from .._engines import ENGINES
+from .._types.host import Host
+from .._types.problems import Problem, error, warning
+from .._types.spec import ModelSpec
 
 FIRST_PORT = 8000
 _FIRST_ENGINE_PORT = 28000  # below those of the models that span hosts, and those that Linux hands out

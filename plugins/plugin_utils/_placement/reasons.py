@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ...module_utils._contract.state import SavedPlacement
-from .._core.cards import LINKS
-from .._core.layout import Placement
-from .._core.problems import Findings, gib, listed
-from .._core.spec import ModelSpec
-from .._core.speculation import IDLE_HEAD
+from .._engines.base.layout import Placement
+from .._engines.base.speculation import IDLE_HEAD
+from .._types.cards import LINKS
+from .._types.problems import Findings, counted, gib, listed
+from .._types.spec import ModelSpec
 from .capacity import Capacity
 from .request import AIM, PlacementRequest
 
 
 def _numbers(placement: Placement) -> str:
-    return f"card{'s' * (len(placement.cards) > 1)} {listed(card.index for card in placement.cards)}"
+    return f"card{'s' if len(placement.cards) > 1 else ''} {listed(card.index for card in placement.cards)}"
 
 
 def neighbours(request: PlacementRequest, placements: Mapping[PlacementRequest, Placement]) -> list[ModelSpec]:
@@ -65,14 +65,14 @@ def reasons(
     yield from layout.setup.reasons
     why = "as asked" if spec.context else "the model's limit" if fit.context == layout.shape.longest else "what fits"
     why = "or whatever the engine finds room for" if layout.fits_context_itself else why
-    yield f"a context of {fit.context}, {why}, for {layout.concurrency} request{'s' * (layout.concurrency > 1)} at once"
+    yield f"a context of {fit.context}, {why}, for {counted(layout.concurrency, 'request')} at once"
     yield from layout.describe_tuning(fit)
     if not (spec.speculation or placement.options.draft_tokens) and request.engine.has_head(layout.model):
         yield IDLE_HEAD
     if beside := [name for name in sharers if name not in takes_turns_with]:
         yield f"it shares memory with {listed(beside)}, and they load one at a time"
     if spec.on_demand:
-        idle = f"after {spec.idle_timeout} s without one, or " * bool(spec.idle_timeout)
+        idle = f"after {spec.idle_timeout} s without one, or " if spec.idle_timeout else ""
         yield f"a request loads it, and it unloads {idle}when its room is needed"
     if takes_turns_with:
         yield f"it takes turns with {listed(takes_turns_with)}, as they do not all fit at once"
@@ -98,7 +98,7 @@ def cautions(request: PlacementRequest, placement: Placement, findings: Findings
     if spec.concurrency and placement.layout.setup.generates and at_once is not None and at_once < spec.concurrency:
         findings.warn(
             "memory",
-            f"`concurrency` is {spec.concurrency}, and its cache holds {at_once} request{'s' * (at_once != 1)} of the "
+            f"`concurrency` is {spec.concurrency}, and its cache holds {counted(at_once, 'request')} of the "
             f"full context of {fit.context}. More fit only while they are shorter. Lower `context` or `concurrency`.",
         )
     if not spec.context and fit.context < min(AIM, placement.layout.longest):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...module_utils._contract.state import SavedPlacement
-from .._core.host import Host
-from .._core.layout import Group, Layout, Placement
-from .._core.model import Model
-from .._core.options import EngineOptions
-from .._core.problems import GIB, Findings, Problem, Refusal
-from .._core.setup import Setup
 from .._engines import ENGINES
+from .._engines.base.layout import Group, Layout, Placement
+from .._engines.base.options import EngineOptions
+from .._engines.base.setup import Setup
+from .._model.model import Model
+from .._types.host import Host
+from .._types.problems import GIB, Findings, Problem, Refusal
 from .eligible import Eligible
 from .variants import choose_setup
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from .._core.host import Host
+from .._types.host import Host
 from .candidates import Candidate, Candidates
 from .capacity import Capacity, booked
 from .request import PlacementRequest

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .._core.cards import Card
-from .._core.layout import Placement
+from .._engines.base.layout import Placement
+from .._types.cards import Card
 from .candidates import Candidate
 from .capacity import Capacity, Space, book_all, unclaimed_bytes
 from .request import PlacementRequest

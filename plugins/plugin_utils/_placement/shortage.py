@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from .._core.cards import Card
-from .._core.layout import Group, Layout, Placement
-from .._core.problems import Refusal, gib, listed
-from .._core.setup import Setup
+from .._engines.base.layout import Group, Layout, Placement
+from .._engines.base.setup import Setup
+from .._types.cards import Card
+from .._types.problems import Refusal, gib, listed
 from .capacity import Capacity, free_bytes
 from .eligible import RESERVED
 from .request import PlacementRequest
@@ -65,7 +65,7 @@ def _oldest(request: PlacementRequest, cards: Group, refusal: Refusal) -> str:
     """Types and kernels go by the oldest card of a group."""
     by_age = sorted(cards, key=lambda card: card.capability or (0, 0))
     differs = by_age[0].capability != by_age[-1].capability and isinstance(request.setup((by_age[-1],)), Setup)
-    return f" The limit is set by {by_age[0].label}." * (differs and by_age[0].label not in refusal.message)
+    return f" The limit is set by {by_age[0].label}." if differs and by_age[0].label not in refusal.message else ""
 
 
 def _with_plain_cache(request: PlacementRequest, cards: Group, capacity: Capacity) -> str:

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from ...module_utils._contract.state import SavedModel, SavedPlacement
 from .._config.settings import Settings
-from .._core.cards import Card
-from .._core.host import Host
-from .._core.layout import Placement
-from .._core.model import Model
-from .._core.problems import Refusal, listed, warning
+from .._engines.base.layout import Placement
+from .._model.model import Model
+from .._types.cards import Card
+from .._types.host import Host
+from .._types.problems import Refusal, listed, warning
 from .capacity import room_for_a_desktop
 from .placer import HostPlacement, PlacedModel, Placer
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ...module_utils._gpu import diagnosis
-from .._core.cards import Card, dotted
-from .._core.companions import companions_of
-from .._core.host import Host
-from .._core.model import Model
-from .._core.options import EngineOptions
-from .._core.problems import BadInput, Findings, Refusal, did_you_mean, listed
-from .._core.secrecy import shown
-from .._core.setup import Setup
-from .._core.spec import ModelSpec
-from .._core.variant import OwnBinary, Variant, version_numbers
 from .._engines import ENGINES
+from .._engines.base.companions import companions_of
+from .._engines.base.options import EngineOptions
+from .._engines.base.setup import Setup
+from .._model.model import Model
+from .._types.cards import Card, dotted
+from .._types.host import Host
+from .._types.problems import BadInput, Findings, Refusal, did_you_mean, listed
+from .._types.secrecy import shown
+from .._types.spec import ModelSpec
+from .._types.variant import OwnBinary, Variant, version_numbers
 
 
 def named_variant(spec: ModelSpec, variants: Sequence[Variant]) -> Variant | None:

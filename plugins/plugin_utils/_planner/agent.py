@@ -9,9 +9,9 @@ from ...module_utils._contract.paths import UNITS
 from ...module_utils._contract.services import ServiceSpec, unit_of
 from ...module_utils._contract.unit_files import settings_named
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.problems import Problem, error
 from .._render.services import agent_spec
+from .._types.host import Host
+from .._types.problems import Problem, error
 from .gateway_checks import Gateways
 
 AGENT = "the agent"  # where a job names who waits for it

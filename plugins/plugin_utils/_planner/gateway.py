@@ -15,11 +15,11 @@ from .._changes.difference import Changes, needed_folders
 from .._changes.offline import AskBundle, from_bundle
 from .._changes.work import JobPlace, job_spec, work_of
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.jobs import still_to_do
-from .._core.problems import Problem, Refusal, error, listed, some, warning
-from .._core.toolchain import Toolchain
+from .._install.jobs import still_to_do
+from .._install.toolchain import Toolchain
 from .._render.gateway import settings_files
+from .._types.host import Host
+from .._types.problems import Problem, Refusal, error, listed, some, warning
 from .host_checks import check_installing
 from .lists import undefined
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address, ip_network
 
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.problems import Problem, listed, warning
+from .._types.host import Host
+from .._types.problems import Problem, listed, warning
 from .models import PlannedModel
 from .user_checks import check_bypass
 

@@ -18,12 +18,12 @@ from ...module_utils._contract.paths import (
 from .._changes.difference import Changes
 from .._changes.rollback import may_reload
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.jobs import Job
-from .._core.layout import Placement
-from .._core.problems import GIB, Problem, error, gib, listed, warning
-from .._core.spec import ModelSpec
+from .._engines.base.layout import Placement
+from .._install.jobs import Job
 from .._render.address_filter import has_open_side_ports, shut_out
+from .._types.host import Host
+from .._types.problems import GIB, Problem, error, gib, listed, warning
+from .._types.spec import ModelSpec
 from .models import PlannedModel
 
 _SPARE_DISK = GIB // 2
@@ -41,7 +41,9 @@ def check_machine(specs: Sequence[ModelSpec], settings: Settings, host: Host, *,
     }
     for cause in [cause for cause, applies in faults.items() if applies][:1]:
         yield error(None, "host", f"This host cannot serve {names}: {cause}.")
-    owners = {unit: spec.name for spec in specs for unit in (spec.unit, *[socket_name(spec.unit)] * spec.on_demand)}
+    owners = {
+        unit: spec.name for spec in specs for unit in (spec.unit, *([socket_name(spec.unit)] if spec.on_demand else []))
+    }
     for unit in (TARGET, CARDS_UNIT, POWER_UNIT, *owners):
         if unit in host.units and not host.units[unit].ours:
             yield error(

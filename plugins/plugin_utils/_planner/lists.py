@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from ...module_utils._contract.state import State
 from .._config.settings import Settings
-from .._core.problems import Problem, error, some
+from .._types.problems import Problem, error, some
 
 
 def undefined(variable: str, holding: str) -> str:

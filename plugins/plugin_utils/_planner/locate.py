@@ -11,10 +11,10 @@ from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.survey import Survey
 from ...module_utils._models.source import ModelError
 from .._config.settings import Settings
-from .._core.model import Model, read_model, unread_model
-from .._core.problems import BadInput, Refusal
-from .._core.spec import AUTO, HubId, ModelSpec, folder_name, hub_id
 from .._engines import ENGINES
+from .._model.model import Model, read_model, unread_model
+from .._types.problems import BadInput, Refusal
+from .._types.spec import AUTO, HubId, ModelSpec, folder_name, hub_id
 from .repositories import Described, Repositories, label
 
 

@@ -10,26 +10,26 @@ from ...module_utils._contract.paths import with_port
 from ...module_utils._contract.state import SavedModel, SavedPlacement, ServiceInfo
 from ...module_utils._contract.state_file import note_of
 from ...module_utils._contract.unit_files import process_digest, with_note
-from ...module_utils._escaping import unit_word
+from ...module_utils._system.escaping import unit_word
 from .._changes.parsers import parsers_job
 from .._changes.weights import weights_of
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.jobs import Install, Job, with_all_needs
-from .._core.launch import Launch, Node, OnDemand
-from .._core.layout import Placement
-from .._core.problems import listed
-from .._core.spec import HubId, ModelSpec
-from .._core.spec_digest import spec_digest
-from .._core.speed import speed_of
-from .._core.toolchain import Toolchain
-from .._core.variant import OwnBinary
 from .._engines import ENGINES
+from .._engines.base.launch import Launch, Node, OnDemand
+from .._engines.base.layout import Placement
+from .._install.jobs import Install, Job, with_all_needs
+from .._install.toolchain import Toolchain
 from .._placement.placer import PlacedModel
+from .._placement.speed import speed_of
 from .._render.address_filter import allowed_clients
 from .._render.command import command_line, environment, lacks_p2p, may_fall_back, start_timeout
 from .._render.helper_units import proxy_units
 from .._render.model_unit import ModelUnit, model_unit, model_unit_text
+from .._types.host import Host
+from .._types.problems import listed
+from .._types.spec import HubId, ModelSpec
+from .._types.spec_digest import spec_digest
+from .._types.variant import OwnBinary
 from .locate import revision_label
 
 
@@ -60,7 +60,7 @@ class PlannedModel:
 def _url(placement: Placement, launch: Launch, host_address: str) -> str | None:
     """None for a worker of a model that spans hosts."""
     options, address = placement.options, host_address if launch.address != launch.loopback else launch.address
-    url = f"http{'s' * options.uses_tls}://{with_port(address, launch.port)}{options.path_prefix}/v1"
+    url = f"http{'s' if options.uses_tls else ''}://{with_port(address, launch.port)}{options.path_prefix}/v1"
     return None if launch.node and launch.node.rank else url
 
 

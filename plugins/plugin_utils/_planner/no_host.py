@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._contract.survey import Survey, SurveyRequest
 from .._config.settings import Settings
-from .._core.problems import GIB
+from .._types.problems import GIB
 from .survey_request import survey_request
 
 _RAM = 256 * GIB

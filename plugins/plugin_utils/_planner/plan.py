@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils._contract.state import Assignment, SavedModel, State
 from ...module_utils._contract.work import Work
-from ...module_utils._escaping import Unescapable
+from ...module_utils._system.escaping import Unescapable
 from .._changes.difference import Changes, Service, find_changes, is_outdated
 from .._changes.offline import AskBundle, bundled_variants, from_bundle
 from .._changes.pruning import add_pruning, last_good
@@ -17,21 +17,21 @@ from .._changes.verification import Trial, verifications
 from .._changes.work import JobPlace, job_spec, work_of
 from .._config.service_settings import check_service_settings
 from .._config.settings import Settings
-from .._core.downloads import Download
-from .._core.host import Host
-from .._core.jobs import Job, still_to_do, with_all_needs
-from .._core.model import Model
-from .._core.places import Places
-from .._core.problems import Problem, Refusal, error, warning
-from .._core.spec import ModelSpec
-from .._core.toolchain import Toolchain, relay_downloads
 from .._engines import ENGINES
+from .._install.jobs import Job, still_to_do, with_all_needs
+from .._install.toolchain import Toolchain, relay_downloads
+from .._model.model import Model
 from .._placement.driver_checks import check_cards
 from .._placement.placer import HostPlacement
 from .._placement.ports import assign_engine_ports, assign_ports, check_exposure
 from .._placement.request import AIM
 from .._placement.strangers import place_beside_strangers
 from .._render.helper_units import metrics_units, power_units
+from .._types.downloads import Download
+from .._types.host import Host
+from .._types.places import Places
+from .._types.problems import Problem, Refusal, error, warning
+from .._types.spec import ModelSpec
 from .agent import AGENT, check_agent, plan_agent
 from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.problems import Problem, error
 from .._placement.driver_checks import driver_fault
 from .._placement.eligible import named_cards
+from .._types.host import Host
+from .._types.problems import Problem, error
 
 _VARIABLE = "llm_power_limits"
 

@@ -14,8 +14,8 @@ from dataclasses import replace
 
 from ...module_utils._contract.state import SavedModel
 from ...module_utils._models.source import ModelError
-from .._core.problems import gib
-from .._core.spec import HubId, ModelSpec
+from .._types.problems import gib
+from .._types.spec import HubId, ModelSpec
 from .locate import revision_label
 from .repositories import Described, Repositories, label
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from ...module_utils._contract.survey import ModelFacts
 from ...module_utils._models.source import ModelError
-from .._core.spec import HubId
+from .._types.spec import HubId
 
 Described = tuple[str, ModelFacts]  # a commit, and what its files hold
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._contract.state import Assignment
 from ...module_utils._contract.state_file import assignment_json, read_assignment
-from .._core.problems import Problem, error
+from .._types.problems import Problem, error
 from .repositories import Described
 
 

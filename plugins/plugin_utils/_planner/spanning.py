@@ -9,11 +9,11 @@ from typing import TypedDict
 from ...module_utils._contract.digest import digest
 from ...module_utils._contract.state import SavedModel
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.launch import Node, master_port
-from .._core.problems import Problem, error, listed, warning
-from .._core.spec import ModelSpec
-from .._core.variant import source_key
+from .._engines.base.launch import Node, master_port
+from .._types.host import Host
+from .._types.problems import Problem, error, listed, warning
+from .._types.spec import ModelSpec
+from .._types.variant import source_key
 from .models import PlannedModel
 
 

@@ -10,9 +10,9 @@ from ...module_utils._contract.survey import Survey
 from .._changes.difference import Changes
 from .._changes.offline import AskBundle
 from .._config.settings import Settings, parse_settings
-from .._core.host import Host, as_assumed, read_host
-from .._core.problems import Problem, Refusal, error, listed, warning
-from .._core.spec import ModelSpec
+from .._types.host import Host, as_assumed, read_host
+from .._types.problems import Problem, Refusal, error, listed, warning
+from .._types.spec import ModelSpec
 from .gateway_checks import Gateways, check_reach
 from .host_checks import check_containers
 from .lists import check_lists

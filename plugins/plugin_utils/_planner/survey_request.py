@@ -6,11 +6,11 @@ import hashlib
 
 from ...module_utils._contract.paths import KEY_VARIABLE, unit_name
 from ...module_utils._contract.survey import ANY_UNIT, SurveyRequest
-from ...module_utils._escaping import environment_line
+from ...module_utils._system.escaping import environment_line
 from .._changes.difference import needed_folders
 from .._config.settings import Settings
-from .._core.spec import AUTO, HubId
-from .._core.variant import OwnBinary
+from .._types.spec import AUTO, HubId
+from .._types.variant import OwnBinary
 from .locate import paths_in_args, sources_of, store_folder, templates_in_args
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .._config.users import User, hash_of
-from .._core.problems import Problem, error, some, warning
+from .._config.users import UserSpec, hash_of
+from .._types.problems import Problem, error, some, warning
 
 
-def check_user_keys(users: Sequence[User], model_keys: Mapping[str, str | None]) -> Iterator[Problem]:
+def check_user_keys(users: Sequence[UserSpec], model_keys: Mapping[str, str | None]) -> Iterator[Problem]:
     """`users` are those of `llm_gateway_users`, so not `default`. `model_keys` go by labels such as `chat on gpu1`."""
     models = defaultdict(list)
     for model, key in model_keys.items():
@@ -25,7 +25,7 @@ def check_user_keys(users: Sequence[User], model_keys: Mapping[str, str | None])
             )
 
 
-def check_bypass(users: Sequence[User], keyless: Collection[str], gateway: str) -> Iterator[Problem]:
+def check_bypass(users: Sequence[UserSpec], keyless: Collection[str], gateway: str) -> Iterator[Problem]:
     """`keyless` names the models that serve on the gateway's own host without a key."""
     if keyless and any(user.is_limited for user in users):
         yield warning(

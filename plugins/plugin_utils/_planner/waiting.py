@@ -7,10 +7,10 @@ from dataclasses import replace
 from ...module_utils._contract.state import SavedModel
 from .._changes.rollback import is_safe
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.problems import Problem, warning
-from .._core.spec import ModelSpec
 from .._placement.strangers import holders, way_out
+from .._types.host import Host
+from .._types.problems import Problem, warning
+from .._types.spec import ModelSpec
 
 
 def while_waiting(spec: ModelSpec, settings: Settings, host: Host) -> SavedModel:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from ipaddress import ip_address, ip_network
 
 from .._config.settings import Settings
-from .._core.launch import Launch
-from .._core.options import EngineOptions
-from .._core.spec import ModelSpec
 from .._engines import ENGINES
+from .._engines.base.launch import Launch
+from .._engines.base.options import EngineOptions
+from .._types.spec import ModelSpec
 
 
 def allowed_clients(launch: Launch, settings: Settings) -> list[str] | None:

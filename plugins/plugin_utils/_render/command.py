@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 
 from ...module_utils._contract.paths import HOMES
-from ...module_utils._escaping import flag_words
-from .._core.host import Host
-from .._core.launch import Launch
-from .._core.layout import Placement
-from .._core.problems import MIB
+from ...module_utils._system.escaping import flag_words
 from .._engines import ENGINES
+from .._engines.base.launch import Launch
+from .._engines.base.layout import Placement
+from .._types.host import Host
+from .._types.problems import MIB
 
 _SLOW_DISK = 50 * MIB  # a second
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"

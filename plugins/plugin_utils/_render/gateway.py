@@ -10,8 +10,8 @@ from ...module_utils._contract.services import SETTINGS_FILE, USERS_FILE, Code
 from ...module_utils._contract.unit_files import with_note
 from ...module_utils._contract.users import DEFAULT_USER
 from .._config.settings import Settings
-from .._config.users import User, hash_of
-from .._core.problems import BadInput
+from .._config.users import UserSpec, hash_of
+from .._types.problems import BadInput
 from .services import code_of, stored
 from .templates import render_template, role_files
 
@@ -27,7 +27,7 @@ def check_keys(settings: Settings, gateway: str) -> None:
 
 def users_of(settings: Settings) -> list[dict[str, Any]]:
     key = settings.gateway_api_key or settings.api_key
-    default = [User(DEFAULT_USER, hash_of(key), admin=True)] if key else []
+    default = [UserSpec(DEFAULT_USER, hash_of(key), admin=True)] if key else []
     return [asdict(user) for user in [*default, *settings.gateway_users]]
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from ...module_utils._contract.paths import METRICS_UNIT, POWER_UNIT, proxy_name, socket_name, with_port
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.launch import Launch
-from .._core.places import Places
+from .._engines.base.launch import Launch
+from .._types.host import Host
+from .._types.places import Places
 from .address_filter import allowed_clients
 from .model_unit import mount_units
 from .templates import render_template

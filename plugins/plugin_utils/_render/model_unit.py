@@ -22,14 +22,14 @@ from ...module_utils._contract.paths import (
     unit_name,
 )
 from ...module_utils._engines import ENGINES_ON_HOST
-from ...module_utils._escaping import nginx_word
+from ...module_utils._system.escaping import nginx_word
 from .._config.service_settings import confining_settings
 from .._config.settings import Settings
-from .._core.host import Host
-from .._core.launch import Launch, OnDemand
-from .._core.layout import Placement
-from .._core.options import EngineOptions
 from .._engines import ENGINES
+from .._engines.base.launch import Launch, OnDemand
+from .._engines.base.layout import Placement
+from .._engines.base.options import EngineOptions
+from .._types.host import Host
 from .address_filter import allowed_for_engine, has_open_side_ports
 from .command import may_fall_back
 from .templates import render_template

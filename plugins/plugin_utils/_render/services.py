@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from ...module_utils._contract.paths import is_hidden
 from ...module_utils._contract.services import RUNTIME_LINK, SETTINGS_FILE, Code, Name, ServiceSpec, folder_of, unit_of
-from .._core.places import Places
-from .._core.toolchain import relay_folder
+from .._install.toolchain import relay_folder
+from .._types.places import Places
 from .templates import render_template
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils._escaping import shell_word, unit_line, unit_word
+from ...module_utils._system.escaping import shell_word, unit_line, unit_word
 
 _ROLES = Path(__file__).parents[3] / "roles"
 

@@ -6,10 +6,10 @@ import json
 from typing import Any
 
 from ...module_utils._contract.shapes import fits
-from .._core.downloads import Download
-from .._core.speed import speed_of
+from .._placement.speed import speed_of
 from .._planner.models import PlannedModel
 from .._planner.plan import Plan
+from .._types.downloads import Download
 
 FORMAT = 1
 _SAVED = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...module_utils._cli.tables import wrapped
-from ...module_utils._escaping import printable
-from .._core.problems import Problem
+from ...module_utils._system.escaping import printable
+from .._types.problems import Problem
 from .table import warning_lines
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from ...module_utils._cli.tables import columns
-from ...module_utils._escaping import printable
-from .._core.problems import listed, some
+from ...module_utils._system.escaping import printable
 from .._lab.plan import LabPlan
+from .._types.problems import counted, listed, some
 from .table import warning_lines
 
 
@@ -21,8 +21,8 @@ def render_lab(plan: LabPlan) -> str:
         for one in plan.wanted
         if len(plan.holders[one.name]) < one.replicas
     ]
-    lines = [f"The lab: {_count(len(plan.wanted), 'model')} over {_count(len(hosts), 'host')}"]
-    blocks = [columns(rows), _patterns(plan), [f"Without a host: {listed(short)}"] * bool(short)]
+    lines = [f"The lab: {counted(len(plan.wanted), 'model')} over {counted(len(hosts), 'host')}"]
+    blocks = [columns(rows), _patterns(plan), [f"Without a host: {listed(short)}"] if short else []]
     blocks.append(list(warning_lines(plan.problems)))
     for block in filter(None, blocks):
         lines += ["", *(f"  {line}".rstrip() for line in block)]
@@ -38,10 +38,6 @@ def _patterns(plan: LabPlan) -> list[str]:
     return [f"`among: {among}` allows {hosts} for {some(names)}" for (among, hosts), names in models.items()]
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
 def _about(host: str, plan: LabPlan) -> str:
     if host in plan.lab.absent:
         return plan.lab.absent[host]
@@ -54,5 +50,5 @@ def _models(host: str, plan: LabPlan) -> str:
     member, share = plan.lab.members.get(host), plan.shares.get(host)
     names = [f"{spec.name} (its own)" for spec in member.settings.present_models] if member else []
     for name in (name for name, hosts in plan.holders.items() if host in hosts):
-        names.append(name + " (new here)" * bool(member and not member.holds(name)))
+        names.append(name + (" (new here)" if member and not member.holds(name) else ""))
     return ", ".join([*names, *(f"{name} (leaving)" for name in (share.leaving if share else ()))]) or "-"

@@ -6,13 +6,13 @@ import string
 from collections.abc import Iterator, Sequence
 
 from ...module_utils._cli.tables import columns, wrapped
-from ...module_utils._escaping import printable
-from .._core.cards import Card, dotted
-from .._core.problems import GIB, Problem, gib
-from .._core.speed import speed_of
+from ...module_utils._system.escaping import printable
 from .._placement.capacity import how_many_fit
+from .._placement.speed import speed_of
 from .._planner.models import PlannedModel
 from .._planner.plan import Plan
+from .._types.cards import Card, dotted
+from .._types.problems import GIB, Problem, counted, gib
 
 _BAR = 32
 
@@ -26,7 +26,7 @@ def render(name: str, plan: Plan) -> str:
     about = "no NVIDIA card" if host.cpu_only else f"driver {driver.version if driver.state == 'ok' else driver.state}"
     lines = [f"{name}: assumed cards, {about}" if host.assumed else f"{name}: {host.machine.os}, {about}"]
     letters = {model.spec.name: string.ascii_letters[number % 52] for number, model in enumerate(plan.models)}
-    cards = [*host.cards, *[host.cpu] * any(model.placement.layout.on_cpu for model in plan.models)]
+    cards = [*host.cards, *([host.cpu] if any(model.placement.layout.on_cpu for model in plan.models) else [])]
     blocks = [columns([_card(card, plan, letters) for card in cards])]
     blocks += [list(_model(model, letters[model.spec.name])) for model in plan.models]
     blocks.append(list(warning_lines(plan.problems)))
@@ -46,19 +46,21 @@ def _card(card: Card, plan: Plan, letters: dict[str, str]) -> list[str]:
         return [*label, "", "", card.fault.partition(":")[0]]
     tenants = [model for model in plan.models if card in model.placement.cards and model.spec.state == "started"]
     claims = {model.spec.name: model.placement.fit.claims[model.placement.cards.index(card)] for model in tenants}
-    parts = [("#", "system" if card.is_cpu else "others", card.taken)] * bool(card.taken) + [
+    parts = ([("#", "system" if card.is_cpu else "others", card.taken)] if card.taken else []) + [
         (letters[n], n, claim) for n, claim in claims.items()
     ]
     in_turns = sorted(m.placement.claim_on(card) for m in plan.models if card in m.placement.cards and m.spec.on_demand)
     at_once = how_many_fit(in_turns, card.available - sum(claims.values()) - _margin(card, plan))
     if in_turns:
-        who = f"{len(in_turns)} on demand" + f" (up to {at_once} at once)" * (at_once < len(in_turns))
+        who = f"{len(in_turns)} on demand" + (f" (up to {at_once} at once)" if at_once < len(in_turns) else "")
         parts.append(("~", who, max(sum(in_turns[:at_once]), in_turns[-1])))
     bar, used = "", 0
     for letter, _, size in parts:
         used += size
         bar += letter * max(round(used / card.total * _BAR) - len(bar), 1)
-    legend = [f"{who} {size / GIB:.1f}" for _, who, size in parts] + ["reserved"] * (card.uuid in plan.reserved)
+    legend = [f"{who} {size / GIB:.1f}" for _, who, size in parts] + (
+        ["reserved"] if card.uuid in plan.reserved else []
+    )
     return [*label, f"{card.total / GIB:5.1f} GiB", f"[{bar[:_BAR]:.<{_BAR}}]", ", ".join(legend)]
 
 
@@ -79,7 +81,7 @@ def _model(model: PlannedModel, letter: str) -> Iterator[str]:
 def _outlook(model: PlannedModel) -> Iterator[str]:
     layout, fit = model.placement.layout, model.placement.fit
     if layout.setup.generates and (count := layout.requests_at_once(fit)) is not None:
-        requests = f"{count} request{'s' * (count != 1)}"
+        requests = counted(count, "request")
         yield f"its cache holds {layout.cache_tokens(fit)} tokens, or {requests} of the full context"
     if speed := speed_of(model.placement):
         yield f"about {speed.low} to {speed.high} tokens a second for one request"

@@ -1,6 +1,6 @@
 import pytest
 from ansible.parsing.yaml.loader import AnsibleLoader
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from launches.adopting import adopted, part, read

@@ -3,7 +3,7 @@ import time
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.plugin_utils._adopt.adoption import adopt
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 from launches.adopting import adopted, part, read
 
 

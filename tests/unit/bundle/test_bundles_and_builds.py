@@ -7,14 +7,14 @@ import zipfile
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.scripts.redirect_git import local_copies
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.scripts.vllm_wheel import without_addresses
-from ansible_collections.gpulab.llm.plugins.module_utils._fetching import git_settings
+from ansible_collections.gpulab.llm.plugins.module_utils._system.fetching import git_settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.build_cache import find_build, keep_build
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.collecting import BundleCollector
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.downloads import Download
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import Refusal
 from ansible_collections.gpulab.llm.plugins.plugin_utils._engines.vllm.build_files import cmake_clones
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.downloads import Download
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import Refusal
 from planning import Lab
 from simulation.hardware import V100, cards
 from testlab.repositories import commit, git, github_with_tiny_fork

@@ -4,13 +4,13 @@ import pytest
 import yaml
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
-from ansible_collections.gpulab.llm.plugins.plugin_utils._config.inventory import read_settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import (
     VARIABLES,
     misspelt_variables,
     parse_settings,
 )
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._run.variables import read_settings
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 from as_loaded import MODEL, VarsFile
 from planning import ROOT
 

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 import yaml
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 
 DIGEST = hashlib.sha256(b"sk-secret").hexdigest()
 

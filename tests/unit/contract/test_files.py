@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.files import read_json, write_whole
+from ansible_collections.gpulab.llm.plugins.module_utils._system.files import read_json, write_whole
 
 
 def test_a_link_that_a_unit_has_left_is_not_followed(tmp_path):

@@ -11,7 +11,7 @@ import runpy
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import backends, bundle_index, records, state
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core import downloads, flags, problems, spec, variant
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types import downloads, flags, problems, spec, variant
 from planning import ROOT
 
 RECORDINGS = runpy.run_path(str(ROOT / "tests/unit/test_released.py"))

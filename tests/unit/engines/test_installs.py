@@ -1,8 +1,8 @@
 """Which install each host gets. The installs themselves run in the scenarios and in tests/slow."""
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._apply.scripts.compile import job_count
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.cuda_code import lacking
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.scripts.compile import job_count
 from planning import Lab, bundle_holding
 from simulation.hardware import GIB, P40, RTX3090, V100, cards
 

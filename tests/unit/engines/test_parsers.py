@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._chat_templates.formats import format_of
+from ansible_collections.gpulab.llm.plugins.plugin_utils._model.chat_templates.formats import format_of
 from planning import Lab
 from simulation import models
 from simulation.chat_templates import HERMES, NEW, THINKING, XML

@@ -10,13 +10,13 @@ import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._service import deployment
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.problems import BadInput
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import (
     check_keys,
     gateway_code,
     settings_files,
     users_of,
 )
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 from fake_host import RUNNING
 from planning import UNITS
 from testlab.hosts import free_port

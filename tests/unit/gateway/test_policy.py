@@ -1,7 +1,7 @@
 """The rules that need no network."""
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import Model
+from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import ServedModel
 from ansible_collections.gpulab.llm.plugins.module_utils._gateway.replicas import Replicas
 from ansible_collections.gpulab.llm.plugins.module_utils._gateway.users import Admission, User
 from ansible_collections.gpulab.llm.plugins.module_utils._relay.addresses import is_among
@@ -86,5 +86,5 @@ def test_allow_from(client, admitted):
      ({"allow_from": ("192.0.2.1",)}, True), ({"allow_from": ("192.0.2.1",), "is_private": True}, False)],
 )  # fmt: skip
 def test_an_agent_relays_to_no_gateway_what_the_models_own_port_would_refuse_it(more, admitted):
-    model = Model(report("X"), ("127.0.0.1", 1), ("127.0.0.1", 1), 1, **more)
+    model = ServedModel(report("X"), ("127.0.0.1", 1), ("127.0.0.1", 1), 1, **more)
     assert model.admits("192.0.2.1") == admitted and model.admits("127.0.0.1")

@@ -82,6 +82,14 @@ def test_a_model_that_has_served_since_its_earlier_crashes_is_expected_again(hos
     assert expected == [False, True, False]
 
 
+@pytest.mark.parametrize("activity", ["active", "activating", "deactivating", "inactive", "failed"])
+def test_the_agent_and_gpulab_tell_the_same_state_and_cause(host, activity):
+    host.units[UNIT] = {**RUNNING, "ActiveState": activity, "StatusText": "Loading"}
+    report, problems = model().report, host.json("doctor")["problems"]
+    assert report.state == host.json("status")["models"][0]["state"]
+    assert not report.why or any(report.why in problem["message"] for problem in problems)
+
+
 def test_it_is_expected_through_the_reboot_for_a_new_driver(host):
     host.units[UNIT] = STOPPED
     host.write("/var/lib/gpulab/driver/unfinished.json", "{}")

@@ -4,8 +4,8 @@ import os
 import pwd
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._ownership import hand_over
 from ansible_collections.gpulab.llm.plugins.module_utils._survey.access import Account, binds_for, obstacle
+from ansible_collections.gpulab.llm.plugins.module_utils._system.ownership import hand_over
 
 STRANGER = Account("gpulab", os.getuid() + 1, frozenset())
 

@@ -7,9 +7,10 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils import _containers, _systemd
 from ansible_collections.gpulab.llm.plugins.module_utils._driver import steps
 from ansible_collections.gpulab.llm.plugins.module_utils._service import deployment
+from ansible_collections.gpulab.llm.plugins.module_utils._survey import containers
+from ansible_collections.gpulab.llm.plugins.module_utils._system import systemd
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import agent_spec
 
@@ -71,9 +72,9 @@ def device(path):
 def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path)
     monkeypatch.setattr(subprocess, "run", machine.run)
-    monkeypatch.setattr(_systemd, "is_init", lambda: True)
-    monkeypatch.setattr(_containers, "_device", device)
-    monkeypatch.setattr(_containers, "with_cards", functools.partial(_containers.with_cards, tmp_path))
+    monkeypatch.setattr(systemd, "is_init", lambda: True)
+    monkeypatch.setattr(containers, "_device", device)
+    monkeypatch.setattr(containers, "with_cards", functools.partial(containers.with_cards, tmp_path))
     return machine
 
 
@@ -103,14 +104,14 @@ LOST = {
 @pytest.mark.parametrize("how", SAFE.values(), ids=SAFE)
 def test_a_container_that_is_safe_is_left_alone(machine, how):
     machine.start(**how)
-    _containers.keep_cards()
-    assert _containers.describe() == [] and machine.commands == []
+    containers.keep_cards()
+    assert containers.describe() == [] and machine.commands == []
 
 
 def test_systemd_is_told_of_what_the_hook_gave_and_of_no_more(machine):
     machine.start("hook")
-    assert _containers.describe() == [{"name": "ab" * 6, "obstacle": None}] and machine.commands == []
-    _containers.keep_cards()
+    assert containers.describe() == [{"name": "ab" * 6, "obstacle": None}] and machine.commands == []
+    containers.keep_cards()
     assert machine.commands == [["systemctl", "set-property", "--runtime", "--", SCOPE, *RULES]]
 
 
@@ -118,16 +119,16 @@ def test_systemd_is_told_of_what_the_hook_gave_and_of_no_more(machine):
 def test_one_that_cannot_be_kept_is_a_refusal_before_any_change(machine, how):
     machine.start("hook", scope=f"docker-{'01' * 32}.scope")
     machine.start(**how)
-    with pytest.raises(_containers.WouldLoseCards, match=f"container {'ab' * 6} off its cards. Run again once"):
-        _containers.keep_cards()
+    with pytest.raises(containers.WouldLoseCards, match=f"container {'ab' * 6} off its cards. Run again once"):
+        containers.keep_cards()
     assert machine.commands == []
 
 
 def test_a_refusal_by_systemd_is_one_by_us(machine):
     machine.start("hook")
     machine.status = 1
-    with pytest.raises(_containers.WouldLoseCards, match="Access denied"):
-        _containers.keep_cards()
+    with pytest.raises(containers.WouldLoseCards, match="Access denied"):
+        containers.keep_cards()
 
 
 def test_the_agent_writes_nothing_when_its_new_unit_would_cut_one_off(machine, monkeypatch):

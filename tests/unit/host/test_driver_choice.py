@@ -8,15 +8,19 @@ from ansible_collections.gpulab.llm.plugins.module_utils._contract.distributions
     DISTRIBUTIONS,
     identify,
 )
-from ansible_collections.gpulab.llm.plugins.module_utils._driver.cards import Card
+from ansible_collections.gpulab.llm.plugins.module_utils._driver.candidates import (
+    DriverCandidate,
+    candidates_of,
+    driver_version,
+)
+from ansible_collections.gpulab.llm.plugins.module_utils._driver.cards import PciDevice
 from ansible_collections.gpulab.llm.plugins.module_utils._driver.choice import (
+    DriverError,
     Hardware,
-    Refused,
-    Wishes,
+    Requirements,
     check_possible,
     choose,
 )
-from ansible_collections.gpulab.llm.plugins.module_utils._driver.offers import Offer, driver_version, offers_of
 from labs import entry
 from planning import Lab
 from simulation.hardware import RTX3090, cards
@@ -67,12 +71,17 @@ SYSTEMS = {
 
 
 def chosen(names, system="debian 12", *, installed=None, broken=(), **wanted):
-    found = [Card(f"0000:0{number}:00.0", IDS[name]) for number, name in enumerate(names.split()) if name in IDS]
-    hardware, wishes = Hardware(found, "switch" in names), Wishes(**{"needs": {"the engines": 525}, **wanted})
-    sources = {name: one for name, one in SYSTEMS[system].items() if wishes.source in (None, name)}
-    offers = [one for name in sources for one in offers_of(DISTRIBUTIONS[system].family, name, sources[name])]
-    check_possible(hardware, wishes)
-    return choose(offers, installed, hardware, wishes, lambda offer: "no" if offer.version in broken else None)
+    found = [PciDevice(f"0000:0{number}:00.0", IDS[name]) for number, name in enumerate(names.split()) if name in IDS]
+    hardware, requirements = (
+        Hardware(found, "switch" in names),
+        Requirements(**{"needs": {"the engines": 525}, **wanted}),
+    )
+    sources = {name: one for name, one in SYSTEMS[system].items() if requirements.source in (None, name)}
+    candidates = [one for name in sources for one in candidates_of(DISTRIBUTIONS[system].family, name, sources[name])]
+    check_possible(hardware, requirements)
+    return choose(
+        candidates, installed, hardware, requirements, lambda candidate: "no" if candidate.version in broken else None
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,8 +106,10 @@ def chosen(names, system="debian 12", *, installed=None, broken=(), **wanted):
     ],
 )  # fmt: skip
 def test_the_table(names, system, wanted, expected):
-    offer, _ = chosen(names, system, **wanted)
-    assert " ".join([*offer[:3], *offer.packages]) == expected and (offer.fabric_manager or "switch" not in names)
+    candidate, _ = chosen(names, system, **wanted)
+    assert " ".join([*candidate[:3], *candidate.packages]) == expected and (
+        candidate.fabric_manager or "switch" not in names
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +132,7 @@ def test_the_table(names, system, wanted, expected):
     ],
 )
 def test_refusals(names, system, wanted, words):
-    with pytest.raises(Refused, match=words):
+    with pytest.raises(DriverError, match=words):
         chosen(names, system, **wanted)
 
 
@@ -131,15 +142,15 @@ def test_it_says_why_not_a_newer_branch_and_what_that_costs():
 
 
 def test_a_branch_that_does_not_resolve_is_passed_over():
-    offer, reasons = chosen("3090", broken=["590.1.1"])
-    assert offer.version == "580.20.1" and "590.1.1 cannot be installed: no." in reasons
+    candidate, reasons = chosen("3090", broken=["590.1.1"])
+    assert candidate.version == "580.20.1" and "590.1.1 cannot be installed: no." in reasons
 
 
 def test_an_installed_driver_keeps_its_modules_and_outlasts_a_source_that_is_away():
-    installed = Offer(None, "580.1.1", "proprietary")
+    installed = DriverCandidate(None, "580.1.1", "proprietary")
     assert chosen("3090", installed=installed)[0][1:3] == ("590.1.1", "proprietary")
     assert chosen("3090", installed=installed, source="distribution")[0] == installed
-    assert chosen("V100", installed=Offer(None, "590.1.1", "open"))[0][1:3] == ("580.20.1", "proprietary")
+    assert chosen("V100", installed=DriverCandidate(None, "590.1.1", "open"))[0][1:3] == ("580.20.1", "proprietary")
 
 
 @pytest.mark.parametrize(

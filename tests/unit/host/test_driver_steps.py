@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.distributions import DISTRIBUTIONS
 from ansible_collections.gpulab.llm.plugins.module_utils._driver import facts, install, plan, steps
-from ansible_collections.gpulab.llm.plugins.module_utils._driver.cards import OPEN, Card
-from ansible_collections.gpulab.llm.plugins.module_utils._driver.choice import Hardware, Refused
+from ansible_collections.gpulab.llm.plugins.module_utils._driver.candidates import DriverCandidate
+from ansible_collections.gpulab.llm.plugins.module_utils._driver.cards import OPEN, PciDevice
+from ansible_collections.gpulab.llm.plugins.module_utils._driver.choice import DriverError, Hardware
 from ansible_collections.gpulab.llm.plugins.module_utils._driver.manager import Failed, PackageManager, Transaction
-from ansible_collections.gpulab.llm.plugins.module_utils._driver.offers import Offer
 from ansible_collections.gpulab.llm.plugins.module_utils._gpu import kernel, nvml
 from ansible_collections.gpulab.llm.plugins.module_utils._survey import system
 from ansible_collections.gpulab.llm.plugins.modules._driver import take_step
@@ -52,18 +52,20 @@ class Machine:
             def headers_for(self, kernel):
                 return ["linux-headers"]
 
-            def files(self, offer):
-                return {str(machine.pin): offer.version}
+            def files(self, candidate):
+                return {str(machine.pin): candidate.version}
 
-            def simulate(self, offer, packages):
-                return Transaction(dict.fromkeys(packages, offer.version), machine.removes.get(offer.version, []))
+            def simulate(self, candidate, packages):
+                return Transaction(
+                    dict.fromkeys(packages, candidate.version), machine.removes.get(candidate.version, [])
+                )
 
-            def fetch(self, offer, packages, old, folder):
+            def fetch(self, candidate, packages, old, folder):
                 machine.step("fetch")
 
-            def install(self, offer, packages):
-                machine.step(f"install {offer.version}")
-                machine.on_disk = offer.version
+            def install(self, candidate, packages):
+                machine.step(f"install {candidate.version}")
+                machine.on_disk = candidate.version
 
             def restore(self, old, new, folder):
                 machine.step(f"restore {old[PACKAGES[0]]}")
@@ -75,8 +77,8 @@ class Machine:
         for module, name, value in [
             (steps, "MANAGERS", {"apt": Manager}),
             (system, "distribution", lambda: DISTRIBUTIONS["debian 12"]),
-            (facts, "hardware", lambda: Hardware([Card("0000:01:00.0", 0x2204)])),
-            (facts, "loaded", lambda: self.loaded and Offer(None, self.loaded, OPEN)),
+            (facts, "hardware", lambda: Hardware([PciDevice("0000:01:00.0", 0x2204)])),
+            (facts, "loaded", lambda: self.loaded and DriverCandidate(None, self.loaded, OPEN)),
             (facts, "next_kernel", lambda: "0.0-test"),
             (facts, "check_not_from_installer", lambda: None),
             (facts, "check_secure_boot", lambda _: None),
@@ -105,8 +107,14 @@ class Machine:
         if name in self.failing:
             raise Failed("it broke")
 
-    def converge(self, *, may_reboot, step="install", check_mode=False, **wishes):
-        params = {"step": step, "wishes": wishes, "mirror": None, "may_reboot": may_reboot, "_nvml_source": ""}
+    def converge(self, *, may_reboot, step="install", check_mode=False, **requirements):
+        params = {
+            "step": step,
+            "requirements": requirements,
+            "mirror": None,
+            "may_reboot": may_reboot,
+            "_nvml_source": "",
+        }
         result = take_step(params, check_mode=check_mode)
         return {**result, "text": " ".join(result["lines"])}
 
@@ -163,14 +171,14 @@ def test_someone_elses_unit_with_a_name_like_ours_is_someone_elses_job(machine):
 @pytest.mark.parametrize("done", [["fetch"], ["fetch", *DRAIN]], ids=["download", "drain"])
 def test_a_job_that_begins_before_the_install_leaves_the_host_as_it_was(machine, done):
     machine.meanwhile[done[-1]] = {4242: STRANGERS["a shell's job"]}
-    with pytest.raises(Refused, match=r"python3 \(pid 4242\)"):
+    with pytest.raises(DriverError, match=r"python3 \(pid 4242\)"):
         machine.converge(may_reboot=True)
     assert (machine.done, machine.pin.read_text(), install.is_unfinished()) == ([*done, RESUME], OLD, False)
 
 
 def test_a_job_that_begins_during_the_install_is_not_ended_and_the_next_run_finishes(machine):
     machine.meanwhile[f"install {NEW}"] = {4242: STRANGERS["a shell's job"]}
-    with pytest.raises(Refused, match=r"python3 \(pid 4242\)"):
+    with pytest.raises(DriverError, match=r"python3 \(pid 4242\)"):
         machine.converge(may_reboot=True)
     machine.processes, machine.meanwhile, machine.host.units = {}, {}, {}
     result = machine.converge(may_reboot=True)
@@ -188,7 +196,7 @@ def test_a_driver_that_would_remove_a_foreign_package_is_not_installed(machine, 
     machine.removes[NEW] = ["nvidia-kernel-dkms", foreign]
     result = machine.converge(may_reboot=True)
     assert result["version"] == OLD and f"it would remove {foreign}" in result["text"]
-    with pytest.raises(Refused, match=f"it would remove {foreign}"):
+    with pytest.raises(DriverError, match=f"it would remove {foreign}"):
         machine.converge(may_reboot=True, branch=590)
     assert machine.done == []
 

@@ -1,7 +1,7 @@
 """Which models a newcomer asks to leave."""
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.eviction import Resident, to_evict
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.eviction import Resident, to_evict
 
 
 def resident(name, since, *, busy=False, stays=False, **claims):

@@ -3,10 +3,10 @@ import os
 import tempfile
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line, with_fix
+from ansible_collections.gpulab.llm.plugins.module_utils._apply.jobs import JobRunner
+from ansible_collections.gpulab.llm.plugins.module_utils._apply.runner import run
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.job import REFUSED_PREFIX
-from ansible_collections.gpulab.llm.plugins.module_utils._jobs import JobRunner
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.job import run
+from ansible_collections.gpulab.llm.plugins.module_utils._status.causes import causal_line, with_fix
 
 
 @pytest.fixture

@@ -17,17 +17,18 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.events import read_event
-from ansible_collections.gpulab.llm.plugins.module_utils._contract.files import read_text
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.paths import FAILURE_COUNT, START_RECORD
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import read_start_record, write_parser_flags
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
 from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.guard import RequireKey
-from ansible_collections.gpulab.llm.plugins.module_utils._logs import Entry, last_failure
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.backoff import Backoff
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.cards import Obstacle
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.peer_link import NodeStops, PeerLink
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import devices
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.backoff import Backoff
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.cards import Obstacle
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.peer_link import NodeStops, PeerLink
+from ansible_collections.gpulab.llm.plugins.module_utils._status.failures import last_failure
+from ansible_collections.gpulab.llm.plugins.module_utils._status.journal import LogLine
 from ansible_collections.gpulab.llm.plugins.module_utils._survey.deployed import _shown_features
+from ansible_collections.gpulab.llm.plugins.module_utils._system.files import read_text
 from planning import ROOT
 from simulation.hardware import GIB, RTX3090, V100, cards
 from testlab.hosts import free_port
@@ -122,7 +123,7 @@ def test_the_words_of_an_engine_that_dies_at_once_count_as_the_cause(unit):
     unit.start(engine=["sh", "-c", "echo ImportError: libcudart; exit 1"], launcher=STARVED + LAUNCHER)
     unit.fails_with("exited with status 1")
     events = map(read_event, unit.log.splitlines())
-    assert "ImportError: libcudart" in last_failure([Entry(0, "run", text, event, False) for event, text in events])
+    assert "ImportError: libcudart" in last_failure([LogLine(0, "run", text, event, False) for event, text in events])
 
 
 def test_a_model_waits_for_its_weights_and_starts_once_they_are_there(unit, tmp_path):

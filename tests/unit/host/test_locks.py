@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import locks
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.locks import OwnFile, is_locked
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import cards
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.locks import OwnFile, is_locked
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.locking import our_turn
 from planning import ROOT
 

@@ -2,10 +2,10 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._causes import causal_line, with_fix
-from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import launcher, loader
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime.questions import BadAnswer, judge
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import launcher, loader
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher.questions import BadAnswer, judge
+from ansible_collections.gpulab.llm.plugins.module_utils._status.causes import causal_line, with_fix
 from testlab.hosts import free_port
 
 ENGINE = """

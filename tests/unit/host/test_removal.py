@@ -6,7 +6,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils import _removal
+from ansible_collections.gpulab.llm.plugins.module_utils._apply import removal
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import paths
 from fake_host import RUNNING
 from planning import UNITS, Lab
@@ -30,7 +30,7 @@ def host(fake_host, monkeypatch):
     for path in [INSTALL, *DOWNLOADS, *THEIRS]:
         fake_host.write(path, "text")
     for name in ("_BY_MODEL", "_ELSEWHERE"):
-        monkeypatch.setattr(_removal, name, [str(fake_host.path(path)) for path in getattr(_removal, name)])
+        monkeypatch.setattr(removal, name, [str(fake_host.path(path)) for path in getattr(removal, name)])
     monkeypatch.setattr(paths, "COMMAND", str(fake_host.path("/bin/gpulab")))
     comments = {"gpulab": paths.ACCOUNT_COMMENT, "alice": "Alice"}
     monkeypatch.setattr(pwd, "getpwnam", lambda name: SimpleNamespace(pw_gecos=comments[name], pw_uid=os.getuid()))
@@ -51,9 +51,9 @@ def host(fake_host, monkeypatch):
 def remove(host, *, with_weights):
     """Returns which of the files are left."""
     folders = str(host.path("/opt")), str(host.path("/data"))
-    removal = _removal.Removal(*folders, None, ["gpulab", "alice", "missing"], with_weights=with_weights)
-    assert all(path.startswith(str(host.root)) for path in removal.paths)
-    removal.carry_out()
+    found = removal.Removal(*folders, None, ["gpulab", "alice", "missing"], with_weights=with_weights)
+    assert all(path.startswith(str(host.root)) for path in found.paths)
+    found.carry_out()
     ours = [INSTALL, f"{UNITS}llm-m.service", "/etc/gpulab/keys/llm-m.service"]
     return [path for path in [*ours, *DOWNLOADS, *THEIRS] if host.path(path).exists()]
 

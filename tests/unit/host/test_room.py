@@ -3,7 +3,7 @@
 import argparse
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import room
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import neighbours
 from simulation.hardware import GIB
 
 CARD = "GPU-0"
@@ -13,7 +13,7 @@ CARD = "GPU-0"
 def load(tmp_path, monkeypatch):
     """Loads a model, and returns the names of those that are then loaded. Each leaves as soon as it is asked to."""
     loaded, memory = {}, {"total": 24 * GIB, "reserved": 0, "free": 24 * GIB}
-    monkeypatch.setattr(room, "seen_cards", lambda: [{"uuid": CARD, "memory": memory}])
+    monkeypatch.setattr(neighbours, "seen_cards", lambda: [{"uuid": CARD, "memory": memory}])
 
     def make_way():
         for name in [name for name, one in loaded.items() if one.is_asked_to_leave()]:
@@ -24,7 +24,9 @@ def load(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
         monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path / name))
         sizes = {"cards": [CARD], "needs": [gib * GIB], "claims": [(CARD, gib * GIB)], "margin": margin * GIB}
-        one = room.Room(argparse.Namespace(**sizes, nginx="nginx" if on_demand else None, timeout=5), make_way)
+        one = neighbours.Neighbours(
+            argparse.Namespace(**sizes, nginx="nginx" if on_demand else None, timeout=5), make_way
+        )
         with one.turn():
             one.make()
         one.reserve()

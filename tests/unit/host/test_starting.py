@@ -2,7 +2,7 @@
 
 import os
 
-from ansible_collections.gpulab.llm.plugins.module_utils import _starting
+from ansible_collections.gpulab.llm.plugins.module_utils._apply import starts
 from fake_host import STOPPED
 
 
@@ -10,18 +10,18 @@ def test_a_start_is_not_judged_by_an_earlier_one(fake_host):
     unit = "llm-a.service"
     fake_host.write("/run/gpulab/models/llm-a/failures", "3 The engine died of signal 9.")
     fake_host.log(unit, "gpulab: failed: The old error.", ago=5)
-    began = _starting.begin([unit])
+    began = starts.begin([unit])
     assert not fake_host.path("/run/gpulab/models/llm-a/failures").exists()
     fake_host.units[unit] = {**STOPPED, "Job": "7", "StatusText": "Waiting to start: a pause of 20 s"}
-    assert _starting.watch([unit], began, 0)[unit] == {"state": "starting", "text": ""}
+    assert starts.watch([unit], began, 0)[unit] == {"state": "starting", "text": ""}
     fake_host.units[unit] = {**STOPPED, "Result": "success"}
-    assert "old error" not in _starting.watch([unit], began, 0)[unit]["text"]
+    assert "old error" not in starts.watch([unit], began, 0)[unit]["text"]
 
 
 def test_a_load_leaves_the_run_folders_open_to_the_units_whatever_roots_umask(fake_host):
     umask = os.umask(0o077)
     try:
-        _starting.begin_load("llm-a.service")
+        starts.begin_load("llm-a.service")
     finally:
         os.umask(umask)
     assert fake_host.path("/run/gpulab/models").stat().st_mode & 0o777 == 0o755

@@ -2,7 +2,7 @@
 
 import time
 
-from ansible_collections.gpulab.llm.plugins.module_utils._usage import Usage, prune, summed
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.usage import Usage, prune, summed
 
 NOON = 1798804800  # 2027-01-01
 

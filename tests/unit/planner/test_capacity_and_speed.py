@@ -3,7 +3,7 @@
 import runpy
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core import speed
+from ansible_collections.gpulab.llm.plugins.plugin_utils._placement import speed
 from labs import entry
 from planning import ROOT, Lab
 from simulation.hardware import A100, B200, GIB, P40, RTX3090, RTX4090, cards

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._models.source import ModelError
-from ansible_collections.gpulab.llm.plugins.plugin_utils._core.spec import HubId
-from ansible_collections.gpulab.llm.plugins.plugin_utils._hub import Hub
+from ansible_collections.gpulab.llm.plugins.plugin_utils._model.hub import Hub
+from ansible_collections.gpulab.llm.plugins.plugin_utils._types.spec import HubId
 from planning import ROOT, described
 from simulation import models
 from simulation.hub import COMMIT, FakeHub
@@ -67,7 +67,7 @@ def test_a_busy_hub_is_asked_again_and_never_taken_for_a_broken_network(monkeypa
 
 def test_a_download_from_a_busy_hub_is_tried_again(tmp_path):
     (tmp_path / "request").write_text(json.dumps({"repo": REPO.repo, "commit": COMMIT, "files": {"w": 3}}))
-    script = ROOT / "plugins/module_utils/_runtime/scripts/hub_download.py"
+    script = ROOT / "plugins/module_utils/_apply/scripts/hub_download.py"
     with FakeHub({REPO.repo: {"w": models.File(b"abc", 3)}}) as hub:
         hub.refusals = 1
         argv = [sys.executable, "-I", script, tmp_path / "request", tmp_path]
@@ -84,7 +84,7 @@ def test_no_network_is_named_without_the_mirrors_password():
 def test_a_download_resumes_and_never_keeps_a_wrong_file(tmp_path):
     data, folder = os.urandom(300_000), tmp_path / "weights"
     (tmp_path / "request").write_text(json.dumps({"repo": REPO.repo, "commit": COMMIT, "files": {"w": len(data)}}))
-    script = ROOT / "plugins/module_utils/_runtime/scripts/hub_download.py"
+    script = ROOT / "plugins/module_utils/_apply/scripts/hub_download.py"
     folder.mkdir()
     with FakeHub({REPO.repo: {"w": models.File(data, len(data))}}) as hub:
 

@@ -5,10 +5,10 @@ import socket
 import subprocess
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils import _escaping as escaping
 from ansible_collections.gpulab.llm.plugins.module_utils._cli.tables import finding_text
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.unit_files import launch_in
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import status
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import status
+from ansible_collections.gpulab.llm.plugins.module_utils._system import escaping
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from planning import Lab, known_model

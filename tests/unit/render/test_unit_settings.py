@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.unit_files import settings_named
-from ansible_collections.gpulab.llm.plugins.module_utils._main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
 from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.runtime import runtime_archive
 from planning import Lab
 from simulation.hardware import RTX3090, cards

@@ -32,6 +32,8 @@ class LlamaCppOnHost(EngineOnHost):
     watchdog = _Watchdog
     request_gauges = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     work_counter = "llamacpp:n_decode_total"
+    log_echoes = ("exiting due to", "cleaning up before exit")
+    log_crashes = ("GGML_ASSERT",)
     fixes = _FIXES
 
     def cache_tokens(self, client: Client) -> int | None:

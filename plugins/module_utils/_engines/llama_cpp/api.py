@@ -21,10 +21,13 @@ class LlamaCppApi(Api):
         "/(chat/completions|responses)(/input_tokens)?", "/audio/(transcriptions|speech)", "/tts",
     )  # fmt: skip
     shut_routes = ("/v1/streams?",)
+    free_routes = (*Api.free_routes, "/tokenize", "/detokenize", "/apply-template")
+    routes_by_choice = ("/completion", "/completions", "/infill")
+    health_routes, listing_routes = ("/v1/health",), ("/models",)
     # With it, the engine writes on after its client has left.
     dropped_headers = ("x-conversation-id",)
     read_members = ("return_progress", "response_fields")
-    streams_counts = counts_each_choice = edits_counts = True
+    streams_counts = edits_counts = True
 
     def members_to_add(self, path: str, given: Mapping[str, Any], salt: str, response_id: str) -> dict[str, Any]:
         """Both of these would show the count in a place of their own."""

@@ -68,6 +68,8 @@ class VllmOnHost(EngineOnHost):
     work_counter = "vllm:prompt_tokens_total"
     no_p2p_flags = (NO_P2P_FLAG,)
     runtime_files = _GUARD
+    log_prefixes = (r"\([\w ]+ pid=\d+\) ?", r"\[rank\d+\]: ?", r"ERROR [\d-]+ [\d:]+ \[[^\]]*\] ?")
+    log_echoes = ("See root cause above",)
     fixes = _FIXES
 
     def cache_tokens(self, client: Client) -> int | None:

@@ -9,6 +9,7 @@ from typing import Any, Mapping
 from ..api import Api
 
 _WITHOUT_CACHE = re.compile(r"/((de)?tokenize|count_tokens|derender)$")
+_TASK_ROUTES = {"classify": "/classify"}
 
 
 class VllmApi(Api):
@@ -17,6 +18,8 @@ class VllmApi(Api):
         "/inference/v1/generate",
     )  # fmt: skip
     shut_routes = ("/v1/(un)?load_lora_adapter", "/v1/fault_tolerance")
+    free_routes = (*Api.free_routes, "/tokenize", "/detokenize")
+    health_routes, task_routes = ("/ping",), _TASK_ROUTES
     dropped_headers = ("x-vllm-priority",)
     read_members = ("cache_salt", "priority")
 

@@ -29,7 +29,7 @@ class Case(NamedTuple):
     tokenizer: Any
 
 
-class Reading(NamedTuple):
+class ParsedTurn(NamedTuple):
     thought: str
     content: str
     calls: list[dict[str, Any]]
@@ -110,7 +110,7 @@ def passes(parsers: Parsers, cases: Sequence[Case], steps: Sequence[int] = _STEP
     return False
 
 
-def _is_right(reading: Reading, parsers: Parsers, sample: Sample) -> bool:
+def _is_right(reading: ParsedTurn, parsers: Parsers, sample: Sample) -> bool:
     answer, thought = "" if sample["calls"] else ANSWER, THOUGHT if THOUGHT in sample["text"] else ""
     if reading.calls not in (CALLS[: sample["calls"]], _as_printed(sample)):
         return False
@@ -139,7 +139,7 @@ def _as_printed(sample: Sample) -> list[dict[str, Any]]:
     ]
 
 
-def read(parsers: Parsers, case: Case, step: int, *, offers_tools: bool) -> Reading:
+def read(parsers: Parsers, case: Case, step: int, *, offers_tools: bool) -> ParsedTurn:
     protocol = importlib.import_module("vllm.entrypoints.openai.chat_completion.protocol")
     request = protocol.ChatCompletionRequest(
         model="model",
@@ -162,7 +162,7 @@ def _pieces(case: Case, request: Any, step: int) -> Iterator[tuple[str, list[int
             text, start = longer, end
 
 
-def _read_unified(manager: Any, parsers: Parsers, case: Case, request: Any, step: int) -> Reading:
+def _read_unified(manager: Any, parsers: Parsers, case: Case, request: Any, step: int) -> ParsedTurn:
     parser_class = manager.get_parser(parsers.tools, parsers.reasoning, enable_auto_tools=bool(parsers.tools))
     prompt = case.tokenizer.encode(case.sample["prompt"], add_special_tokens=False)
 
@@ -179,17 +179,19 @@ def _read_unified(manager: Any, parsers: Parsers, case: Case, request: Any, step
         text, ids = pieces[0]
         thought, content, calls = parser.parse(text, request, bool(parsers.tools), model_output_token_ids=ids)
         awaits_thought = bool(parsers.reasoning) and not new_parser().is_reasoning_end(prompt)
-        return Reading(thought or "", content or "", [_call(c.name, c.arguments) for c in calls or ()], awaits_thought)
+        return ParsedTurn(
+            thought or "", content or "", [_call(c.name, c.arguments) for c in calls or ()], awaits_thought
+        )
     deltas = [parser.parse_delta(text, ids, request, prompt, finished=False) for text, ids in pieces]
     deltas = list(filter(None, [*deltas, parser.parse_delta("", [], request, prompt, finished=True)]))
-    return Reading(
+    return ParsedTurn(
         "".join(delta.reasoning or "" for delta in deltas),
         "".join(delta.content or "" for delta in deltas),
         [_call(*call) for call in _streamed_calls(deltas)],
     )
 
 
-def _read_apart(manager: Any, parsers: Parsers, case: Case, request: Any, step: int) -> Reading:
+def _read_apart(manager: Any, parsers: Parsers, case: Case, request: Any, step: int) -> ParsedTurn:
     """Older releases join their two parsers inside the server. So of a stream, only the calls' names are checked."""
     tool_class = manager.get_tool_parser(parsers.tools, enable_auto_tools=True) if request.tools else None
     if tool_class:
@@ -201,14 +203,14 @@ def _read_apart(manager: Any, parsers: Parsers, case: Case, request: Any, step: 
         prompt = case.tokenizer.encode(case.sample["prompt"], add_special_tokens=False)
         awaits_thought = not parser.is_reasoning_end(prompt)
     if not tool_class:
-        return Reading(thought, content, [], awaits_thought)
+        return ParsedTurn(thought, content, [], awaits_thought)
     found = tool_class(case.tokenizer, request.tools).extract_tool_calls(content, request)
     calls = [_call(call.function.name, call.function.arguments) for call in found.tool_calls]
     if step == 1 and calls:
         rest = Case({**case.sample, "text": content}, case.tokenizer)
         if _streamed_names(tool_class(case.tokenizer, request.tools), rest, request) != [one["name"] for one in calls]:
-            return Reading(thought, content, [])
-    return Reading(thought, (found.content or "") if found.tools_called else content, calls)
+            return ParsedTurn(thought, content, [])
+    return ParsedTurn(thought, (found.content or "") if found.tools_called else content, calls)
 
 
 def _streamed_names(parser: Any, case: Case, request: Any) -> list[str]:

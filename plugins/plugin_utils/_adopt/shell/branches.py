@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..search import Found, Search, Skip
+from ..search import Found, LaunchFinder, Skip
 from ..words import Note
-from .conditions import Outcome
+from .conditions import Truth
 from .scope import Basis, Scope
 
 
 class Leave(Exception):
     """`exit`, `return`, `break` or `continue`."""
 
-    def __init__(self, word: str, outcome: Outcome) -> None:
+    def __init__(self, word: str, outcome: Truth) -> None:
         super().__init__(word)
         self.word, self.outcome = word, outcome
 
@@ -23,11 +23,11 @@ class Leave(Exception):
 class Branch:
     """After it was followed on a copy of the state."""
 
-    condition: Outcome
+    condition: Truth
     place: Skip
     scope: Scope
     found: Found
-    outcome: Outcome
+    outcome: Truth
     leave: Leave | None
 
     @property
@@ -35,7 +35,7 @@ class Branch:
         return bool(self.leave and self.leave.word != "break" and not self.found.starts and not self.found.documents)
 
 
-def choose(branches: Sequence[Branch], before: Scope, search: Search) -> Branch:
+def choose(branches: Sequence[Branch], before: Scope, search: LaunchFinder) -> Branch:
     """One of the conditions holds. Its branch counts, unless that is a check which would keep all from starting."""
     first = next(at for at, branch in enumerate(branches) if branch.condition.holds)
     taken, conditions = branches[first], [branch.condition for branch in branches[: first + 1]]
@@ -76,7 +76,7 @@ def choose(branches: Sequence[Branch], before: Scope, search: Search) -> Branch:
     return taken
 
 
-def _report(branch: Branch, search: Search, *, counts: bool, unsure: bool, inherited: frozenset[Note]) -> None:
+def _report(branch: Branch, search: LaunchFinder, *, counts: bool, unsure: bool, inherited: frozenset[Note]) -> None:
     for launch in branch.found.launches:
         message = "It starts under a condition. Take it out if it should not run."
         launch = launch.noting(inherited | ({Note(branch.place.line, "unresolved", message)} if unsure else set()))

@@ -6,22 +6,22 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from ..._core.adopter import whole_number
-from ..search import Search
+from ..._engines.base.adopter import whole_number
+from ..search import LaunchFinder
 from ..words import OUTPUT, Word, joined, part_of, unresolved
-from .conditions import Outcome
+from .conditions import Truth
 from .expansion import Expansion
 from .scope import Basis, Scope
-from .syntax import Node, raw_words
+from .syntax import SyntaxNode, raw_words
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[(.*?)\])?(\+?)=(.*)", re.DOTALL)
 
 
-def expanded(nodes: Sequence[Node], scope: Scope, search: Search) -> list[Word]:
+def expanded(nodes: Sequence[SyntaxNode], scope: Scope, search: LaunchFinder) -> list[Word]:
     return [word for raw in raw_words(nodes) for word in Expansion(scope, search, raw.line).words(raw.text)]
 
 
-def assign(node: Node, scope: Scope, search: Search, *, local: bool = False) -> str:
+def assign(node: SyntaxNode, scope: Scope, search: LaunchFinder, *, local: bool = False) -> str:
     """Gives the variable's name."""
     if not (parts := _ASSIGNMENT.fullmatch(node.text)):
         return ""
@@ -45,7 +45,7 @@ def assign(node: Node, scope: Scope, search: Search, *, local: bool = False) -> 
     return name
 
 
-def declare(node: Node, scope: Scope, search: Search, *, in_function: bool) -> None:
+def declare(node: SyntaxNode, scope: Scope, search: LaunchFinder, *, in_function: bool) -> None:
     """`export`, `local`, `declare`, `typeset` and `readonly`."""
     keyword, parts = node.children[0].text, node.named
     flags = "".join(part.text for part in parts if re.fullmatch(r"-\w+", part.text))
@@ -72,7 +72,7 @@ def declare(node: Node, scope: Scope, search: Search, *, in_function: bool) -> N
         scope.exported.update(names)
 
 
-def builtin(words: Sequence[Word], piped: Word | None, scope: Scope, search: Search) -> Outcome | None:
+def builtin(words: Sequence[Word], piped: Word | None, scope: Scope, search: LaunchFinder) -> Truth | None:
     """None for any other command."""
     program, rest = words[0], list(words[1:])
     match program.text:
@@ -89,19 +89,19 @@ def builtin(words: Sequence[Word], piped: Word | None, scope: Scope, search: Sea
             for word in rest:
                 Expansion(scope, search, word.line).number(word.text)
         case "getopts" if len(rest) > 1:
-            return Outcome(_next_option(rest[0].text, rest[1], scope))
+            return Truth(_next_option(rest[0].text, rest[1], scope))
         case "read" | "mapfile" | "readarray":
             _read(program, rest, piped, scope)
-            return Outcome(True, Basis.GUESS)
+            return Truth(True, Basis.GUESS)
         case "printf" if len(rest) > 1 and rest[0].text == "-v":
             scope.set(rest[1].text, Word(OUTPUT, program.line, ("a command's output",)))
         case ":" | "true" | "echo" | "printf" | "wait" | "trap":
             pass
         case "false":
-            return Outcome(False)
+            return Truth(False)
         case _:
             return None
-    return Outcome()
+    return Truth()
 
 
 def _change_folder(target: Word, scope: Scope) -> None:

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._core.adopter import whole_number
+from ..._engines.base.adopter import whole_number
 from ..escapes import unescape
-from ..search import Search
+from ..search import LaunchFinder
 from ..words import OUTPUT, Line, Word, joined, part_of, unset
 from .arithmetic import calculate
 from .outputs import output_of
@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
 
 
 class Expansion:
-    def __init__(self, scope: Scope, search: Search, line: Line) -> None:
+    def __init__(self, scope: Scope, search: LaunchFinder, line: Line) -> None:
         self._scope, self._search, self._line = scope, search, line
 
     def words(self, raw: str) -> list[Word]:
@@ -80,8 +80,9 @@ class Expansion:
                 fields.append([])
             elif kind == "split" and separators:
                 first, *others = [part_of(word, text) for text in re.split(f"[{re.escape(separators)}]", word.text)]
-                fields[-1] += [first] * bool(first.text)
-                fields += [[other] * bool(other.text) for other in others]
+                if first.text:
+                    fields[-1].append(first)
+                fields += [[other] if other.text else [] for other in others]
             else:
                 fields[-1].append(word)
         self._search.spend(len(fields) >> 2)
@@ -103,7 +104,7 @@ class Expansion:
                 text, kind = raw[at + 1 : end].removesuffix("'"), "quoted"
             elif not quoted and (escaped := re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL).match(raw, at)):
                 text, kind, end = unescape(escaped[1]), "quoted", escaped.end()
-            elif character == "\\" and (not quoted or raw[end : end + 1] in "$`\\" + '"}' * has_quotes):
+            elif character == "\\" and (not quoted or raw[end : end + 1] in "$`\\" + ('"}' if has_quotes else "")):
                 text, kind, end = raw[end : end + 1], "quoted", end + 1
             elif character in "$`" and (end := _end_of_substitution(raw, at)) > at + 1:
                 kind = ""
@@ -133,7 +134,8 @@ class Expansion:
 
     def _as_pieces(self, values: list[Word], quoted: bool) -> Iterator[_Piece]:
         for at, value in enumerate(values):
-            yield from [_Piece(Word("", self._line), "next")] * bool(at)
+            if at:
+                yield _Piece(Word("", self._line), "next")
             yield _Piece(self._search.limited(value), "quoted" if quoted else "split")
 
     def _array(self, name: str) -> dict[str, Word] | None:

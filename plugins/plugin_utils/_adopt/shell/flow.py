@@ -11,26 +11,26 @@ from dataclasses import replace
 from functools import partial
 
 from ..engines import MENTION
-from ..search import Search, Skip
+from ..search import LaunchFinder, Skip
 from ..words import Line, Note, Word
 from .branches import Branch, Leave, choose
 from .builtins import assign, declare, expanded
-from .conditions import Outcome, Test, both, compared, either
+from .conditions import Test, Truth, both, compared, either
 from .expansion import Expansion
 from .scope import Basis, Scope
-from .syntax import Node, raw_words, tokens
+from .syntax import SyntaxNode, raw_words, tokens
 
 _MOST_TURNS = 256
-Body = Sequence[Node]
+Body = Sequence[SyntaxNode]
 
 
 class Flow(ABC):
-    def __init__(self, scope: Scope, search: Search) -> None:
+    def __init__(self, scope: Scope, search: LaunchFinder) -> None:
         self._scope, self._search = scope, search
         self._calls: list[str] = []
 
     @abstractmethod
-    def _command(self, node: Node, later: Body) -> Outcome: ...
+    def _command(self, node: SyntaxNode, later: Body) -> Truth: ...
 
     @contextmanager
     def _skipping(self, skip: Skip) -> Iterator[None]:
@@ -44,7 +44,7 @@ class Flow(ABC):
         self._search.found.add(found)
 
     @contextmanager
-    def _doubting(self) -> Iterator[None]:
+    def _with_doubts(self) -> Iterator[None]:
         """The doubts about a call's arguments, or a loop's values, hold for what it starts."""
         doubts, launches = frozenset(self._scope.met), self._search.found.launches
         count = len(launches)
@@ -53,8 +53,8 @@ class Flow(ABC):
         finally:
             launches[count:] = [launch.noting(doubts) for launch in launches[count:]]
 
-    def _statements(self, nodes: Body, later: Body = ()) -> Outcome:
-        outcome, statements = Outcome(), [at for at, node in enumerate(nodes) if node.inner.is_named]
+    def _statements(self, nodes: Body, later: Body = ()) -> Truth:
+        outcome, statements = Truth(), [at for at, node in enumerate(nodes) if node.inner.is_named]
         for at in statements:
             run = partial(self._statement, nodes[at], later if at == statements[-1] else ())
             try:
@@ -69,7 +69,7 @@ class Flow(ABC):
                 raise
         return outcome
 
-    def _subshell(self, run: Callable[[], Outcome]) -> Outcome:
+    def _subshell(self, run: Callable[[], Truth]) -> Truth:
         outside, self._scope = self._scope, self._copy(self._scope)
         try:
             return run()
@@ -82,7 +82,7 @@ class Flow(ABC):
         self._search.spend(len(scope.variables) >> 5)
         return scope.copy()
 
-    def _statement(self, node: Node, later: Body = ()) -> Outcome:
+    def _statement(self, node: SyntaxNode, later: Body = ()) -> Truth:
         """`later` is what follows `> log`, which the parser takes for more files."""
         self._search.spend()
         self._scope.met = set()
@@ -122,9 +122,9 @@ class Flow(ABC):
                 self._while(node, body)
             case _:
                 return self._statements(node.children, later)
-        return Outcome()
+        return Truth()
 
-    def _substitutions(self, node: Node) -> None:
+    def _substitutions(self, node: SyntaxNode) -> None:
         """As in `ID=$(docker run -d ...)`."""
         if node.type == "command_substitution":
             if re.search(r"\b(docker|podman) run\b|\bnohup\b|&\s", node.text):
@@ -136,7 +136,7 @@ class Flow(ABC):
     def _expansion(self, line: Line) -> Expansion:
         return Expansion(self._scope, self._search, line)
 
-    def _test(self, node: Node) -> Outcome:
+    def _test(self, node: SyntaxNode) -> Truth:
         expansion, text = self._expansion(node.line), node.text
         if text.startswith("(("):
             return self._calculation(text[2:-2], node.line)
@@ -150,11 +150,11 @@ class Flow(ABC):
                 words.append(expansion.pattern(raw) if before in ("=", "==", "!=") else expansion.word(raw))
         return self._holds(words, patterns=True)
 
-    def _calculation(self, text: str, line: Line) -> Outcome:
+    def _calculation(self, text: str, line: Line) -> Truth:
         number = self._expansion(line).number(text)
-        return Outcome(number != 0, Basis.GUESS if number is None else Basis.SURE, frozenset(self._scope.met))
+        return Truth(number != 0, Basis.GUESS if number is None else Basis.SURE, frozenset(self._scope.met))
 
-    def _holds(self, words: list[Word], *, patterns: bool) -> Outcome:
+    def _holds(self, words: list[Word], *, patterns: bool) -> Truth:
         test = Test(words, self._scope, lambda path: bool(self._search.locate(self._path(path))), patterns=patterns)
         return test.outcome()._replace(doubts=frozenset(self._scope.met))
 
@@ -162,16 +162,16 @@ class Flow(ABC):
         relative = self._scope.folder and not path.text.startswith(("/", "~", "$"))
         return path.but(posixpath.join(self._scope.folder or "", path.text)) if relative else path
 
-    def _choose(self, bodies: Sequence[tuple[Outcome, Body]], line: Line, later: Body = ()) -> Outcome:
+    def _choose(self, bodies: Sequence[tuple[Truth, Body]], line: Line, later: Body = ()) -> Truth:
         """Every branch is followed, so that a launch in one that is not taken can be named."""
         before, branches = self._scope, []
         has_else = len(bodies) > 1 and bodies[-1][0][:2] == (True, Basis.SURE)
-        for condition, body in bodies if has_else else [*bodies, (Outcome(), ())]:
+        for condition, body in bodies if has_else else [*bodies, (Truth(), ())]:
             first = next((node for node in body if node.inner.is_named), None)
             place = Skip(
                 first.line if first else line, "its branch is not taken", first.inner.start_byte if first else 0
             )
-            self._scope, outcome, leave = self._copy(before), Outcome(), None
+            self._scope, outcome, leave = self._copy(before), Truth(), None
             with self._search.apart() as found:
                 try:
                     outcome = self._statements(body, later)
@@ -184,7 +184,7 @@ class Flow(ABC):
             raise taken.leave
         return taken.outcome
 
-    def _list(self, node: Node, later: Body) -> Outcome:
+    def _list(self, node: SyntaxNode, later: Body) -> Truth:
         left, right = node.named
         first, is_and = self._statement(left), any(child.type == "&&" for child in node.children)
         if is_and and first.holds and first.basis in (Basis.SURE, Basis.USUAL) and not first.doubts:
@@ -194,21 +194,21 @@ class Flow(ABC):
             return first
         return both(first, second) if is_and else either(first, second)
 
-    def _if(self, node: Node) -> Outcome:
+    def _if(self, node: SyntaxNode) -> Truth:
         clauses = [child for child in node.named if child.type in ("elif_clause", "else_clause")]
-        bodies: list[tuple[Outcome, Body]] = []
+        bodies: list[tuple[Truth, Body]] = []
         for clause in [node, *clauses]:
             parts = [child for child in clause.children if child not in clauses]
             at = next((at for at, part in enumerate(parts) if part.type == "then"), 0)
             is_moot = clause.type == "elif_clause" and any(condition.holds for condition, _ in bodies)
-            bodies.append((Outcome(False, Basis.GUESS) if is_moot else self._statements(parts[:at]), parts[at:]))
+            bodies.append((Truth(False, Basis.GUESS) if is_moot else self._statements(parts[:at]), parts[at:]))
         return self._choose(bodies, node.line)
 
-    def _case(self, node: Node) -> Outcome:
-        expansion, bodies = self._expansion(node.line), list[tuple[Outcome, Body]]()
+    def _case(self, node: SyntaxNode) -> Truth:
+        expansion, bodies = self._expansion(node.line), list[tuple[Truth, Body]]()
         value = expansion.word(node.field("value")[0].text)
         for item in (child for child in node.named if child.type == "case_item"):
-            patterns, outcome = item.field("value"), Outcome(False, doubts=frozenset(self._scope.met))
+            patterns, outcome = item.field("value"), Truth(False, doubts=frozenset(self._scope.met))
             for raw in raw_words(patterns):
                 outcome = either(outcome, compared(value, "=", expansion.pattern(raw.text), patterns=True))
             bodies.append((outcome, [child for child in item.children if child not in patterns]))
@@ -226,12 +226,12 @@ class Flow(ABC):
             return leave.word == "continue"
         return True
 
-    def _for(self, node: Node, body: Body) -> None:
+    def _for(self, node: SyntaxNode, body: Body) -> None:
         has_values = any(child.type == "in" for child in node.children)
         values = expanded(node.field("value"), self._scope, self._search) if has_values else self._scope.arguments
         if node.text.startswith("select"):
             self._scope.met.add(Note(node.line, "unresolved", "`select` asks which one. The first is taken."))
-        with self._doubting():
+        with self._with_doubts():
             for value in values:
                 if re.search(r"[*?]", value.text) and "/" in value.text:
                     value = value._replace(unknown=("the host's files",))
@@ -239,7 +239,7 @@ class Flow(ABC):
                 if not self._turn(partial(self._statements, body)):
                     return
 
-    def _while(self, node: Node, body: Body) -> None:
+    def _while(self, node: SyntaxNode, body: Body) -> None:
         header = node.text.partition("((")[2].partition("))")[0] if node.type != "while_statement" else ""
         start, test, step = [*header.split(";"), "", ""][:3]
         self._expansion(node.line).number(start)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import posixpath
 import re
 
-from ..._core.adopter import whole_number
+from ..._engines.base.adopter import whole_number
 from .. import env_files
-from ..search import Search
+from ..search import LaunchFinder
 from ..words import Word, joined
 from .scope import Scope
 
 
-def output_of(command: list[Word], scope: Scope, search: Search) -> Word | None:
+def output_of(command: list[Word], scope: Scope, search: LaunchFinder) -> Word | None:
     texts = [word.text for word in command]
     if re.fullmatch(
         r"(cat|e?grep -\w*v\w* \S*#\S*) \S+( \| e?grep -\w*v\w* \S*[#$]\S*)*( \| xargs.*)?", " ".join(texts)
@@ -36,14 +36,14 @@ def output_of(command: list[Word], scope: Scope, search: Search) -> Word | None:
     return None
 
 
-def _assignments(path: Word, search: Search) -> Word | None:
+def _assignments(path: Word, search: LaunchFinder) -> Word | None:
     """As in `export $(grep -v '^#' .env | xargs)`. No other file's text comes in, as it may be a key."""
     file = search.beside(path, needed=False) if "env" in posixpath.basename(path.text) else None
     variables = env_files.for_compose(file, {}, search) if file else {}
     return joined((v.but(f"{name}={v.text}") for name, v in variables.items()), path.line, " ") if variables else None
 
 
-def _sequence(program: Word, limits: list[str], search: Search) -> Word | None:
+def _sequence(program: Word, limits: list[str], search: LaunchFinder) -> Word | None:
     separator = " "
     if limits and limits[0].startswith("-s"):
         separator, limits = (limits[0][2:], limits[1:]) if limits[0][2:] else ("".join(limits[1:2]), limits[2:])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..._core.pasting import CURLY, Quoting
+from ..._types.pasting import CURLY, Quoting
 from ..engines import HINT, MENTION
 from ..words import Line, Note
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from ..words import Note, Word
-from .syntax import Node
+from .syntax import SyntaxNode
 
 Elements = Mapping[str, Word]  # as in bash, a plain variable is the element 0
 
@@ -30,7 +30,7 @@ class Scope:
     exported: set[str] = field(default_factory=set)
     exports_all: bool = False
     associative: set[str] = field(default_factory=set)
-    functions: dict[str, Node] = field(default_factory=dict)
+    functions: dict[str, SyntaxNode] = field(default_factory=dict)
     hidden: dict[str, tuple[Elements | None, bool]] = field(default_factory=dict)  # by `local`; and if exported
     doubts: dict[str, frozenset[Note]] = field(default_factory=dict)  # about a variable's value
     met: set[Note] = field(default_factory=set)  # the doubts about what this statement has read

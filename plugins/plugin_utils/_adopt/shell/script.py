@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from ..engines import SETTING_PREFIXES
 from ..files import File
-from ..search import Search, Skip
+from ..search import LaunchFinder, Skip
 from ..words import OUTPUT, Command, Line, Note, Word, joined, unresolved, unset
 from .branches import Leave
 from .builtins import assign, builtin, expanded
-from .conditions import Outcome
+from .conditions import Truth
 from .flow import Body, Flow
 from .repair import repair
 from .scope import Basis, Scope
-from .syntax import Node, mistakes, parse
+from .syntax import SyntaxNode, mistakes, parse
 
 _FOR_ENGINES = re.compile("|".join(["CUDA_(VISIBLE|DEVICE|LAUNCH|MODULE)|NCCL_|OMP_|HF_", *SETTING_PREFIXES]))
 _ASKS = re.compile(r"e?grep|pgrep|which|command|type|hash|curl|ping|nc|nvidia-smi|lspci|lsof|ss|kill|systemctl")
@@ -28,7 +28,11 @@ _SETS_UP_PYTHON = re.compile(
 
 class Shell(Flow):
     def __init__(
-        self, outer: Command, search: Search, start: Callable[[Command], None], arguments: Sequence[Word] | None = None
+        self,
+        outer: Command,
+        search: LaunchFinder,
+        start: Callable[[Command], None],
+        arguments: Sequence[Word] | None = None,
     ) -> None:
         self._outer, self._start, self._arguments = outer, start, arguments
         self._called: set[str] = set()
@@ -54,7 +58,7 @@ class Shell(Flow):
                         with self._skipping(Skip(body.line, "nothing calls this function")):
                             self._call(name, [unset("@", body.line)])
 
-    def _parse(self, source: Word) -> Iterator[Node]:
+    def _parse(self, source: Word) -> Iterator[SyntaxNode]:
         self._search.spend(len(source.text) >> 5)
         for script in repair(source.text, source.line):
             self._search.found.notes += script.notes
@@ -63,7 +67,7 @@ class Shell(Flow):
                 self._search.note(node.line, "unresolved", "This is not shell that can be read here. Check its quotes.")
             yield root
 
-    def _command(self, node: Node, later: Body) -> Outcome:
+    def _command(self, node: SyntaxNode, later: Body) -> Truth:
         scope, search, nodes = self._scope, self._search, [*node.children, *later]
         assignments = [part for part in nodes if part.type == "variable_assignment"]
         words = expanded([part for part in nodes if part not in assignments], scope, search)
@@ -80,18 +84,18 @@ class Shell(Flow):
             self._scope.reveal()
             self._scope.hidden = hidden
 
-    def _documents(self, node: Node) -> None:
+    def _documents(self, node: SyntaxNode) -> None:
         for document in node.source.script.documents:
             if node.line <= document.opened <= node.source.lines[node.inner.end_byte - 1]:
                 text = document.text if document.quoted else self._expansion(node.line).document(document.text).text
                 self._search.found.documents.append(File("", text, document.opened.plus(1)))
 
-    def _run(self, words: list[Word], nodes: Body) -> Outcome:
+    def _run(self, words: list[Word], nodes: Body) -> Truth:
         program, rest = words[0].text, words[1:]
         if program in self._scope.functions and program not in self._calls:
             return self._call(program, rest)
         if program in ("exit", "return", "break", "continue"):
-            outcome = Outcome(not rest or rest[0].text == "0", Basis.GUESS if rest and rest[0].unknown else Basis.SURE)
+            outcome = Truth(not rest or rest[0].text == "0", Basis.GUESS if rest and rest[0].unknown else Basis.SURE)
             raise Leave(program, outcome)
         if program == "test":
             return self._holds(rest, patterns=False)
@@ -107,8 +111,8 @@ class Shell(Flow):
             return result
         self._start(self._as_command(words, lost_backslashes=nodes[0].source.script.lost_backslashes))
         if program == "exec" and rest:
-            raise Leave("exit", Outcome())
-        return Outcome(True, Basis.GUESS if _ASKS.fullmatch(program) else Basis.USUAL)
+            raise Leave("exit", Truth())
+        return Truth(True, Basis.GUESS if _ASKS.fullmatch(program) else Basis.USUAL)
 
     def _as_command(self, words: list[Word], *, lost_backslashes: bool) -> Command:
         scope = self._scope
@@ -124,35 +128,35 @@ class Shell(Flow):
                 notes.add(Note(value["0"].line, "hazard", message))
         return replace(self._outer, words=words, env=env, folder=folder, notes=self._outer.notes | notes | scope.met)
 
-    def _include(self, program: str, words: list[Word], *, is_setup: bool) -> Outcome:
+    def _include(self, program: str, words: list[Word], *, is_setup: bool) -> Truth:
         source = joined(words, words[0].line, " ")
         if program != "eval":
             if is_setup or not (file := self._search.beside(self._path(words[0]))):
-                return Outcome(True, Basis.USUAL)
+                return Truth(True, Basis.USUAL)
             source = Word(file.text, file.start)
         elif source.text == OUTPUT:
             self._search.found.notes += [] if is_setup else [unresolved(source, "What `eval` runs")]
-            return Outcome(True, Basis.USUAL)
+            return Truth(True, Basis.USUAL)
         arguments, passes = self._scope.arguments, program != "eval" and len(words) > 1
         self._scope.arguments = words[1:] if passes else arguments
         try:
-            with self._search.deeper(), self._doubting():
+            with self._search.deeper(), self._with_doubts():
                 for root in self._parse(source):
                     self._statements(root.children)
         except Leave as leave:
             if leave.word != "return" or program == "eval":
                 raise
         self._scope.arguments = arguments if passes else self._scope.arguments
-        return Outcome(True, Basis.USUAL)
+        return Truth(True, Basis.USUAL)
 
-    def _call(self, name: str, arguments: list[Word]) -> Outcome:
+    def _call(self, name: str, arguments: list[Word]) -> Truth:
         self._called.add(name)
         self._calls.append(name)
         scope = self._scope
         outside = scope.arguments, scope.hidden, scope.returns_on
         scope.arguments, scope.hidden, scope.returns_on = arguments, {}, Basis.SURE
         try:
-            with self._doubting():
+            with self._with_doubts():
                 outcome = self._statement(scope.functions[name])
         except Leave as leave:
             if leave.word != "return":

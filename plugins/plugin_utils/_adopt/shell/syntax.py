@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..._core.packages import require
+from ..._install.packages import require
 from ..words import Line, Word
 from .repair import Script
 
 
-class Source:
+class ScriptText:
     def __init__(self, script: Script) -> None:
         self.script, self.bytes = script, script.text.encode(errors="replace")
         self.lines = [
@@ -20,9 +20,9 @@ class Source:
         ]
 
 
-class Node(NamedTuple):
+class SyntaxNode(NamedTuple):
     inner: Any
-    source: Source
+    source: ScriptText
 
     @property
     def type(self) -> str:
@@ -37,25 +37,25 @@ class Node(NamedTuple):
         return self.source.lines[min(self.inner.start_byte, len(self.source.lines) - 1)]
 
     @property
-    def children(self) -> list[Node]:
-        return [Node(child, self.source) for child in self.inner.children]
+    def children(self) -> list[SyntaxNode]:
+        return [SyntaxNode(child, self.source) for child in self.inner.children]
 
     @property
-    def named(self) -> list[Node]:
-        return [Node(child, self.source) for child in self.inner.named_children]
+    def named(self) -> list[SyntaxNode]:
+        return [SyntaxNode(child, self.source) for child in self.inner.named_children]
 
-    def field(self, name: str) -> list[Node]:
-        return [Node(child, self.source) for child in self.inner.children_by_field_name(name)]
+    def field(self, name: str) -> list[SyntaxNode]:
+        return [SyntaxNode(child, self.source) for child in self.inner.children_by_field_name(name)]
 
 
-def parse(script: Script) -> Node:
+def parse(script: Script) -> SyntaxNode:
     library = require("tree_sitter", "tree-sitter", 0)
     language = library.Language(require("tree_sitter_bash", "tree-sitter-bash", 0).language())
-    source = Source(script)
-    return Node(library.Parser(language).parse(source.bytes).root_node, source)
+    source = ScriptText(script)
+    return SyntaxNode(library.Parser(language).parse(source.bytes).root_node, source)
 
 
-def mistakes(node: Node) -> Iterator[Node]:
+def mistakes(node: SyntaxNode) -> Iterator[SyntaxNode]:
     """Tests and substitutions are read from their text, so the parser's trouble with them does not count."""
     if node.type == "ERROR" or node.inner.is_missing:
         yield node
@@ -64,7 +64,7 @@ def mistakes(node: Node) -> Iterator[Node]:
             yield from mistakes(child)
 
 
-def raw_words(nodes: Sequence[Node]) -> list[Word]:
+def raw_words(nodes: Sequence[SyntaxNode]) -> list[Word]:
     """Not yet expanded. The parser sometimes cuts one word in two."""
     words: list[Word] = []
     end = None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from ..._core.adopter import Adopter, Call, Cards, GgufFlags, LaunchFlags, OfficialImage, whole_number
-from ..._core.flags import Flag, FlagTable
+from ..._types.flags import Flag, FlagTable
+from ..base.adopter import Adopter, Cards, CommandLine, GgufFlags, LaunchFlags, OfficialImage, whole_number
 from .tuning import SLOTS
 
 _KEY_BY_FLAG = {"--parallel": "concurrency"}
@@ -48,10 +48,10 @@ class LlamaCppAdopter(Adopter):
     setting_prefixes = ("GGML_", "LLAMA_A")  # scripts have names of their own, such as LLAMA_DIR
     flag_prefixes = ("LLAMA_ARG_",)
 
-    def flags_begin(self, call: Call) -> int | None:
+    def flags_begin(self, call: CommandLine) -> int | None:
         return 0 if re.fullmatch(r"llama-server(\.exe)?", call.program) and not call.may_be_a_value else None
 
-    def may_start(self, call: Call) -> bool:
+    def may_start(self, call: CommandLine) -> bool:
         """Under its old name, or behind a variable."""
         has_flags = any(word.startswith("-") for word in call.arguments[:1])
         return call.program == "server" or (call.program.startswith("$") and has_flags)

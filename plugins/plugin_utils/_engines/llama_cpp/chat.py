@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..._chat_templates.formats import Format, format_of
-from ..._core import parsers
-from ..._core.chat import NO_PARSER, Chat, template_of
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import BadInput
+from ..._model.chat_templates.formats import Format, format_of
+from ..._model.model import Model
+from ..._types import parsers
+from ..._types.flags import Flag
+from ..._types.problems import BadInput
+from ..base.chat import NO_PARSER, Chat, template_of
 from .options import LlamaCppOptions
 
 _FORMATS = (NO_PARSER, "deepseek", "deepseek-legacy")

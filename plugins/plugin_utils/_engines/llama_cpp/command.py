@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..._core.flags import Flag, long_flag
-from ..._core.launch import Launch
-from ..._core.layout import Fit
-from ..._core.problems import MIB
+from ..._types.flags import Flag, long_flag
+from ..._types.problems import MIB
+from ..base.launch import Launch
+from ..base.layout import Fit
 from .companions import is_whole_model
 from .layout import LlamaCppLayout
 from .options import ALL_LAYERS
 from .types import LLAMA_CPP_NAMES
-from .variants import is_pinned
 
 
 def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
@@ -44,6 +43,6 @@ def llama_cpp_flags(layout: LlamaCppLayout, fit: Fit, launch: Launch) -> Iterato
         yield long_flag("batch-size", layout.micro_batch(fit.context))
     if layout.pools or options.micro_batch:
         yield long_flag("ubatch-size", layout.micro_batch(fit.context))
-    if is_pinned(options.variant):  # older releases lack the flag
+    if options.variant.limits_prompt_cache:
         yield long_flag("cache-ram", layout.spare_ram(fit.context) // MIB)
     yield from (long_flag("offline"), long_flag("metrics"))

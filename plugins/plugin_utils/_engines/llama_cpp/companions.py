@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..._core.companions import Companions, check_named_once
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import BadInput, Findings
-from ..._core.spec import ModelSpec
+from ..._model.model import Model
+from ..._types.flags import Flag
+from ..._types.problems import BadInput, Findings
+from ..._types.spec import ModelSpec
+from ..base.companions import Companions, check_named_once
 
 _DRAFT_FLAGS = ("--model-draft", "--spec-draft-hf")
 _VOCABULARY_SLACK = 128  # tokens by which a draft's may differ

@@ -8,13 +8,13 @@ import re
 from dataclasses import replace
 
 from ....module_utils._contract.digest import digest
-from ..._core.downloads import Download
-from ..._core.jobs import Job, Step
-from ..._core.model import Model
-from ..._core.problems import GIB
-from ..._core.setup import Setup
-from ..._core.toolchain import Toolchain, described, pins
-from ..._core.variant import source_key
+from ..._install.jobs import Job, Step
+from ..._install.toolchain import Toolchain, described, pins
+from ..._model.model import Model
+from ..._types.downloads import Download
+from ..._types.problems import GIB
+from ..._types.variant import source_key
+from ..base.setup import Setup
 from .options import LlamaCppOptions
 from .types import LLAMA_CPP_NAMES, LLAMA_CPP_WIDTHS
 from .variants import VENDORED_LLAMA_CPP

@@ -7,21 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._escaping import DashedValue
-from ..._core.cards import Card
-from ..._core.chat import Chat
-from ..._core.companions import Companions
-from ..._core.engine import Engine
-from ..._core.flags import Flag, FlagTable
-from ..._core.host import Host
-from ..._core.jobs import Install, Job
-from ..._core.launch import Launch
-from ..._core.layout import Fit
-from ..._core.model import Model
-from ..._core.problems import BadInput, Findings, Refusal
-from ..._core.setup import Setup
-from ..._core.toolchain import Toolchain
-from ..._core.variant import Capability, Locked, Variant
+from ....module_utils._system.escaping import DashedValue
+from ..._install.jobs import Install, Job
+from ..._install.toolchain import Toolchain
+from ..._model.model import Model
+from ..._types.cards import Card
+from ..._types.flags import Flag, FlagTable
+from ..._types.host import Host
+from ..._types.problems import BadInput, Findings, Refusal
+from ..._types.variant import Capability, LockFile, Variant
+from ..base.chat import Chat
+from ..base.companions import Companions
+from ..base.engine import Engine
+from ..base.launch import Launch
+from ..base.layout import Fit
+from ..base.setup import Setup
 from .adopt import LlamaCppAdopter
 from .chat import with_parsers
 from .command import llama_cpp_flags
@@ -58,6 +58,10 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     chat_flags = ("--chat-template-kwargs",)
     stretching_flags = ("--rope-scaling", "--rope-scale", "--override-kv")
     unfollowed_flags = ("--models-preset",)
+
+    def with_own_keys(self, variant: LlamaCppVariant, entries: Mapping[str, object]) -> Variant:
+        is_ours = any(variant.source == ours.source for ours in VARIANTS)  # of another release, we know neither
+        return replace(variant, limits_prompt_cache=is_ours, support_recorded=is_ours)
 
     def preference(self, model: Model, cards: Sequence[Card]) -> int:
         return 1  # it runs anything anywhere, if need be after a conversion
@@ -105,7 +109,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             model,
             types,
             task,
-            reasons=(_SLOW,) * (options.variant.source == PACKAGED.source),
+            reasons=(_SLOW,) if options.variant.source == PACKAGED.source else (),
             judges_relevance=judges_relevance(model, task),
             chat=chat if task == "chat" else Chat(),
             media=media_with(options, model),
@@ -162,7 +166,7 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
             findings.warn("memory", f"The plan does not read `{name}` in `env`. Put its flag in `args` instead.")
 
     def install(self, variant: LlamaCppVariant, capabilities: Sequence[Capability], toolchain: Toolchain) -> Install:
-        is_packaged = isinstance(variant.source, Locked)
+        is_packaged = isinstance(variant.source, LockFile)
         job = package_job(variant, toolchain) if is_packaged else build_job(variant, capabilities, toolchain)
         return Install(f"{job.folder}/bin/llama-server", job)
 

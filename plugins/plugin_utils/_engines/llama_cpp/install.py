@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from ..._core.cards import dotted
-from ..._core.downloads import Download
-from ..._core.jobs import Job, Step
-from ..._core.problems import GIB, listed
-from ..._core.toolchain import Toolchain, described, local_paths
-from ..._core.variant import Capability, Git, Locked, Url, source_key
+from ..._install.jobs import Job, Step
+from ..._install.toolchain import Toolchain, described, local_paths
+from ..._types.cards import dotted
+from ..._types.downloads import Download
+from ..._types.problems import GIB, listed
+from ..._types.variant import Capability, Git, LockFile, Url, source_key
 from .variants import LlamaCppVariant
 
 _GIB_FOR_A_COMPILER = 2
@@ -28,7 +28,7 @@ _CORE_MINUTES, _CORE_MINUTES_FOR_A_CARD = 16, 80
 
 
 def package_job(variant: LlamaCppVariant, toolchain: Toolchain) -> Job:
-    assert isinstance(variant.source, Locked)
+    assert isinstance(variant.source, LockFile)
     return toolchain.from_conda(f"Install llama.cpp {variant.version}", variant.source.name, "llama-server", 2 * GIB)
 
 
@@ -47,7 +47,7 @@ def build_job(variant: LlamaCppVariant, capabilities: Sequence[Capability], tool
     download = Download(f"the source of llama.cpp {variant.version}", "source", {"sources": sources})
     targets = listed(f"sm_{major}{minor}" for major, minor in capabilities) if variant.cuda else "the CPU"
     return Job(
-        title=f"Build llama.cpp {variant.version} for {targets}{', with TLS' * variant.tls}",
+        title=f"Build llama.cpp {variant.version} for {targets}{', with TLS' if variant.tls else ''}",
         folder=folder,
         steps=[
             toolchain.fetch_step("source", tools, tree, "sources.json", builder),
@@ -81,7 +81,10 @@ def _folder_and_options(
     wide = [f"-DGGML_{name}=ON" for name, needed in _WIDE_OPTIONS.items() if needed <= {*features}]
     # Worth several percent on a CPU. It adds no instructions, so the build can still go to other hosts.
     tuned = [] if capabilities else [f"-DCMAKE_{language}_FLAGS=-mtune=native" for language in ("C", "CXX")]
-    own = [*["-DLLAMA_OPENSSL=ON", f"-DOPENSSL_ROOT_DIR={tools}"] * variant.tls, *variant.build_args]  # the last wins
+    own = [
+        *(["-DLLAMA_OPENSSL=ON", f"-DOPENSSL_ROOT_DIR={tools}"] if variant.tls else []),
+        *variant.build_args,
+    ]  # the last wins
     builds = [
         (toolchain.folder(f"llama_cpp-{variant.version}", source_key(variant.source), options), options)
         for options in ([*plain, *first, *second, *own] for first in (wide, []) for second in (tuned, []))

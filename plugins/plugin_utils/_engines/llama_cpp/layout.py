@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from ....module_utils._contract.state import SavedPlacement
-from ..._core.layout import Fit, Layout, Memory, ceil_div
-from ..._core.problems import MIB
-from ..._core.setup import WIDTHS, Setup, Types
-from ..._core.shape import Layer
+from ..._model.shape import Layer
+from ..._types.problems import MIB
+from ..base.layout import Fit, Layout, Memory, ceil_div
+from ..base.setup import WIDTHS, Setup, Types
 from .options import ALL_LAYERS, LlamaCppOptions
 from .support import as_loaded, is_encoder, lacks_flash_attention
 from .types import LLAMA_CPP_WIDTHS
-from .variants import NATIVE, is_pinned
+from .variants import NATIVE
 from .weights import Weights
 
 MICRO_BATCH = 512
@@ -73,7 +73,7 @@ class LlamaCppLayout(Layout):
         """It keeps the caches of earlier prompts there. We allow enough for two whole contexts."""
         if (asked := self.options.prompt_cache) is not None:
             return max(asked, 0) * MIB
-        if self.pools or not is_pinned(self.options.variant):
+        if self.pools or not self.options.variant.limits_prompt_cache:
             return 0 if self.pools else _PROMPT_CACHE
         share = 2 ** round(math.log2(max(self.ram, MIB) / _RAM_SHARE))  # steady, though kernels report other totals
         whole = sum(self.layer_cache(layer, context) * count for layer, count in self._layer_counts.items())

@@ -6,8 +6,8 @@ the proxy of its environment, again after each redirect.
 
 from __future__ import annotations
 
-from ..._core.problems import Findings, listed
-from ..._core.setup import Setup
+from ..._types.problems import Findings, listed
+from ..base.setup import Setup
 from .options import LlamaCppOptions
 from .projector import has_projector
 from .variants import NATIVE, PACKAGED

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from ..._core import parsers
-from ..._core.flags import Flag
-from ..._core.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
-from ..._core.problems import BadInput
+from ..._types import parsers
+from ..._types.flags import Flag
+from ..._types.problems import BadInput
+from ..base.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
 from .companions import adapters_in, draft_in, with_keys
 from .overrides import Override, overrides_in
 from .speculation import HEAD_TOKENS, with_speculation

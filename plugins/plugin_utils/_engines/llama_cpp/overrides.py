@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ....module_utils._models.tensors import part_of
-from ..._core import parsers
-from ..._core.flags import Flag
-from ..._core.model import Model, Part
-from ..._core.problems import BadInput
+from ..._model.model import Model, Part
+from ..._types import parsers
+from ..._types.flags import Flag
+from ..._types.problems import BadInput
 
 _EXPERTS, _DENSE = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps", r"\.ffn_(up|down|gate)\."
 _BY_LAYERS = {"--n-cpu-moe": _EXPERTS, "--n-cpu-ffn": _DENSE}

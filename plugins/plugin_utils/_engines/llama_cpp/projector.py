@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from ....module_utils._contract.survey import ProjectorFacts
-from ..._core.chat import media_of
-from ..._core.model import Model
-from ..._core.problems import Findings
+from ..._model.model import Model
+from ..._types.problems import Findings
+from ..base.chat import media_of
 from .options import LlamaCppOptions
 from .support import architecture_of, converts_projector
 
 
 def _lacks_one(options: LlamaCppOptions, model: Model) -> bool:
-    is_settled = options.has("--mmproj", "--mmproj-url", "--no-mmproj")
-    return model.format != "gguf" and bool(model.part("vision").size) and not is_settled
+    is_given = options.has("--mmproj", "--mmproj-url", "--no-mmproj")
+    return model.format != "gguf" and bool(model.part("vision").size) and not is_given
 
 
 def is_to_convert(options: LlamaCppOptions, model: Model) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..._core.flags import Flag, long_flag
-from ..._core.model import Model
-from ..._core.spec import ModelSpec
-from ..._core.speculation import check_said_once
+from ..._model.model import Model
+from ..._types.flags import Flag, long_flag
+from ..._types.spec import ModelSpec
+from ..base.speculation import check_said_once
 from .support import runs_head
 
 SPECULATION_FLAGS = ("--spec-type", "--spec-default", "--model-draft", "--spec-draft-hf", "--spec-draft-n-max")

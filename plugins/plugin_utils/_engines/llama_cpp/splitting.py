@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..._core.problems import Findings
-from ..._core.setup import Setup
+from ..._types.problems import Findings
+from ..base.setup import Setup
 from .options import LlamaCppOptions
 from .support import architecture_of, split_modes_for
 from .variants import NATIVE

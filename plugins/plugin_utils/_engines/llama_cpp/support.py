@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from ..._core.gguf_shape import from_gguf
-from ..._core.model import Model
-from ..._core.problems import Findings
-from ..._core.shape import Layer, Numbers, section
-from ..._core.variant import Variant
-from .variants import NATIVE, PACKAGED, is_pinned
+from ..._model.gguf_shape import from_gguf
+from ..._model.model import Model
+from ..._model.shape import Layer, Numbers, section
+from ..._types.problems import Findings
+from .variants import NATIVE, PACKAGED, LlamaCppVariant
 
 _PATTERN, _WINDOW = "attention.sliding_window_pattern", "attention.sliding_window"
 
 
 @dataclass(frozen=True)
-class Support:
+class LlamaCppSupport:
     built: list[str]  # the architectures of the commit that we build
     packaged: list[str]  # and of the release for the CPU
     converts: dict[str, str]  # by a class of transformers, its architecture
@@ -36,8 +35,8 @@ class Support:
 
 
 @cache
-def _support() -> Support:
-    return Support(**json.loads(Path(__file__).with_name("support.json").read_bytes()))
+def _support() -> LlamaCppSupport:
+    return LlamaCppSupport(**json.loads(Path(__file__).with_name("support.json").read_bytes()))
 
 
 def architecture_of(model: Model) -> str | None:
@@ -95,7 +94,7 @@ def as_loaded(model: Model) -> Model:
     return replace(model, shape=shape)
 
 
-def check_support(variant: Variant, model: Model, subject: str, findings: Findings) -> None:
+def check_support(variant: LlamaCppVariant, model: Model, subject: str, findings: Findings) -> None:
     name, support = architecture_of(model), _support()
     if model.format != "gguf" and "params.json" in model.files and "config.json" not in model.files:
         findings.refuse(
@@ -103,7 +102,7 @@ def check_support(variant: Variant, model: Model, subject: str, findings: Findin
             f"{subject} has no config.json, without which we cannot convert it for llama.cpp. "
             "Serve it in vLLM, which needs a card, or name a GGUF of it.",
         )
-    if is_pinned(variant) and (foreign := sorted({*model.tensor_types} - {*support.tensor_types})):
+    if variant.support_recorded and (foreign := sorted({*model.tensor_types} - {*support.tensor_types})):
         findings.refuse(
             "quantization",
             f"{subject} has tensors of type {foreign[0]}, which llama.cpp {variant.version} does not know. "
@@ -123,7 +122,7 @@ def check_support(variant: Variant, model: Model, subject: str, findings: Findin
             f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. "
             f"Use variant {NATIVE.name}, which does.",
         )
-    elif name not in support.built and is_pinned(variant):
+    elif name not in support.built and variant.support_recorded:
         findings.refuse(
             "engine",
             f"{subject} has the architecture {name}, which llama.cpp {variant.version} does not know. "

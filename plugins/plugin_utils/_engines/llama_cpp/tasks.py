@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import Findings, Refusal
-from ..._core.setup import text_task
-from ..._core.spec import Task
+from ..._model.model import Model
+from ..._types.flags import Flag
+from ..._types.problems import Findings, Refusal
+from ..._types.spec import Task
+from ..base.setup import text_task
 from .options import LlamaCppOptions
 from .support import is_encoder
 

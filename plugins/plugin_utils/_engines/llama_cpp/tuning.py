@@ -9,11 +9,11 @@ from functools import cached_property
 
 from ....module_utils._contract.memory import ram_for_models
 from ....module_utils._contract.state import SavedPlacement, Tuning
-from ..._core.flags import long_flag
-from ..._core.layout import CHAT_CONTEXT, Fit
-from ..._core.parsers import whole_number
-from ..._core.problems import gib
-from ..._core.setup import Setup
+from ..._types.flags import long_flag
+from ..._types.parsers import whole_number
+from ..._types.problems import gib
+from ..base.layout import CHAT_CONTEXT, Fit
+from ..base.setup import Setup
 from .layout import LlamaCppLayout
 from .options import LlamaCppOptions
 from .overrides import overrides_in

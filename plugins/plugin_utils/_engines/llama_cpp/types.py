@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ..._core.model import Model
-from ..._core.problems import BadInput, Findings, listed
-from ..._core.setup import WIDTHS, Types
-from ..._core.variant import Capability, OwnBinary
+from ..._model.model import Model
+from ..._types.problems import BadInput, Findings, listed
+from ..._types.variant import Capability, OwnBinary
+from ..base.setup import WIDTHS, Types
 from .options import LlamaCppOptions
 from .support import is_fast_cache, lacks_flash_attention
-from .variants import PACKAGED, is_pinned
+from .variants import PACKAGED
 
 LLAMA_CPP_WIDTHS = {
     **WIDTHS, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32, "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
@@ -34,11 +34,11 @@ def llama_cpp_types(options: LlamaCppOptions, model: Model, capability: Capabili
         flash_attention = flash_attention if flash_attention == "off" else "on"
         if flash_attention == "off":
             findings.refuse("dtype", f"A {value} V cache needs flash attention. Take `flash-attn` out of `args`.")
-        elif capability and is_pinned(options.variant) and lacks_flash_attention(model):
+        elif capability and options.variant.support_recorded and lacks_flash_attention(model):
             findings.refuse(
                 "dtype", f"A {value} V cache needs flash attention, which llama.cpp lacks for this model. Use f16."
             )
-    if is_latent and key != value and is_pinned(options.variant):
+    if is_latent and key != value and options.variant.support_recorded:
         findings.refuse("dtype", f"Latent attention needs equal K and V types, not {key} and {value}. Make them agree.")
     elif capability and flash_attention != "off" and not isinstance(options.variant.source, OwnBinary):
         pair = [LLAMA_CPP_NAMES.get(name, name).replace("f32", "f16") for name in (key, value)]

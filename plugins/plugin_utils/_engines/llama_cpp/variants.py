@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..._core.variant import FROM_TURING, Git, Locked, Phrases, Variant, Vendored
+from ..._types.variant import FROM_TURING, Git, LockFile, Phrases, Variant, Vendored
 
 
 @dataclass(frozen=True, eq=False)
 class LlamaCppVariant(Variant):
     tls: bool = False  # built with OpenSSL
+    limits_prompt_cache: bool = True  # it takes --cache-ram
+    support_recorded: bool = True  # whether support.json holds for it
 
 
 VENDORED_LLAMA_CPP = Vendored(
@@ -38,7 +40,7 @@ PACKAGED = LlamaCppVariant(
     name="cpu",
     engine="llama_cpp",
     version="b9222",
-    source=Locked("llama-cpu"),
+    source=LockFile("llama-cpu"),
     cuda=None,
     architectures=(),
     tried=True,
@@ -54,8 +56,3 @@ VARIANTS = (
     replace(_LLAMA_CUDA12, name="cuda13", cuda="13.1", architectures=FROM_TURING),
     _LLAMA_CUDA12,
 )
-
-
-def is_pinned(variant: Variant) -> bool:
-    """Whether it is a release that we have asked."""
-    return any(variant.source == ours.source for ours in VARIANTS)

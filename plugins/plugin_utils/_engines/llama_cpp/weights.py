@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..._core.model import Model, Part
-from ..._core.problems import MIB
-from ..._core.setup import Setup
+from ..._model.model import Model, Part
+from ..._types.problems import MIB
+from ..base.setup import Setup
 from .options import LlamaCppOptions
 from .overrides import converted_tensors, moved_bytes
 from .projector import is_to_convert
@@ -57,6 +57,6 @@ class Weights:
         sizes = [staying(f"layer.{number}", f"experts.{number}") for number in range(len(shape.layers))]
         # The input embedding stays in RAM. A model that has no output of its own gets a copy as that.
         copies = not model.part("output").size and not is_encoder(model)
-        last = staying("output", *["embedding"] * (on_cpu or copies))
+        last = staying("output", *(["embedding"] if on_cpu or copies else []))
         last += self._size(model, *model.loose_parts(), *model.draft_parts())
         return [*sizes, *[0] * shape.draft_layers, last]

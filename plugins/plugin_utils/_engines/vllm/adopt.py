@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..._core.adopter import Adopter, Call, Cards, LaunchFlags, OfficialImage, whole_number
-from ..._core.flags import FlagTable
+from ..._types.flags import FlagTable
+from ..base.adopter import Adopter, Cards, CommandLine, LaunchFlags, OfficialImage, whole_number
 
 IDLE_VARIABLES = {
     "VLLM_ATTENTION_BACKEND": " Put `attention-backend` in `args`.",
@@ -54,7 +54,7 @@ class VllmAdopter(Adopter):
     idle_variables = IDLE_VARIABLES
     replaced_variables = ("VLLM_USE_MODELSCOPE", "VLLM_CACHE_ROOT")
 
-    def flags_begin(self, call: Call) -> int | None:
+    def flags_begin(self, call: CommandLine) -> int | None:
         is_named = re.fullmatch(r"vllm(@[\w.]+|==[\w.]+|\.entrypoints\.cli\.main)?", call.program)
         if (is_named or call.is_unknown) and "serve" in call.arguments[:1]:
             return 1

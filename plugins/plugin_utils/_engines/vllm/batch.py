@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._core.problems import Findings
+from ..._types.problems import Findings
 from .layout import VllmLayout
 from .support import support_of
 

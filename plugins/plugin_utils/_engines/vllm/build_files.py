@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..._core.parsers import is_safe_name
+from ..._types.parsers import is_safe_name
 
 _READ = re.compile(r"requirements[^/]*\.txt|requirements/.*\.txt|CMakeLists\.txt|cmake/.*\.cmake")
 _FOR_CPUS = re.compile(r"/(?:oneDNN|ComputeLibrary)(?:\.git)?$", re.IGNORECASE)

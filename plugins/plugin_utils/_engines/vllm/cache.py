@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._core.layout import ceil_div
-from ..._core.shape import Layer, LinearState
+from ..._model.shape import Layer, LinearState
+from ..base.layout import ceil_div
 
 _DS_MLA_BYTES = 656
 _LATENT_BLOCK = 128  # tokens, in a hybrid model

@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 
 from ....module_utils._engines.vllm import parser_flags
-from ..._chat_templates.formats import Format, format_of, rendered_format
-from ..._core.chat import NO_PARSER, Chat, template_of
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import Findings, did_you_mean
-from ..._core.variant import Locked, OwnBinary
+from ..._model.chat_templates.formats import Format, format_of, rendered_format
+from ..._model.model import Model
+from ..._types.flags import Flag
+from ..._types.problems import Findings, did_you_mean
+from ..._types.variant import LockFile, OwnBinary
+from ..base.chat import NO_PARSER, Chat, template_of
 from .options import VllmOptions
 from .variants import VllmVariant
 
@@ -48,7 +48,7 @@ def _load(lock: str) -> Recorded:
 
 def _recorded(variant: VllmVariant) -> list[Recorded]:
     """For a release that has not been asked, what holds in all that have."""
-    return list(map(_load, [variant.source.name] if isinstance(variant.source, Locked) else _LOCKS))
+    return list(map(_load, [variant.source.name] if isinstance(variant.source, LockFile) else _LOCKS))
 
 
 def _built_in(options: VllmOptions, model: Model) -> Pair | None:
@@ -74,7 +74,7 @@ def with_parsers(options: VllmOptions, model: Model, findings: Findings) -> tupl
     found = _UNREAD if template is None or options.has("--tokenizer") else format_of(template)
     pair = _built_in(options, model)
     if pair and not all(pair[0] in one.tool_parser for one in _recorded(variant)):
-        pair = pair if not isinstance(variant.source, Locked) else (None, None)
+        pair = pair if not isinstance(variant.source, LockFile) else (None, None)
     looked_up = _looked_up(variant, model, found)
     pair = looked_up if not pair or (looked_up and looked_up[0] == pair[0] and not pair[1]) else pair
     question = None
@@ -142,7 +142,7 @@ def _reasons(options: VllmOptions, chosen: Pair, found: Format, *, is_asked: boo
 
 def _check_names(options: VllmOptions, findings: Findings) -> None:
     variant = options.variant
-    for key, plugin in _PLUGINS.items() if isinstance(variant.source, Locked) else ():
+    for key, plugin in _PLUGINS.items() if isinstance(variant.source, LockFile) else ():
         name, known = _named(getattr(options.spec, key)), getattr(_recorded(variant)[0], key)
         if name and name not in known and not options.has(plugin):
             is_elsewhere = any(name in getattr(_load(lock), key) for lock in _LOCKS)

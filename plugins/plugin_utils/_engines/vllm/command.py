@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ....module_utils._contract.paths import NO_P2P_VARIABLE
 from ....module_utils._engines.vllm import NO_P2P_FLAG
-from ..._core.flags import Flag, long_flag
-from ..._core.launch import Launch, Node
-from ..._core.layout import Fit
+from ..._types.flags import Flag, long_flag
+from ..base.launch import Launch, Node
+from ..base.layout import Fit
 from .layout import VllmLayout
 from .options import ON_LOOPBACK, VllmOptions
 

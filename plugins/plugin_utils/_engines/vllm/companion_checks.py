@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ..._core import parsers
-from ..._core.companions import Companions
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import Findings
-from ..._core.shape import Numbers, section
-from ..._core.text_config import text_config
+from ..._model.model import Model
+from ..._model.shape import Numbers, section
+from ..._model.text_config import text_config
+from ..._types import parsers
+from ..._types.flags import Flag
+from ..._types.problems import Findings
+from ..base.companions import Companions
 from .options import VllmOptions
 from .support import traits_of
 

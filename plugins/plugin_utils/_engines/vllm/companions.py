@@ -6,10 +6,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core.companions import check_named_once
-from ..._core.flags import Flag
-from ..._core.problems import BadInput
-from ..._core.spec import ModelSpec
+from ..._types.flags import Flag
+from ..._types.problems import BadInput
+from ..._types.spec import ModelSpec
+from ..base.companions import check_named_once
 
 _DRAFT_TOKENS = 3
 _DRAFT_FLAGS = ("--speculative-config.model", "--spec-model")

@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from ....module_utils._engines.vllm import GUARD_FOLDER
-from ....module_utils._escaping import DashedValue
-from ..._core.cards import Card, dotted
-from ..._core.chat import Chat, media_of
-from ..._core.companions import Companions
-from ..._core.downloads import Collector, Download
-from ..._core.engine import Engine
-from ..._core.flags import Flag, FlagTable
-from ..._core.host import Host
-from ..._core.jobs import Check, Install, Job, Step
-from ..._core.launch import Launch
-from ..._core.layout import PROCESS_CONTEXT, Fit
-from ..._core.model import Model
-from ..._core.problems import BadInput, Findings, did_you_mean, listed
-from ..._core.setup import Setup
-from ..._core.spec import ModelSpec
-from ..._core.toolchain import Toolchain
-from ..._core.variant import TURING, VOLTA, Capability, Locked, Variant
+from ....module_utils._system.escaping import DashedValue
+from ..._install.jobs import Check, Install, Job, Step
+from ..._install.toolchain import Toolchain
+from ..._model.model import Model
+from ..._types.cards import Card, dotted
+from ..._types.downloads import Collector, Download
+from ..._types.flags import Flag, FlagTable
+from ..._types.host import Host
+from ..._types.problems import BadInput, Findings, did_you_mean, listed
+from ..._types.spec import ModelSpec
+from ..._types.variant import TURING, VOLTA, Capability, LockFile, Variant
+from ..base.chat import Chat, media_of
+from ..base.companions import Companions
+from ..base.engine import Engine
+from ..base.launch import Launch
+from ..base.layout import PROCESS_CONTEXT, Fit
+from ..base.setup import Setup
 from .adopt import IDLE_VARIABLES, VllmAdopter
 from .batch import check_batch
 from .chat import with_named_parsers, with_parsers
@@ -75,7 +75,8 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         return int(model.format != "gguf" and any((card.capability or (0, 0)) >= VOLTA for card in cards)) * 2
 
     def with_own_keys(self, variant: VllmVariant, entries: Mapping[str, object]) -> Variant:
-        is_ours = isinstance(variant.source, Locked)  # another release may bring its kernels, or need to download them
+        # Another release may bring its kernels, or need to download them.
+        is_ours = isinstance(variant.source, LockFile)
         return with_own_keys(replace(variant, downloads_kernels=variant.downloads_kernels and is_ours), entries)
 
     def from_bundle(
@@ -216,7 +217,7 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
     ) -> list[str] | None:
         assert install.job
         calls_nvcc = variant.toolkit or (variant.cuda_home and (card >= TURING or variant.compiles_kernels))
-        options = {"--nvcc": calls_nvcc, "--pinned": isinstance(variant.source, Locked)}
+        options = {"--nvcc": calls_nvcc, "--pinned": isinstance(variant.source, LockFile)}
         words = [dotted(card), *(word for word, applies in options.items() if applies)]
         return toolchain.run(install.job.folder, "compile_kernels", *words)
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from ....module_utils._contract.digest import digest
 from ....module_utils._engines.vllm.scripts.vllm_wheel import PINS_FILE
-from ..._core.cards import dotted
-from ..._core.downloads import Download, lock, locked
-from ..._core.jobs import Job, Step
-from ..._core.problems import GIB, MIB, listed
-from ..._core.toolchain import Toolchain, described, local_paths, pins
-from ..._core.variant import VOLTA, Capability, Git, Locked, Pip, Url, source_key, version_numbers
+from ..._install.jobs import Job, Step
+from ..._install.toolchain import Toolchain, described, local_paths, pins
+from ..._types.cards import dotted
+from ..._types.downloads import Download, lock, locked
+from ..._types.problems import GIB, MIB, listed
+from ..._types.variant import VOLTA, Capability, Git, LockFile, Pip, Url, source_key, version_numbers
 from .toolkit import GIB_FOR_A_COMPILER, TARGET, build_toolkit, own_libstdcxx
 from .variants import VllmVariant
 
@@ -34,7 +34,7 @@ def vllm_job(variant: VllmVariant, capabilities: Sequence[Capability], toolchain
     needs_build = (glibc and glibc < variant.wheel_glibc) or variant.build_args or variant.extra_packages
     if isinstance(variant.second_source, Git) and needs_build:
         source = variant.second_source
-    if isinstance(source, Locked):
+    if isinstance(source, LockFile):
         job = _environment(variant, toolchain, [f"{source.name}.pip.txt"])
     elif isinstance(source, Pip):
         job = _from_index(variant, source, toolchain)
@@ -62,7 +62,7 @@ def _with_addition(job: Job, name: str, toolchain: Toolchain) -> Job:
     return replace(
         job,
         title=f"{job.title} with {_ADDITIONS[name]}",
-        steps=[*job.steps, *[make_way] * (name == HARMONY), toolchain.pip_step(job.folder, name)],
+        steps=[*job.steps, *([make_way] if name == HARMONY else []), toolchain.pip_step(job.folder, name)],
         inputs={**job.inputs, name: lock(name)},
         downloads=[*job.downloads, locked(name)],
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..._core.cards import dotted
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import Findings, listed
-from ..._core.variant import ADA, HOPPER, TURING, Capability, Locked, OwnBinary
+from ..._model.model import Model
+from ..._types.cards import dotted
+from ..._types.flags import Flag
+from ..._types.problems import Findings, listed
+from ..._types.variant import ADA, HOPPER, TURING, Capability, LockFile, OwnBinary
 from .options import VllmOptions
 
 _DOWNLOADS_KERNELS = 10  # the major version of the cards for which FlashInfer does
@@ -34,7 +34,7 @@ def with_usable_kernels(
 ) -> tuple[VllmOptions, list[str]]:
     """Others, wherever vLLM would take kernels of FlashInfer's that cannot work here. And the reasons."""
     variant = options.variant
-    if not isinstance(variant.source, Locked) or not cards:
+    if not isinstance(variant.source, LockFile) or not cards:
         return options, []
     wanted = {"they fail on Turing": _for_turing(options, model, cards)}
     if not variant.toolkit and not variant.cuda_home:
@@ -55,7 +55,7 @@ def with_usable_kernels(
 
 def _for_turing(options: VllmOptions, model: Model, cards: Collection[Capability]) -> list[Flag]:
     takes_it = TURING in cards and TURING in options.variant.prefers_flashinfer and not options.variant.cuda_home
-    return [_TRITON] * (takes_it and any(layer.value_width for layer in model.shape.layers))
+    return [_TRITON] if takes_it and any(layer.value_width for layer in model.shape.layers) else []
 
 
 def _without_nvcc(options: VllmOptions, model: Model, cards: Collection[Capability], findings: Findings) -> list[Flag]:
@@ -63,7 +63,7 @@ def _without_nvcc(options: VllmOptions, model: Model, cards: Collection[Capabili
         "FlashInfer, which compiles its kernels with nvcc. Make the bundle anew, name a CUDA "
         f"{options.variant.cuda} toolkit as `CUDA_HOME` in `env`"
     )
-    flags = [Flag("--gdn-prefill-backend", ("triton",))] * (model.shape.has_state and max(cards) >= HOPPER)
+    flags = [Flag("--gdn-prefill-backend", ("triton",))] if model.shape.has_state and max(cards) >= HOPPER else []
     if options.has(*_NAME_A_BACKEND):
         if (options.value("--attention-backend") or "").upper() == "FLASHINFER":
             findings.warn("engine", f"`args` asks for {need}, or take `attention-backend` out.")
@@ -82,8 +82,8 @@ def _without_downloads(options: VllmOptions, model: Model) -> list[Flag]:
     experts = _EXPERTS.get(model.quantization.method, "marlin") if model.quantization else "triton"
     chooses_experts = options.variant.downloads_kernels and not options.has("--kernel-config")
     return [
-        *[Flag("--attention-backend", (attention,))] * bool(latent),
-        *[Flag("--moe-backend", (experts,))] * (model.has_experts and chooses_experts),
+        *([Flag("--attention-backend", (attention,))] if latent else []),
+        *([Flag("--moe-backend", (experts,))] if model.has_experts and chooses_experts else []),
     ]
 
 
@@ -120,7 +120,7 @@ def check_driver(
             "Upgrade to R580 first, as you would learn that only after its install.",
         )
     # From Hopper on, some kernels are there only as PTX, which a driver older than their compiler cannot read.
-    if not isinstance(variant.source, Locked) or newest < HOPPER or driver >= variant.driver_for_ptx:
+    if not isinstance(variant.source, LockFile) or newest < HOPPER or driver >= variant.driver_for_ptx:
         return
     uses_marlin = model.quantization and model.quantization.method in _RUN_BY_MARLIN
     message = (

@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import cache
 
 from ....module_utils._contract.state import SavedPlacement
-from ..._core.cards import Card
-from ..._core.layout import PROCESS_CONTEXT, Fit, Layout, Memory, ceil_div
-from ..._core.parsers import whole_number
-from ..._core.problems import GIB, gib
-from ..._core.setup import WIDTHS, Setup
+from ..._types.cards import Card
+from ..._types.parsers import whole_number
+from ..._types.problems import GIB, gib
+from ..base.layout import PROCESS_CONTEXT, Fit, Layout, Memory, ceil_div
+from ..base.setup import WIDTHS, Setup
 from .cache import Cache, CacheSettings
 from .companion_checks import adapter_bytes
 from .model import draft_layers

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..._core.model import Model, Part, config_shape
-from ..._core.problems import Findings, did_you_mean
-from ..._core.quantization import Quantization
-from ..._core.shape import Layer, Numbers, Shape, section
-from ..._core.text_config import text_config
+from ..._model.model import Model, Part, config_shape
+from ..._model.quantization import Quantization
+from ..._model.shape import Layer, Numbers, Shape, section
+from ..._model.text_config import text_config
+from ..._types.problems import Findings, did_you_mean
 from .options import VllmOptions
 from .support import support_of, traits_of, unknown_layout
 

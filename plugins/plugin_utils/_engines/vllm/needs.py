@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ..._core.downloads import Download, locked
-from ..._core.jobs import Job, with_all_needs
-from ..._core.model import Model
-from ..._core.toolchain import Toolchain
-from ..._core.variant import AMPERE, HOPPER, Capability, OwnBinary
+from ..._install.jobs import Job, with_all_needs
+from ..._install.toolchain import Toolchain
+from ..._model.model import Model
+from ..._types.downloads import Download, locked
+from ..._types.variant import AMPERE, HOPPER, Capability, OwnBinary
 from .install import AUDIO, HARMONY, vllm_job
 from .options import VllmOptions
 from .support import traits_of
@@ -26,7 +26,10 @@ def with_needs(options: VllmOptions, model: Model, task: str, cards: Collection[
         return options
     hears = "audio_config" in model.config or "transcribes" in traits_of(variant, model)
     harmony = "gpt_oss" in model.shape.families and "TIKTOKEN_ENCODINGS_BASE" not in env
-    wanted = [*[AUDIO] * (hears or task == "transcription"), *[HARMONY] * (harmony and variant.downloads_vocabulary)]
+    wanted = [
+        *([AUDIO] if hears or task == "transcription" else []),
+        *([HARMONY] if harmony and variant.downloads_vocabulary else []),
+    ]
     missing = [variant.unbundled[name] for name in wanted if name in variant.unbundled and task != "transcription"]
     asks_for_it = (options.value("--attention-backend") or "").upper() == "FLASHINFER"
     compiles = bool(cards) and (variant.compiles_kernels or asks_for_it or max(cards) >= AMPERE)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from ..._core import parsers
-from ..._core.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
-from ..._core.problems import GIB, BadInput
-from ..._core.spec import CARD_LIMIT
+from ..._types import parsers
+from ..._types.problems import GIB, BadInput
+from ..._types.spec import CARD_LIMIT
+from ..base.options import EngineOptions, OwnedFlag, names_by_line, parser_name, unless
 from .companions import adapters_in, draft_in, with_keys
 from .speculation import with_speculation
 from .variants import VllmVariant

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._core.layout import ceil_div
-from ..._core.model import Model
-from ..._core.problems import Findings, Refusal, listed
-from ..._core.shape import Numbers, section
+from ..._model.model import Model
+from ..._model.shape import Numbers, section
+from ..._types.problems import Findings, Refusal, listed
+from ..base.layout import ceil_div
 from .companion_checks import is_whole_model
 from .options import VllmOptions
 from .support import traits_of
@@ -33,7 +33,7 @@ def obstacle(options: VllmOptions, model: Model, size: int) -> str | None:
         "attention heads": [shape.heads],
         "key-value heads": sorted({layer.kv_heads for layer in shape.layers if size % (layer.kv_heads or 1)}),
         "linear-attention heads": list(shape.state.heads),
-        "groups of its states": [shape.state.groups] * (shape.state.groups > 1),
+        "groups of its states": [shape.state.groups] if shape.state.groups > 1 else [],
         "feed-forward units": [shape.intermediate, 0 if whole_experts else shape.expert_intermediate],
         "heads or units of its image or audio encoder": _encoder_sizes(model) * splits_encoder,
         "vocabulary rows": [ceil_div(shape.vocabulary, _VOCABULARY_STEP) * _VOCABULARY_STEP],

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..._core.cards import dotted
-from ..._core.model import Model
-from ..._core.problems import Findings, listed
-from ..._core.variant import TURING, Capability, Locked
+from ..._model.model import Model
+from ..._types.cards import dotted
+from ..._types.problems import Findings, listed
+from ..._types.variant import TURING, Capability, LockFile
 from .options import VllmOptions
 from .support import support_of
 from .variants import KNOWN_METHODS, VllmVariant
@@ -40,7 +40,7 @@ def check_quantization(
     if capability < least:
         findings.refuse(
             "quantization",
-            f"{weights} {'with quantized activations, ' * (least > method.least)}and need compute capability "
+            f"{weights} {'with quantized activations, ' if least > method.least else ''}and need compute capability "
             f"{dotted(least)} in variant {variant.name}; the cards have {dotted(capability)}. {_ANOTHER}",
         )
     elif other_group and groups is not None and found.group not in groups:
@@ -53,7 +53,7 @@ def check_quantization(
     elif method.bfloat16_only and dtype != "bfloat16":
         findings.refuse("dtype", f"{weights} and run only in bfloat16. Take `dtype` out.")
     elif other_group or not method.confirmed:
-        findings.warn("quantization", f"{weights} {f'{grouped}, ' * bool(other_group)}{unknown}")
+        findings.warn("quantization", f"{weights} {f'{grouped}, ' if other_group else ''}{unknown}")
 
 
 def _absence(variant: VllmVariant, name: str) -> str | None:
@@ -62,5 +62,7 @@ def _absence(variant: VllmVariant, name: str) -> str | None:
     if name in variant.absent_methods:
         return f"and variant {variant.name} {variant.absent_methods[name]}"
     return (
-        f"which variant {variant.name} lacks" if name in KNOWN_METHODS and isinstance(variant.source, Locked) else None
+        f"which variant {variant.name} lacks"
+        if name in KNOWN_METHODS and isinstance(variant.source, LockFile)
+        else None
     )

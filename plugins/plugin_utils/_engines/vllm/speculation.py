@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
-from ..._core.flags import Flag
-from ..._core.options import EngineOptions
-from ..._core.spec import ModelSpec
-from ..._core.speculation import check_said_once
+from ..._types.flags import Flag
+from ..._types.spec import ModelSpec
+from ..base.options import EngineOptions
+from ..base.speculation import check_said_once
 from .variants import VARIANTS
 
 _FLAG = "--speculative-config"

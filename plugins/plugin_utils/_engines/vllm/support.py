@@ -10,22 +10,22 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..._core.cards import dotted
-from ..._core.model import Model
-from ..._core.problems import Findings
-from ..._core.shape import section
-from ..._core.variant import Capability, Locked
+from ..._model.model import Model
+from ..._model.shape import section
+from ..._types.cards import dotted
+from ..._types.problems import Findings
+from ..._types.variant import Capability, LockFile
 from .fork import fork_names
 from .options import VllmOptions
 from .variants import VARIANTS, VllmVariant
 
 # vLLM runs one class for the other tasks of the same model too.
 _TASK_SUFFIX = re.compile(r"For(?:CausalLM|ConditionalGeneration|\w+Classification|TextEncoding)$|(?:LMHead)?Model$")
-_RECORDED = [variant for variant in VARIANTS if isinstance(variant.source, Locked)][:2]
+_RECORDED = [variant for variant in VARIANTS if isinstance(variant.source, LockFile)][:2]
 
 
 @dataclass(frozen=True)
-class Support:
+class VllmSupport:
     traits: dict[str, list[str]]  # by architecture
     refused: dict[str, str]  # by architecture, the reason
     lacks_cards: dict[str, list[str]]  # by architecture, the compute capabilities at which it cannot be built
@@ -74,16 +74,16 @@ def _as_asked(card: Capability) -> str:
 
 
 @cache
-def _load(lock: str) -> Support:
-    return Support(**json.loads((Path(__file__).with_name(f"{lock}.json")).read_bytes()))
+def _load(lock: str) -> VllmSupport:
+    return VllmSupport(**json.loads((Path(__file__).with_name(f"{lock}.json")).read_bytes()))
 
 
-def support_of(variant: VllmVariant) -> Support | None:
+def support_of(variant: VllmVariant) -> VllmSupport | None:
     """None for a release that has not been asked."""
-    return _load(variant.source.name) if isinstance(variant.source, Locked) else None
+    return _load(variant.source.name) if isinstance(variant.source, LockFile) else None
 
 
-def _sources(variant: VllmVariant) -> list[Support]:
+def _sources(variant: VllmVariant) -> list[VllmSupport]:
     return [support for asked in (variant, *_RECORDED) if (support := support_of(asked))]
 
 
@@ -162,11 +162,11 @@ def _ways_out(options: VllmOptions, model: Model, cards: Collection[Capability])
     for other in _RECORDED:
         if other.source != options.variant.source and (support := support_of(other)) and support.runs(model, cards):
             needs = f"driver {other.least_driver} and compute capability {dotted(min(other.architectures))}"
-            unpin = " Take `variant` out to get it." * bool(options.spec.variant)
+            unpin = " Take `variant` out to get it." if options.spec.variant else ""
             return f"Variant {other.name} runs it, and needs {needs} or later.{unpin}"
     return ""
 
 
-def _cards_that_do(support: Support, name: str) -> str:
+def _cards_that_do(support: VllmSupport, name: str) -> str:
     able = [dotted(card) for card in _RECORDED[0].architectures if not support.first_lacking(name, [card])]
     return f"It runs at compute capability {', '.join(able)}. {_TRY_GGUF}" if able else _TRY_GGUF

@@ -6,12 +6,12 @@ import json
 import re
 from dataclasses import replace
 
-from ..._core.flags import Flag
-from ..._core.model import Model
-from ..._core.problems import Findings, Refusal
-from ..._core.setup import text_task
-from ..._core.shape import Numbers
-from ..._core.spec import Task
+from ..._model.model import Model
+from ..._model.shape import Numbers
+from ..._types.flags import Flag
+from ..._types.problems import Findings, Refusal
+from ..._types.spec import Task
+from ..base.setup import text_task
 from .chat import has_template
 from .options import VllmOptions
 from .support import traits_of

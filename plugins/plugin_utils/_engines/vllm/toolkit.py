@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._core.jobs import Install, Job, Step
-from ..._core.problems import GIB
-from ..._core.toolchain import Toolchain
+from ..._install.jobs import Install, Job, Step
+from ..._install.toolchain import Toolchain
+from ..._types.problems import GIB
 from .variants import VllmVariant
 
 GIB_FOR_A_COMPILER = 6

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from ..._core.cards import dotted
-from ..._core.model import Model
-from ..._core.problems import BadInput, Findings, did_you_mean, listed
-from ..._core.setup import WIDTHS, Types
-from ..._core.variant import ADA, AMPERE, TURING, Capability
+from ..._model.model import Model
+from ..._types.cards import dotted
+from ..._types.problems import BadInput, Findings, did_you_mean, listed
+from ..._types.variant import ADA, AMPERE, TURING, Capability
+from ..base.setup import WIDTHS, Types
 from .options import VllmOptions
 from .quantization import GGUF_INSTEAD, check_quantization
 from .support import support_of

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._core import parsers
-from ..._core.problems import BadInput, did_you_mean
-from ..._core.variant import VOLTA
+from ..._types import parsers
+from ..._types.problems import BadInput, did_you_mean
+from ..._types.variant import VOLTA
 from .variants import FORK, KNOWN_METHODS, Method, VllmVariant
 
 VARIANT_KEYS = ("quantizations", "extra_packages")

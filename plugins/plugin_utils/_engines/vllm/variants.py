@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ..._core.downloads import Download
-from ..._core.problems import GIB
-from ..._core.variant import FROM_TURING, VOLTA, Capability, Git, Locked, Url, Variant
+from ..._types.downloads import Download
+from ..._types.problems import GIB
+from ..._types.variant import FROM_TURING, VOLTA, Capability, Git, LockFile, Url, Variant
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ _STOCK = VllmVariant(
     name="stock",
     engine="vllm",
     version="0.34.0",  # the last one built with CUDA 13.0, which R580 runs natively
-    source=Locked("vllm-stock"),
+    source=LockFile("vllm-stock"),
     cuda="13.0",
     architectures=FROM_TURING,
     tried=True,
@@ -95,7 +95,7 @@ _STOCK_CU12 = VllmVariant(
     name="stock-cu12",
     engine="vllm",
     version="0.19.1",  # the last one published with CUDA 12, and with sm_70 code
-    source=Locked("vllm-cu12"),
+    source=LockFile("vllm-cu12"),
     cuda="12.9",
     architectures=FROM_TURING,
     tried=True,

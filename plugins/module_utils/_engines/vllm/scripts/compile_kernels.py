@@ -73,7 +73,7 @@ def with_nvrtc(major: int, minor: int) -> int:
 
 
 def with_flashinfer(major: int, minor: int) -> int:
-    os.environ["FLASHINFER_CUDA_ARCH_LIST"] = f"{major}.{minor}{'a' * (major >= 9)}"
+    os.environ["FLASHINFER_CUDA_ARCH_LIST"] = f"{major}.{minor}{'a' if major >= 9 else ''}"
     kernel = importlib.import_module("flashinfer.jit").gen_jit_spec("check", [written("fill.cu", _FLASHINFER)])
     kernel.build(verbose=False)
     return _loaded(kernel.jit_library_path)

@@ -11,7 +11,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from ...._fetching import bundled_name, git_settings
+from ...._system.fetching import bundled_name, git_settings
 
 _EACH_SUBMODULE = 'echo "$(git config remote.origin.url) $displaypath"'
 
@@ -33,7 +33,7 @@ def local_copies(bundle: Path, folder: Path) -> dict[str, Path]:
             copy = copies.setdefault(url, folder / f"{len(copies)}.git")
             commit = git(tree / path, "rev-parse", "HEAD").strip()
             named = path == "." and not re.fullmatch(r"[0-9a-f]{7,40}", clone["ref"])
-            refs = [f"+HEAD:refs/heads/at-{commit}", *[f"+HEAD:refs/tags/{clone['ref']}"] * named]
+            refs = [f"+HEAD:refs/heads/at-{commit}", *([f"+HEAD:refs/tags/{clone['ref']}"] if named else [])]
             git(folder, "init", "--quiet", "--bare", f"--initial-branch=at-{commit}", copy)
             git(copy, "fetch", "--quiet", "--update-shallow", tree / path, *refs)
     return copies

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tomllib
 
-from ...._fetching import file_name
+from ...._system.fetching import file_name
 
 PINS_FILE = "pins.txt"  # among the job's inputs
 EXTRA_PACKAGES = "extra-packages.txt"  # their names, in the install

@@ -3,20 +3,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ....module_utils._contract.state import SavedPlacement
-from ..._core.cards import Card
-from ..._core.companions import Companions
-from ..._core.engine import Engine
-from ..._core.flags import Flag, FlagTable, long_flag
-from ..._core.host import Host
-from ..._core.jobs import Install, Job, Step
-from ..._core.launch import Launch
-from ..._core.layout import Fit, Layout, Memory
-from ..._core.model import Model
-from ..._core.options import EngineOptions
-from ..._core.problems import MIB, Findings
-from ..._core.setup import Setup, Types, text_task
-from ..._core.toolchain import Toolchain
-from ..._core.variant import Capability, Locked, Variant
+from ..._install.jobs import Install, Job, Step
+from ..._install.toolchain import Toolchain
+from ..._model.model import Model
+from ..._types.cards import Card
+from ..._types.flags import Flag, FlagTable, long_flag
+from ..._types.host import Host
+from ..._types.problems import MIB, Findings
+from ..._types.variant import Capability, LockFile, Variant
+from ..base.companions import Companions
+from ..base.engine import Engine
+from ..base.launch import Launch
+from ..base.layout import Fit, Layout, Memory
+from ..base.options import EngineOptions
+from ..base.setup import Setup, Types, text_task
 
 
 class EchoLayout(Layout):
@@ -32,7 +32,7 @@ class EchoLayout(Layout):
 
 class Echo(Engine[EngineOptions, EchoLayout]):
     name, title = "echo", "Echo"
-    variants = (Variant("echo", "echo", "1.0", Locked("echo"), "12.8", ((7, 0), (8, 0)), tried=True),)
+    variants = (Variant("echo", "echo", "1.0", LockFile("echo"), "12.8", ((7, 0), (8, 0)), tried=True),)
     flags = FlagTable({}, {}, {"--say": "value"}, [], abbreviates=False)
     options_type = EngineOptions
 

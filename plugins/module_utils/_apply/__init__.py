@@ -1,0 +1,1 @@
+"""What a run does on a host: jobs, starts, uploads and removal."""

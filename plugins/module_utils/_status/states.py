@@ -1,0 +1,59 @@
+"""A model's state, and why it is not ready. It needs no root, and no journal."""
+
+from __future__ import annotations
+
+from typing import Mapping, NamedTuple
+
+from .._contract.events import ASLEEP, SERVING, UNLOADING
+from .._contract.paths import socket_name, unit_name
+from .._contract.run_folder import RunFolder
+from .._contract.state import ServiceInfo
+from .._contract.survey import UnitFacts
+
+PROPERTIES = ("ActiveState", "StatusText", "NRestarts", "Job")  # to ask systemd for
+_BY_WHOM = "by hand, or by a run that has not finished."
+
+
+class ModelStatus(NamedTuple):
+    state: str
+    cause: str | None
+    restarts: int
+
+
+def model_status(name: str, info: ServiceInfo, units: Mapping[str, UnitFacts], shown: Mapping[str, str]) -> ModelStatus:
+    """`shown` is what systemd says of its unit."""
+    unit = unit_name(name)
+    if info.on_demand and info.started:
+        state = _on_demand(units.get(unit), units.get(socket_name(unit)), shown)
+    elif info.started and shown.get("ActiveState") == "deactivating":
+        state = "down"
+    else:
+        state = service_state(units[unit]["state"] if unit in units else "stopped", is_wanted=info.started)
+    return ModelStatus(state, _cause(state, unit, info, shown), int(shown.get("NRestarts") or 0))
+
+
+def service_state(unit_state: str, *, is_wanted: bool) -> str:
+    words = {"running": "ready", "starting": "loading", "stopped": "down" if is_wanted else "stopped"}
+    return words.get(unit_state, unit_state)
+
+
+def _on_demand(unit: UnitFacts | None, socket: UnitFacts | None, shown: Mapping[str, str]) -> str:
+    if not (unit and socket and socket["state"] == "running"):
+        return "failed" if socket and socket["state"] == "failed" else "down"
+    status = shown.get("StatusText", "") if shown.get("ActiveState") == "active" else ""
+    if status.startswith(SERVING):
+        return "ready"
+    if unit["load_failed"]:
+        return "failed"
+    return "asleep" if not status or status.startswith((ASLEEP, UNLOADING)) else "loading"
+
+
+def _cause(state: str, unit: str, info: ServiceInfo, shown: Mapping[str, str]) -> str | None:
+    if state == "down":
+        return f"Its port was closed {_BY_WHOM}" if info.on_demand else f"It was stopped {_BY_WHOM}"
+    if state == "failed" and info.on_demand:
+        failure = RunFolder.of(unit).failure()
+        return f"Its last load failed. {failure.cause.rstrip('.')}." if failure else "It no longer listens."
+    if state == "failed":
+        return shown.get("StatusText") or "Its last start failed."
+    return (shown.get("StatusText") or None) if state == "loading" else None

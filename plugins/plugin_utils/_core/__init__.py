@@ -1,1 +1,0 @@
-"""The types that all planning is done in, and the protocol that each engine implements."""

@@ -1,0 +1,1 @@
+"""Jobs, our toolchains and their lock files."""

@@ -1,0 +1,58 @@
+"""What the actions that plan and configure a gateway share."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ...module_utils._contract.services import Code, ServiceSpec
+from ...module_utils._contract.survey import GatewayFacts
+from .._config.settings import Settings
+from .._planner.gateway import check_backends, check_users
+from .._planner.user_checks import check_user_keys
+from .._render.gateway import users_of
+from .._types.problems import BadInput, Problem
+from .action import Result
+from .hosts import PlanningAction
+from .variables import read_settings
+
+_SETTINGS = (
+    *("gateway_listen", "gateway_port", "gateway_tls_certificate", "gateway_tls_key", "gateway_usage_days"),
+    *("gateway_api_key", "gateway_users", "api_key", "user", "allow_from", "prefix", "bundle"),
+)
+
+
+class GatewayAction(PlanningAction):
+    def variables_of(self, gateway: str) -> Mapping[str, Any]:
+        return self.variables if gateway == self.host else self.held_by(gateway)
+
+    def settings_in(self, variables: Mapping[str, Any]) -> Settings:
+        return read_settings(self.templar_of(variables), variables, *_SETTINGS)
+
+    def describe(self, code: Code, settings: Settings) -> GatewayFacts:
+        wanted = json.dumps({"code": code, "users": users_of(settings)})
+        found: GatewayFacts = self.module("_gateway_plan", wanted=wanted)["gateway"]
+        return found
+
+    def deploy(self, files: dict[str, str], code: Code | None = None, **options: object) -> Result:
+        spec: ServiceSpec = {"name": "gateway", "files": files, "code": code}
+        return self.module("_service", spec=json.dumps(spec), **options)
+
+    def problems(
+        self, gateway: str, defined: Collection[str], settings: Settings, found: GatewayFacts
+    ) -> list[Problem]:
+        known = found["models"].keys() & {*self.variables["groups"]["all"]}
+        return [
+            *check_users(found["users"]["removed"] if found["users"] else (), defined),
+            *check_backends(gateway, found["models"], {host: self.has_list(host) for host in known}),
+            *check_user_keys(settings.gateway_users, dict(self._model_keys()) if settings.gateway_users else {}),
+        ]
+
+    def _model_keys(self) -> Iterator[tuple[str, str | None]]:
+        for host in filter(self.has_list, self.variables["groups"]["all"]):
+            with contextlib.suppress(BadInput):  # the host's own plan reports it
+                found = read_settings(self._templar, self.variables["hostvars"][host], "api_key", "api_keys")
+                yield f"the models on {host}", found.api_key
+                yield from ((f"{model} on {host}", key) for model, key in found.api_keys.items())

@@ -1,0 +1,1 @@
+"""Hosts, cards, specs, variants and problems: the types that planning is done in."""
