@@ -8,8 +8,3 @@
   tasks:
     - name: Remove units, engines, keys and accounts
       gpulab.llm._remove:
-
-    - name: Take its models off the list for Prometheus
-      gpulab.llm._targets:
-        targets: []
-      when: llm_file_sd | default('') is truthy

@@ -1,4 +1,18 @@
 ---
+- name: Plan the gateway, and give it its users
+  hosts: "{{ llm_hosts | default('all') }}"
+  any_errors_fatal: true
+  gather_facts: false
+  vars:
+    ansible_pipelining: true
+  tasks:
+    - name: Plan the gateway
+      ansible.builtin.include_role:
+        name: gpulab.llm.gateway
+        tasks_from: users.yml
+      when: "'llm_gateway' in group_names"
+      tags: [llm_plan, llm_gateway]
+
 - name: Serve each host's models
   hosts: "{{ llm_hosts | default('all') }}"
   serial: "{{ llm_serial | default(0) }}"
@@ -8,14 +22,6 @@
   vars:
     ansible_pipelining: true
   tasks:
-    - name: Plan the gateway
-      ansible.builtin.import_role:
-        name: gpulab.llm.gateway
-        tasks_from: plan.yml
-      vars:
-        _gateway_applying: "{{ ansible_run_tags | intersect(['all', 'llm_gateway']) | length > 0 }}"
-      tags: [llm_plan, llm_gateway]
-
     - name: Serve the models
       block:
         - name: Serve
@@ -23,20 +29,10 @@
             name: gpulab.llm.serve
       always:
         - name: Deal with a failure
-          when: _serve_done is not defined
-          block:
-            # A host that has failed takes no part in the next play, and a failed rollout has none.
-            - name: Be no gateway any more
-              ansible.builtin.include_role:
-                name: gpulab.llm.gateway
-                tasks_from: retire.yml
-              when: _llm_first_plan.is_former_gateway | default(false)
-
-            # Ansible does not count a host towards max_fail_percentage when it has failed before an `always`.
-            - name: Stop the rollout
-              ansible.builtin.fail:
-                msg: See the error above. The hosts that come later are left as they are.
-              when: llm_serial is defined
+          ansible.builtin.include_role:
+            name: gpulab.llm.serve
+            tasks_from: failed.yml
+          when: not _llm_run.is_done | default(false)
 
 - name: Put one endpoint before the lab
   hosts: "{{ llm_hosts | default('all') }}"
@@ -45,11 +41,9 @@
   vars:
     ansible_pipelining: true
   tasks:
-    - name: Let go of the models that have moved to a later batch of the rollout
-      ansible.builtin.include_role:
-        name: gpulab.llm.serve
-        tasks_from: leave.yml
-      when: llm_serial is defined and _serve_last_plan.leaving | default([]) | length > 0
+    - name: End here, unless there is a gateway or a move
+      ansible.builtin.meta: end_host
+      when: _llm_run.is_finished | default(false)
 
     - name: Be the gateway
       ansible.builtin.include_role:
@@ -57,9 +51,15 @@
       when: "'llm_gateway' in group_names"
       tags: [llm_gateway]
 
+    - name: Let go of the models that had to wait for a later batch, or for the gateway
+      ansible.builtin.include_role:
+        name: gpulab.llm.serve
+        tasks_from: leave.yml
+      when: _llm_run.leaving is truthy
+
     - name: Be no gateway any more
       ansible.builtin.include_role:
         name: gpulab.llm.gateway
         tasks_from: retire.yml
-      when: _llm_first_plan.is_former_gateway | default('llm_gateway' not in group_names)
+      when: _llm_run.is_former_gateway | default(true)
       tags: [llm_gateway]

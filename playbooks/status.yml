@@ -8,15 +8,13 @@
     - name: Ask each host
       gpulab.llm._status:
       register: _status_answer
-      ignore_unreachable: true
-      failed_when: false
 
     - name: Print the lab # noqa: run-once[task]
-      gpulab.llm._status:
-        answers: "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, '_status_answer'))) }}"
+      gpulab.llm._status_table:
+        answers: _status_answer
       run_once: true
 
     - name: Fail each host that has an error
-      gpulab.llm._status:
-        judge: "{{ _status_answer }}"
-      when: llm_strict is defined
+      gpulab.llm._strict:
+        errors: "{{ _status_answer.errors }}"
+      when: _status_answer.errors > 0

@@ -9,7 +9,6 @@ from ansible.utils.display import Display
 from ..module_utils._system.escaping import printable
 from ..plugin_utils._adopt.adoption import adopt
 from ..plugin_utils._run.action import Action, Result
-from ..plugin_utils._run.variables import read_settings
 from ..plugin_utils._types.problems import BadInput, listed
 
 
@@ -17,7 +16,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def act(self) -> Result:
-        settings = read_settings(self._templar, self.variables, "adopt_from", "adopt_to", "adopt_overwrite")
+        settings = self.settings("adopt_from", "adopt_to", "adopt_overwrite")
         if not settings.adopt_from or not settings.adopt_to:
             raise BadInput("Name both files, as in `-e llm_adopt_from=start.sh -e llm_adopt_to=host_vars/lab1.yml`.")
         source, target = Path(settings.adopt_from).expanduser(), Path(settings.adopt_to).expanduser()

@@ -14,7 +14,6 @@ from ..plugin_utils._bundle.locking import our_turn
 from ..plugin_utils._config.settings import Settings
 from ..plugin_utils._report.document import read_saved_plan
 from ..plugin_utils._run.action import Action, Result
-from ..plugin_utils._run.variables import read_settings
 from ..plugin_utils._types.downloads import Download
 from ..plugin_utils._types.problems import BadInput, Refusal, gib
 
@@ -25,7 +24,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def act(self, plan: str | None = None) -> Result:
-        settings = read_settings(self._templar, self.variables, *_SETTINGS)
+        settings = self.settings(*_SETTINGS)
         if not settings.bundle:
             raise BadInput("`llm_bundle` is not set. Name a folder for the bundle, as in `-e llm_bundle=bundle`.")
         wanted = self._saved(settings) if plan is None else read_saved_plan(plan.encode())[0]

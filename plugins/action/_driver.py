@@ -9,12 +9,12 @@ from ..plugin_utils._config.settings import Settings, parse_settings
 from ..plugin_utils._install.packages import nvml_source
 from ..plugin_utils._report.table import sentence
 from ..plugin_utils._run.action import Result
-from ..plugin_utils._run.hosts import PlanningAction
+from ..plugin_utils._run.hosts import HostAction
 
 
-class ActionModule(PlanningAction):
+class ActionModule(HostAction):
     def act(self, step: str, version: str | None = None) -> Result:
-        settings, problems, usable = parse_settings(self.our_variables(self.variables, bundling=False), self.host)
+        settings, problems, usable = parse_settings(self.our_variables(self.variables, "site"), self.host)
         if not usable:
             return self.fail([sentence(problem) for problem in problems if problem.severity == "error"])
         result = self.patient_module(
@@ -33,7 +33,13 @@ class ActionModule(PlanningAction):
             )
         is_shown = step == ("plan" if self._task.check_mode else "install")
         changed = is_shown and (result["installs"] or result["reboots"])
-        return {**result, "changed": changed, "diff": result.get("diff", []) if is_shown else []}
+        has_work = step == "plan" and (result["installs"] or result["waits"]) and not self._task.check_mode
+        return {
+            **result,
+            "has_work": bool(has_work),
+            "changed": changed,
+            "diff": result.get("diff", []) if is_shown else [],
+        }
 
 
 def _requirements(settings: Settings) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Gives a running gateway its users and settings, before any host changes. No fault of a model then holds them up."""
+"""Gives a running gateway its users and settings, before any host changes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,6 @@ from ..plugin_utils._run.gateways import GatewayAction
 
 
 class ActionModule(GatewayAction):
-    def act(self, gateway: str) -> Result:
-        self.host = gateway
-        return self.deploy(settings_files(self.settings_in(self.variables_of(gateway))))
+    def act(self, names: list[str]) -> Result:
+        files = settings_files(settings := self.settings_in(self.variables))
+        return self.deploy(settings, {name: files[name] for name in names})

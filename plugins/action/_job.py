@@ -16,7 +16,7 @@ from ..plugin_utils._bundle.build_cache import default_folder, find_build, keep_
 from ..plugin_utils._bundle.locking import our_turn
 from ..plugin_utils._changes.work import upload_spec
 from ..plugin_utils._run.action import Action, Result, TaskFailed
-from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._run.record import HostRun, with_errors
 from ..plugin_utils._types.problems import GIB, listed
 
 _MIRROR_VARIABLES = {
@@ -34,10 +34,11 @@ class _JobFailed(TaskFailed):
 
 
 class ActionModule(Action):
-    def act(self, jobs: list[JobSpec], earlier: Result | None = None) -> Result:
-        """A job that fails holds back the models that need it. `earlier` is this task's result for the jobs before."""
-        self._settings = read_settings(self._templar, self.variables, "hf_token", "mirrors", "build_cache", "bundle")
-        waiting, errors = (set(earlier["held_back"]), list(earlier["errors"])) if earlier else (set(), [])
+    def act(self, run: HostRun, role: str, stages: list[str]) -> Result:
+        """A job that fails holds back the models that need it."""
+        self._settings = self.settings("hf_token", "mirrors", "build_cache", "bundle")
+        jobs = [job for stage in stages for job in run["work"]["jobs"].get(role, {}).get(stage, ())]
+        waiting, errors = set(run["held_back"]), []
         for job in jobs:
             if set(job["models"]) <= waiting or (self._task.check_mode and not job["dry_run"]):
                 continue
@@ -52,7 +53,7 @@ class ActionModule(Action):
                 errors += causes or [f"{failure} That holds back {listed(names)}."]
                 waiting.update(names)
                 self.say(f"That has failed, and holds back {listed(names)}")
-        return {"changed": bool(jobs), "held_back": sorted(waiting), "errors": errors}
+        return {**with_errors(run, errors), "changed": bool(jobs), "held_back": sorted(waiting)}
 
     def _run(self, job: JobSpec) -> None:
         if self._task.check_mode:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
-
 from ..plugin_utils._planner.steps import check_settings
 from ..plugin_utils._run.action import Result
-from ..plugin_utils._run.hosts import PlanningAction
+from ..plugin_utils._run.hosts import HostAction
+from ..plugin_utils._run.record import Purpose
 
 
-class ActionModule(PlanningAction):
-    def act(self, host: str, bundling: bool = False) -> Result:
-        settings, _, usable = check_settings(
-            host, self.our_variables(self.held_by(host), bundling=bundling), applying=False
-        )
+class ActionModule(HostAction):
+    def act(self, host: str, purpose: Purpose) -> Result:
+        settings, _, usable = check_settings(host, self.our_variables(self.held_by(host), purpose), applying=False)
         self.host = host
-        return {"changed": False, "survey": json.dumps(self.survey(settings)) if usable else None}
+        return {"survey": self.survey(settings) if usable else None}

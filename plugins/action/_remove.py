@@ -1,18 +1,16 @@
-"""Tells the host where the inventory had us put things."""
+"""Takes off a host what the inventory had us put there, and its models off the list for Prometheus."""
 
 from __future__ import annotations
 
 from ..plugin_utils._run.action import Action, Result
-from ..plugin_utils._run.variables import read_settings
+from ..plugin_utils._run.file_sd import write_targets
 
 
 class ActionModule(Action):
     def act(self) -> Result:
-        settings = read_settings(
-            self._templar, self.variables, "prefix", "weights_dir", "metrics_dir", "user", "remove_weights"
-        )
+        settings = self.settings("prefix", "weights_dir", "metrics_dir", "user", "remove_weights")
         places = settings.places
-        return self.module(
+        result = self.module(
             "_remove",
             prefix=settings.prefix,
             weights_dir=settings.weights_dir,
@@ -20,3 +18,4 @@ class ActionModule(Action):
             accounts=[settings.user, places.build_account, places.gateway_account, places.agent_account],
             with_weights=settings.remove_weights,
         )
+        return {**result, "changed": write_targets(self, [], check_mode=self._task.check_mode) or result["changed"]}

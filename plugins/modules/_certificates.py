@@ -20,45 +20,26 @@ options:
     required: true
 """
 
-import contextlib
-import os
-from pathlib import Path
+import time
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._contract.locks import Locked, host_lock
-from ..module_utils._contract.machine import machine_identity
-from ..module_utils._contract.paths import UNITS
-from ..module_utils._contract.services import CERTIFICATE_FILE, folder_of, trusted_file, unit_of
-from ..module_utils._contract.unit_files import settings_named
-from ..module_utils._service.control import ServiceError
-from ..module_utils._service.deployment import Deployment
-from ..module_utils._survey.network import addresses
-from ..module_utils._system.files import read_text
+from ..module_utils._contract.services import trusted_file
+from ..module_utils._service.calls import deploy
+from ..module_utils._survey.services import describe_agent
 
 
 def main() -> None:
     required = {"type": "str", "required": True}
     module = AnsibleModule({"gateway": required, "certificate": required}, supports_check_mode=True)
-    os.umask(0o022)
-    listen = settings_named(read_text(Path(UNITS, unit_of("agent", "socket"))), "ListenStream")
-    own, changed = read_text(Path(folder_of("agent"), CERTIFICATE_FILE)), False
-    if listen and module.params["certificate"]:
-        files = {trusted_file(module.params["gateway"]): module.params["certificate"]}
-        try:
-            with contextlib.nullcontext() if module.check_mode else host_lock("agent", 60):
-                deployment = Deployment({"name": "agent", "files": files, "code": None})
-                if (changed := not deployment.is_current()) and not module.check_mode:
-                    deployment.carry_out()
-        except (Locked, ServiceError, OSError) as error:
-            module.fail_json(str(error))
-    module.exit_json(
-        changed=changed,
-        agent={"port": int(listen[0].rpartition(":")[2]), "certificate": own} if listen and own else None,
-        has_models=any(Path(UNITS).glob("llm-*.service")),
-        addresses=list(addresses()),
-        machine=machine_identity(),
-    )
+    agent, certificate, result = describe_agent(), module.params["certificate"], {"changed": False}
+    deadline = time.monotonic() + 60  # no action asks again
+    while agent["port"] and certificate:
+        files = {trusted_file(module.params["gateway"]): certificate}
+        result = deploy({"name": "agent", "files": files, "code": None}, module.check_mode)
+        if not result.get("locked") or time.monotonic() > deadline:
+            break
+    module.exit_json(**result, agent=None if result.get("failed") else agent)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._contract.locks import Locked, host_lock
-from ..module_utils._contract.services import CERTIFICATE_FILE, HOSTS_FILE, folder_of
+from ..module_utils._contract.migrations import BACKENDS_FILE
+from ..module_utils._contract.services import CERTIFICATE_FILE, HOSTS_FILE, RUNTIME_LINK, folder_of
 from ..module_utils._service.certificates import has_key_pair, make_key_pair
 from ..module_utils._service.control import ServiceError
 from ..module_utils._system.files import read_json, read_text
@@ -42,7 +43,8 @@ def main() -> None:
         except (ServiceError, OSError) as error:
             module.fail_json(str(error))
     hosts = read_json(folder / HOSTS_FILE).get("hosts", [])
-    module.exit_json(changed=changed, certificate=read_text(folder / CERTIFICATE_FILE), hosts=hosts)
+    is_nginx = (folder / BACKENDS_FILE).exists() and not (folder / RUNTIME_LINK).is_symlink()
+    module.exit_json(changed=changed, certificate=read_text(folder / CERTIFICATE_FILE), hosts=hosts, is_nginx=is_nginx)
 
 
 if __name__ == "__main__":

@@ -10,38 +10,14 @@ short_description: Internal. Read all that the plan needs from a host
 description: Not for use outside this collection.
 author: The gpulab.llm maintainers
 options:
-  request:
-    description: The paths to look at.
-    type: dict
-    required: true
-  key_digests:
-    description: By unit, the SHA-256 of the key file that it should have.
-    type: dict
-    required: true
-  _nvml_source:
-    description: The text of the NVML bindings.
+  arguments:
+    description: Those of C(answer), as JSON.
     type: str
     required: true
 """
 
-
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._survey.survey import answer
-
-
-def main() -> None:
-    module = AnsibleModule(
-        {
-            "request": {"type": "dict", "required": True},
-            "key_digests": {"type": "dict", "required": True, "no_log": True},
-            "_nvml_source": {"type": "str", "required": True, "no_log": True},
-        },
-        supports_check_mode=True,
-    )
-    params = module.params
-    module.exit_json(changed=False, survey=answer(params["request"], params["key_digests"], params["_nvml_source"]))
-
+from ..module_utils._system.calls import run_as_module
 
 if __name__ == "__main__":
-    main()
+    run_as_module(answer)

@@ -24,7 +24,7 @@ def _answer(self, name, step, may_reboot=False, **_):
 Action.module = _answer
 """
 REBOOT = """
-from ..plugin_utils._actions import Action
+from ..plugin_utils._run.action import Action
 
 class ActionModule(Action):
     def act(self, **_):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Literal, Mapping, TypedDict, get_args
 
 from .digest import digest
+from .unit_files import settings_named
 
 Name = Literal["gateway", "agent"]
 _FOLDERS, _RUN = "/etc/gpulab", "/run/gpulab"
+_FIXED = {"socket": "ListenStream", "service": "User"}
 LISTENER = 3  # the descriptor that systemd passes
 
 # In a service's folder. The first two are links to the code that it runs.
@@ -35,6 +37,16 @@ def trusted_file(gateway: str) -> str:
     return f"gateway-{digest(gateway)}.pem"
 
 
+def needs_restart(units: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    """Other changes of its units wait for the next start, so that an upgrade cuts nothing."""
+    fixed = {unit_of(name, kind): key for name in get_args(Name) for kind, key in _FIXED.items()}
+    return any(
+        settings_named(units.get(unit, ""), fixed[unit]) != settings_named(text, fixed[unit])
+        for unit, text in wanted.items()
+        if unit in fixed
+    )
+
+
 class Code(TypedDict):
     account: str
     python: str  # the folder of its install
@@ -53,3 +65,20 @@ class ServiceFacts(TypedDict):
     runtime: str | None
     settings: str
     is_loaded: bool
+
+
+class AgentFacts(TypedDict):
+    port: int | None  # None where there is no agent
+    certificate: str
+    trusted: dict[str, str]  # the gateways' certificates, by their files
+    addresses: list[str]
+    has_models: bool
+    machine: str | None
+
+
+class StoredHost(TypedDict):
+    """In a gateway's hosts.json."""
+
+    name: str
+    address: str  # with the agent's port
+    certificate: str

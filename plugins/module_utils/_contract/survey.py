@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, final
 
-from .services import ServiceFacts
+from .services import AgentFacts, ServiceFacts, StoredHost
 from .users import UserChanges
 
 ANY_UNIT = "*"  # among the digests of the keys, for a unit that has none of its own
@@ -172,6 +172,7 @@ class ContainerFacts(TypedDict):
 class _Beside(TypedDict, total=False):
     containers: list[ContainerFacts]  # those that a plain reload would cut off their cards
     services: dict[str, ServiceFacts]  # the gateway and the agent
+    agent: AgentFacts | None
 
 
 class Survey(_Beside):
@@ -205,6 +206,8 @@ class Survey(_Beside):
 
 
 class GatewayFacts(TypedDict):
+    addresses: list[str]  # that it may come from
+    machine: str | None
     service: ServiceFacts
     units: dict[str, str]  # their texts
     is_enabled: bool
@@ -215,3 +218,5 @@ class GatewayFacts(TypedDict):
     # Only root can tell the rest.
     models: dict[str, list[str]]  # that it forwards to, by host
     users: UserChanges | None
+    certificate: str  # empty without a key pair
+    hosts: list[StoredHost]

@@ -45,8 +45,8 @@ class ReplicaChanges(TypedDict):
 
 
 class UnitWork(TypedDict):
-    close: list[str]  # the sockets of on-demand models
-    stop: list[str]
+    # Sockets of on-demand models first, so that new clients are refused at once rather than left to wait for a drain.
+    stops: list[list[str]]
     remove: list[str]
     files: list[FileWork]
     keys: list[KeyWork]

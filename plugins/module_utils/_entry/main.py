@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
 import runpy
 import sys
@@ -12,6 +13,13 @@ from .._contract.paths import GATEWAY_BODIES, GATEWAY_MEMORY, USAGE_FOLDER
 from .._contract.services import Name, folder_of
 from .._engines import ENGINES_ON_HOST
 from .._launcher.questions import TASKS
+
+# By the module that would do the same.
+_CALLS = {
+    "_survey": (".._survey.survey", "answer"),
+    "_gateway_facts": (".._service.facts", "describe_gateway"),
+    "_service": (".._service.calls", "deploy"),
+}
 
 
 def _claim(text: str) -> tuple[str, int]:
@@ -107,10 +115,9 @@ def main() -> None:
         from .._cli.main import main as cli
 
         sys.exit(cli(sys.argv[2:]))
-    if sys.argv[1:2] == ["survey"]:
-        from .._survey.survey import answer
-
-        print(answer(**json.load(sys.stdin)))
+    if sys.argv[1:2] == ["call"]:
+        package, function = _CALLS[sys.argv[2]]
+        print(json.dumps(getattr(importlib.import_module(package, __package__), function)(**json.load(sys.stdin))))
         return None
     options = _parser().parse_args()
     # Imported late, so that the long-lived launcher holds only what it uses.

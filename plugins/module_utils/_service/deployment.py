@@ -24,6 +24,7 @@ from .._contract.services import (
     UNLOADED_FILE,
     ServiceSpec,
     folder_of,
+    needs_restart,
     unit_of,
 )
 from .._contract.unit_files import settings_named
@@ -64,7 +65,8 @@ class Deployment:
         )
 
     def carry_out(self) -> None:
-        was_active, restarts = _is_active(self._service), self._needs_restart()
+        was_active, wanted = _is_active(self._service), self._code["units"] if self._code else {}
+        restarts = needs_restart({name: read_text(Path(UNITS, name)) for name in wanted}, wanted)
         reloads = any(read_text(path) != text for path, text in self._units.items())
         reloads |= bool(self._units) and self._unloaded.exists()
         if reloads:
@@ -98,15 +100,6 @@ class Deployment:
             outcome = "goes on as it was" if was_active else "does not start"
             raise ServiceError(f"The {self._name} {outcome}, as {str(error).rstrip('.')}.") from None
         self._finish()
-
-    def _needs_restart(self) -> bool:
-        """Other changes of its units wait for the next start, so that an upgrade cuts nothing."""
-        fixed = {self._socket: "ListenStream", self._service: "User"}
-        return any(
-            settings_named(read_text(path), fixed[path.name]) != settings_named(text, fixed[path.name])
-            for path, text in self._units.items()
-            if path.name in fixed
-        )
 
     def _check_port(self, socket_unit: str) -> None:
         """Before the one that runs is stopped."""

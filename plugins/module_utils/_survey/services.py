@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any, Sequence
 
-from .._contract.migrations import BACKENDS_FILE, TABLE_FILE, models_in_backends, users_in_table
-from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, UNITS
-from .._contract.records import finished_work
+from .._contract.machine import machine_identity
+from .._contract.paths import UNITS
 from .._contract.services import (
+    CERTIFICATE_FILE,
     PYTHON_LINK,
     RUNTIME_LINK,
     SETTINGS_FILE,
     UNLOADED_FILE,
-    USERS_FILE,
-    Code,
+    AgentFacts,
     Name,
     ServiceFacts,
     folder_of,
+    unit_of,
 )
-from .._contract.survey import GatewayFacts
-from .._contract.users import user_changes
-from .._system.files import read_json, read_text
-from .access import Account
-from .deployed import runtime_version
+from .._contract.unit_files import settings_named
+from .._system.files import read_text
+from .network import addresses
 
 
 def describe(name: Name) -> ServiceFacts:
@@ -39,25 +36,15 @@ def describe(name: Name) -> ServiceFacts:
     }
 
 
-def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> GatewayFacts:
-    """Beside the code and the users that it is to have."""
-    folder, service = Path(folder_of("gateway")), describe("gateway")
-    stored = folder / (USERS_FILE if service["runtime"] else TABLE_FILE)
-    had = read_json(stored).get("users", []) if service["runtime"] else users_in_table(read_text(stored))
+def describe_agent() -> AgentFacts:
+    folder = Path(folder_of("agent"))
+    listen = settings_named(read_text(Path(UNITS, unit_of("agent", "socket"))), "ListenStream")
+    certificate = read_text(folder / CERTIFICATE_FILE) if listen else ""
     return {
-        "service": service,
-        "units": {name: read_text(Path(UNITS, name)) for name in code["units"]},
-        "is_enabled": Path(UNITS, "multi-user.target.wants", GATEWAY_UNIT).is_symlink(),
-        "is_nginx": not service["runtime"] and (folder / BACKENDS_FILE).exists(),
-        "has_python": bool(finished_work(Path(code["python"]))),
-        "runtime": runtime_version(Path(code["runtime"]).with_name("current")),
-        "has_account": Account.named(code["account"]).uid is not None,
-        "models": _forwarded() if service["runtime"] else models_in_backends(read_text(folder / BACKENDS_FILE)),
-        "users": None if stored.exists() and not os.access(stored, os.R_OK) else user_changes(had, users),
+        "port": int(listen[0].rpartition(":")[2]) if certificate else None,
+        "certificate": certificate,
+        "trusted": {path.name: read_text(path) for path in folder.glob("gateway-*.pem")},
+        "addresses": list(addresses()) if certificate else [],
+        "has_models": any(Path(UNITS).glob("llm-*.service")),
+        "machine": machine_identity(),
     }
-
-
-def _forwarded() -> dict[str, list[str]]:
-    hosts = read_json(Path(GATEWAY_MEMORY)).get("hosts", {})
-    served = {host: [one["report"]["name"] for one in kept if one["report"]["names"]] for host, kept in hosts.items()}
-    return {host: models for host, models in served.items() if models}

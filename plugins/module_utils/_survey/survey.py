@@ -25,6 +25,7 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
         "gpu": cards.describe(bindings, with_power=request["power"]),
         "containers": containers.describe(),
         "services": {name: services.describe(name) for name in ("gateway", "agent")},
+        "agent": services.describe_agent(),
         "addresses": network.addresses() if request["addresses"] else {},
         "command": read_text(Path(COMMAND))[:1000] or ("?" if os.path.lexists(COMMAND) else None),
         "old_jobs": deployed.jobs(),
@@ -57,6 +58,6 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
     }
 
 
-def answer(request: SurveyRequest, key_digests: dict[str, str], nvml_source: str | None = None) -> str:
+def answer(request: SurveyRequest, key_digests: dict[str, str], nvml_source: str | None = None) -> dict[str, str]:
     """As text, since a model's config may hold keys and numbers that Ansible's own encoding treats specially."""
-    return json.dumps(survey(request, key_digests, load_bindings(nvml_source)))
+    return {"survey": json.dumps(survey(request, key_digests, load_bindings(nvml_source)))}

@@ -55,6 +55,6 @@ def runtime_arguments(folder: str) -> dict[str, str]:
     return {"folder": folder, "digest": runtime_digest(), "archive": base64.b64encode(runtime_archive()).decode()}
 
 
-def runtime_command(prefix: str, command: str) -> list[str]:
+def runtime_command(prefix: str, *words: str) -> list[str]:
     """It fails where a host lacks this version, or where anyone but root could have put it there."""
-    return [PYTHON, "-I", "-c", _IF_TRUSTED, f"{prefix}/runtime/{runtime_digest()}", command]
+    return [PYTHON, "-I", "-c", _IF_TRUSTED, f"{prefix}/runtime/{runtime_digest()}", *words]

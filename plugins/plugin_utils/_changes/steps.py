@@ -19,8 +19,7 @@ def unit_work(changes: Changes, is_meant: Callable[[str], bool] = lambda _: True
     stop = list(filter(is_meant, changes.stop))
     close = [unit for unit in stop if unit.startswith("llm-") and unit.endswith(".socket")]
     return {
-        "close": close,
-        "stop": [unit for unit in stop if unit not in close],
+        "stops": list(filter(None, [close, [unit for unit in stop if unit not in close]])),
         "remove": list(filter(is_meant, changes.remove)),
         "files": [file for file in changes.files if is_meant(file["path"])],
         "keys": [key for key in changes.keys if is_meant(key["path"])],

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._contract.paths import GATEWAY_UNIT
-from ...module_utils._contract.services import SETTINGS_FILE, Code, unit_of
+from ...module_utils._contract.services import SETTINGS_FILE, USERS_FILE, Code, needs_restart
 from ...module_utils._contract.survey import GatewayFacts
-from ...module_utils._contract.unit_files import settings_named
 from ...module_utils._contract.users import DEFAULT_USER, user_changes
 from ...module_utils._contract.work import Work
 from .._changes.difference import Changes, needed_folders
@@ -51,6 +49,10 @@ def check_backends(gateway: str, forwarded: Mapping[str, Sequence[str]], has_lis
 def bare(code: Code, users: Sequence[Mapping[str, Any]]) -> GatewayFacts:
     """For a host that is only assumed."""
     return {
+        "addresses": [],
+        "machine": None,
+        "certificate": "",
+        "hosts": [],
         "service": {"python": None, "runtime": None, "settings": "", "is_loaded": True},
         "units": dict.fromkeys(code["units"], ""),
         "is_enabled": False,
@@ -85,18 +87,18 @@ def installing(work: Work, host: Host, bundle: AskBundle | None, settings: Setti
     return work_of(changes, [], [(place, job_spec(job, place.models, settings.places)) for job in jobs])
 
 
-def has_new_settings(found: GatewayFacts, settings: Settings) -> bool:
-    """Or new users, for a gateway that can take them up as it runs."""
+def early_files(found: GatewayFacts, code: Code, settings: Settings) -> list[str]:
+    """Those that a running gateway gets before any host changes, so that no fault of a model holds them up."""
+    names = [USERS_FILE] if any((found["users"] or {}).values()) else []
+    # TLS and `llm_allow_from` may be loosened only together with a new address.
     is_new = found["service"]["settings"] != settings_files(settings)[SETTINGS_FILE]
-    return bool(found["service"]["runtime"] and (is_new or any((found["users"] or {}).values())))
+    if is_new and not needs_restart(found["units"], code["units"]):
+        names.append(SETTINGS_FILE)
+    return names if found["service"]["runtime"] else []
 
 
 def to_do(found: GatewayFacts, code: Code, settings: Settings) -> Iterator[str]:
-    service, socket = found["service"], unit_of("gateway", "socket")
-    now, wanted = (
-        (settings_named(units[socket], "ListenStream"), settings_named(units[GATEWAY_UNIT], "User"))
-        for units in (found["units"], code["units"])
-    )
+    service = found["service"]
     if not found["has_python"]:
         yield "install Python and aiohttp for it"
     if found["is_nginx"]:
@@ -105,7 +107,7 @@ def to_do(found: GatewayFacts, code: Code, settings: Settings) -> Iterator[str]:
         yield f"set the gateway up, under the account {code['account']}"
     elif not found["is_enabled"]:
         yield "start the gateway again"
-    elif now != wanted:
+    elif needs_restart(found["units"], code["units"]):
         yield "restart the gateway, which cuts its open requests"
     elif (service["python"], service["runtime"]) != (code["python"], code["runtime"]):
         yield "hand over to the gateway's new code"

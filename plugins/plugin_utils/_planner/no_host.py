@@ -41,6 +41,7 @@ def empty_survey(request: SurveyRequest) -> Survey:
             "cards": [],
             "links": [],
         },
+        "agent": None,
         "addresses": {},
         "command": None,
         "old_jobs": {},

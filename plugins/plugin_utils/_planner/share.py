@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from ...module_utils._contract.state import Assignment
 from ...module_utils._contract.state_file import assignment_json, read_assignment
@@ -23,7 +24,12 @@ class Share:
     errors: Sequence[Problem] = ()  # of the lab as a whole
 
 
-def write_shares(shares: Mapping[str, Share], assignment: Assignment, errors: Sequence[Problem]) -> dict[str, object]:
+class SentShares(TypedDict):
+    common: str
+    shares: dict[str, str]  # by host
+
+
+def write_shares(shares: Mapping[str, Share], assignment: Assignment, errors: Sequence[Problem]) -> SentShares:
     common = [assignment_json(assignment), [[one.model, one.check, one.message] for one in errors]]
     own = {host: json.dumps([one.names, one.leaving, one.quantizations, one.described]) for host, one in shares.items()}
     return {"common": json.dumps(common), "shares": own}

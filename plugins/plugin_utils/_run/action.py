@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import json
+import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ansible import constants
@@ -14,8 +16,13 @@ from ansible.utils.display import Display
 
 from ...module_utils._cli.tables import wrapped
 from ...module_utils._system.escaping import Unescapable, printable
+from .._changes.runtime import runtime_command
+from .._config.settings import Settings
 from .._install.packages import MissingPackage
 from .._types.problems import Refusal
+from . import internals
+from .record import RECORD, HostRun, run_in
+from .variables import read_settings
 
 Result = dict[str, Any]
 T = TypeVar("T")
@@ -40,8 +47,9 @@ class Action(ActionBase):
         self.variables = task_vars or {}
         self.host: str = self.variables["inventory_hostname"]
         self._said = ""
+        arguments = {name: run_in(value) if name == "run" else value for name, value in self._task.args.items()}
         try:
-            return self.act(**self._task.args)
+            return {"changed": False, **self.act(**arguments)}
         except TaskFailed as failure:
             return {**failure.result, **self.fail([str(failure)], changed=bool(failure.result.get("changed")))}
         except (Refusal, MissingPackage, Unescapable) as refusal:
@@ -49,14 +57,45 @@ class Action(ActionBase):
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
 
-    def act(self, *arguments: Any, **named: Any) -> Result:
+    def act(self, *arguments: Any, **named: Any) -> Mapping[str, Any]:
         raise NotImplementedError
 
+    def settings(self, *names: str) -> Settings:
+        return read_settings(self._templar, self.variables, *names)
+
+    def record_of(self, host: str) -> HostRun:
+        """An empty one for a host that is outside this run."""
+        everyone = self.variables["hostvars"]
+        held = self.variables if host == self.host else everyone[host] if host in everyone else {}
+        return run_in(held.get(RECORD, {}))
+
     def module(self, name: str, **arguments: Any) -> Result:
-        while True:
-            result: Result = self._execute_module(f"gpulab.llm.{name}", dict(arguments), task_vars=self.variables)
-            if not result.get("locked"):  # a module that finds a lock held has changed nothing
-                break
+        return self._unless_locked(lambda: self._execute(name, arguments))
+
+    def call(self, name: str, prefix: str, arguments: Mapping[str, Any], **for_module: Any) -> Result:
+        """A host that has this very code needs no module, which takes longer to pack and unpack than to run."""
+        return self._unless_locked(
+            lambda: (
+                self._ask_runtime(name, prefix, arguments)
+                or self._execute(name, {"arguments": json.dumps({**arguments, **for_module})})
+            )
+        )
+
+    def _execute(self, name: str, arguments: Mapping[str, Any]) -> Result:
+        result: Result = self._execute_module(f"gpulab.llm.{name}", dict(arguments), task_vars=self.variables)
+        return result
+
+    def _ask_runtime(self, name: str, prefix: str, arguments: Mapping[str, Any]) -> Result | None:
+        if not self._is_pipelining_enabled("new"):
+            return None
+        environment = self._compute_environment_string()  # type: ignore[no-untyped-call]
+        command = f"{environment} {shlex.join(runtime_command(prefix, 'call', name))}"
+        done = self._low_level_execute_command(command, in_data=json.dumps(arguments).encode())  # type: ignore[no-untyped-call]
+        last_line = str(done["stdout"]).rstrip().rpartition("\n")[2]  # a login may print a banner
+        return dict(json.loads(last_line)) if done["rc"] == 0 and last_line.startswith("{") else None
+
+    def _unless_locked(self, attempt: Callable[[], Result]) -> Result:
+        while (result := attempt()).pop("locked", False):  # a module that finds a lock held has changed nothing
             self.say(f"{result['msg']} Waiting for it.")
         result.pop("invocation", None)
         if result.get("failed"):
@@ -84,7 +123,7 @@ class Action(ActionBase):
         return self.failed_above(len(errors), changed=changed)
 
     def failed_above(self, count: int, *, changed: bool = False, of: str = "") -> Result:
-        vars(self._task)["_ds"] = None  # or Ansible quotes our task, as if the mistake were there
+        internals.hide_source(self._task)
         message = f"See the error{'s' if count > 1 else ''} of {of or self.host} above."
         return {"failed": True, "changed": changed, "msg": message}
 

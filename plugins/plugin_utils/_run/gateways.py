@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...module_utils._contract.services import Code, ServiceSpec
@@ -15,7 +14,7 @@ from .._planner.user_checks import check_user_keys
 from .._render.gateway import users_of
 from .._types.problems import BadInput, Problem
 from .action import Result
-from .hosts import PlanningAction
+from .hosts import HostAction
 from .variables import read_settings
 
 _SETTINGS = (
@@ -24,34 +23,29 @@ _SETTINGS = (
 )
 
 
-class GatewayAction(PlanningAction):
-    def variables_of(self, gateway: str) -> Mapping[str, Any]:
-        return self.variables if gateway == self.host else self.held_by(gateway)
-
+class GatewayAction(HostAction):
     def settings_in(self, variables: Mapping[str, Any]) -> Settings:
         return read_settings(self.templar_of(variables), variables, *_SETTINGS)
 
     def describe(self, code: Code, settings: Settings) -> GatewayFacts:
-        wanted = json.dumps({"code": code, "users": users_of(settings)})
-        found: GatewayFacts = self.module("_gateway_plan", wanted=wanted)["gateway"]
+        wanted = {"code": code, "users": users_of(settings)}
+        found: GatewayFacts = self.call("_gateway_facts", settings.prefix, wanted)["gateway"]
         return found
 
-    def deploy(self, files: dict[str, str], code: Code | None = None, **options: object) -> Result:
+    def deploy(self, settings: Settings, files: dict[str, str], code: Code | None = None, **options: object) -> Result:
         spec: ServiceSpec = {"name": "gateway", "files": files, "code": code}
-        return self.module("_service", spec=json.dumps(spec), **options)
+        return self.call("_service", settings.prefix, {"spec": spec, "check_mode": self._task.check_mode, **options})
 
-    def problems(
-        self, gateway: str, defined: Collection[str], settings: Settings, found: GatewayFacts
-    ) -> list[Problem]:
-        known = found["models"].keys() & {*self.variables["groups"]["all"]}
+    def problems(self, settings: Settings, found: GatewayFacts) -> list[Problem]:
+        known = found["models"].keys() & self.all_hosts
         return [
-            *check_users(found["users"]["removed"] if found["users"] else (), defined),
-            *check_backends(gateway, found["models"], {host: self.has_list(host) for host in known}),
+            *check_users(found["users"]["removed"] if found["users"] else (), self.variables),
+            *check_backends(self.host, found["models"], {host: self.has_list(host) for host in known}),
             *check_user_keys(settings.gateway_users, dict(self._model_keys()) if settings.gateway_users else {}),
         ]
 
     def _model_keys(self) -> Iterator[tuple[str, str | None]]:
-        for host in filter(self.has_list, self.variables["groups"]["all"]):
+        for host in filter(self.has_list, self.all_hosts):
             with contextlib.suppress(BadInput):  # the host's own plan reports it
                 found = read_settings(self._templar, self.variables["hostvars"][host], "api_key", "api_keys")
                 yield f"the models on {host}", found.api_key

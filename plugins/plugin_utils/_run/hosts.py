@@ -1,17 +1,14 @@
-"""What the actions that survey and plan share: the inventory's variables, the connection, and the hub."""
+"""The inventory's hosts, their variables and their surveys."""
 
 from __future__ import annotations
 
 import json
-import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.template import Templar
 
-from ...module_utils._contract.survey import Survey
-from .._changes.runtime import runtime_command
 from .._config.settings import LISTS, PARSERS, Settings
 from .._install.packages import nvml_source
 from .._model.hub import Hub
@@ -19,7 +16,9 @@ from .._planner.glance import GLANCE, Glance, read_glance
 from .._planner.no_host import empty_survey, needs_no_host
 from .._planner.repositories import AskHub
 from .._planner.survey_request import key_digests, survey_request
-from .action import Action
+from . import internals
+from .action import Action, Result
+from .record import Purpose
 from .variables import read_variables
 
 
@@ -27,15 +26,18 @@ def hub_of(settings: Settings) -> AskHub:
     return Hub(settings.mirrors.get("hub"), settings.hf_token)
 
 
-class PlanningAction(Action):
+class HostAction(Action):
+    @property
+    def all_hosts(self) -> list[str]:
+        return list(self.variables["groups"]["all"])
+
     @property
     def gateway_names(self) -> list[str]:
         return list(self.variables["groups"].get("llm_gateway", []))
 
-    def has_left_gateways(self, machine: str | None) -> bool:
-        """Whether the group of gateways lacks this machine, under any name."""
-        asked = self.variables.get("_plan_gateways", {}).get("results", [])
-        return self.host not in self.gateway_names and all(answer.get("machine") != machine for answer in asked)
+    def has_left_gateways(self, machine: str | None, gateways: Sequence[Result]) -> bool:
+        """Whether the group of gateways lacks this machine, under any name. `gateways` are from `_addresses`."""
+        return self.host not in self.gateway_names and all(one.get("machine") != machine for one in gateways)
 
     def has_list(self, name: str) -> bool:
         """In the inventory, which is where other hosts' plans and the gateway look for it."""
@@ -43,37 +45,30 @@ class PlanningAction(Action):
         return any(variable in held for variable in LISTS)
 
     def held_by(self, name: str) -> Mapping[str, Any]:
-        """Unlike `hostvars`, with the variables of the play and its roles."""
-        manager = self._task.get_variable_manager()
-        host = manager._inventory.get_host(name)
-        held: Mapping[str, Any] = manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
-        return held
+        return self.variables if name == self.host else internals.variables_of(self._task, name)
 
-    def our_variables(self, held: Mapping[str, Any], *, bundling: bool) -> dict[str, Any]:
-        names = [name for name in (*LISTS, *PARSERS) if not (bundling and name == "llm_bundle")]  # it is yet to be made
-        return read_variables(self.templar_of(held), held, names)
+    def our_variables(self, held: Mapping[str, Any], purpose: Purpose) -> dict[str, Any]:
+        unmade = "llm_bundle" if purpose == "bundle" else None
+        return read_variables(self.templar_of(held), held, [name for name in (*LISTS, *PARSERS) if name != unmade])
 
     def templar_of(self, held: Mapping[str, Any]) -> Templar:
         if held is self.variables:
             return self._templar
         return self._templar.copy_with_new_env(available_variables=dict(held))
 
-    def survey(self, settings: Settings) -> Survey:
+    def survey(self, settings: Settings) -> str:
+        """As JSON."""
+        request = survey_request(settings)
         if needs_no_host(settings):
-            return empty_survey(survey_request(settings))
-        asked = {"request": survey_request(settings), "key_digests": key_digests(settings)}
+            return json.dumps(empty_survey(request))
         try:
-            text = (
-                self._ask_runtime(settings.prefix, asked)
-                or self.module("_survey", **asked, _nvml_source=nvml_source())["survey"]
-            )
+            asked = {"request": request, "key_digests": key_digests(settings)}
+            return str(self.call("_survey", settings.prefix, asked, nvml_source=nvml_source())["survey"])
         except AnsibleConnectionFailure:
             if settings.assume_gpus is None:
                 raise
             self.say("It does not answer, so all of it is assumed.")
-            return empty_survey(survey_request(settings))
-        found: Survey = json.loads(text)
-        return found
+            return json.dumps(empty_survey(request))
 
     def glance(self) -> Glance | None:
         """For a host that is not ours to survey. It needs neither root nor Python, and may fail in any way."""
@@ -82,13 +77,3 @@ class PlanningAction(Action):
         except AnsibleError:
             return None
         return read_glance(str(done["stdout"]), self.host)
-
-    def _ask_runtime(self, prefix: str, asked: object) -> str | None:
-        """A host that has this very code needs no module, which takes longer to pack and unpack than to run."""
-        if not self._is_pipelining_enabled("new"):
-            return None
-        environment = self._compute_environment_string()  # type: ignore[no-untyped-call]
-        command = f"{environment} {shlex.join(runtime_command(prefix, 'survey'))}"
-        done = self._low_level_execute_command(command, in_data=json.dumps(asked).encode())  # type: ignore[no-untyped-call]
-        last_line = str(done["stdout"]).rstrip().rpartition("\n")[2]  # a login may print a banner
-        return last_line if done["rc"] == 0 and last_line.startswith("{") else None

@@ -8,13 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
 from .._config.lab_models import EXCLUSION
 from .._types.problems import BadInput
 from .._types.secrecy import shown
+from .internals import origin_of
 
 # A number under these keys stands for its digits, so every one of them counts.
 _NAMES = ("name", "models", "prompt", "expect", "cuda", "llm_refresh")
@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"(?:[&!]\S+\s+)*([-+]?[0-9.][\w.:+-]*)")
 
 
 def place_of(value: object) -> str:
-    origin = Origin.get_tag(value)
+    origin = origin_of(value)
     return f" ({origin.path}:{origin.line_num})" if origin and origin.path and origin.line_num else ""
 
 
@@ -58,7 +58,7 @@ class Spellings:
 
     def _typed(self, value: object) -> str | None:
         """The line from the value on. It is empty if it cannot be looked up, and None if YAML has not read it."""
-        origin = Origin.get_tag(value)
+        origin = origin_of(value)
         if not (origin and origin.line_num and origin.col_num):
             return None
         lines = self._lines_of(origin.path) if origin.path else []

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError, AnsibleTemplateSyntaxError, AnsibleUndefinedVariable
-from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 
 from .._config.settings import Settings, parse_variable
 from .._types.problems import BadInput
 from .._types.secrecy import is_name
+from .internals import loader_of
 from .spelling import Spellings, place_of
 
 
 def read_variables(templar: Templar, held: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    found, spellings = {}, Spellings(templar._engine._loader or DataLoader())
+    found, spellings = {}, Spellings(loader_of(templar))
     for name in names:
         if name in held:
             try:

@@ -10,7 +10,7 @@ from ...module_utils._contract.distributions import DISTRIBUTIONS
 from ...module_utils._contract.memory import CPU, ram_for_models
 from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
-from ...module_utils._contract.services import ServiceFacts
+from ...module_utils._contract.services import AgentFacts, ServiceFacts
 from ...module_utils._contract.state import SavedModel, State
 from ...module_utils._contract.survey import ContainerFacts, Survey
 from ...module_utils._contract.unit_files import process_digest
@@ -116,6 +116,7 @@ class Host:
     closed_stores: Mapping[str, str]  # by folder for weights, why the account cannot reach it
     containers: Sequence[ContainerFacts] = ()  # those that a plain reload of systemd would cut off their cards
     services: Mapping[str, ServiceFacts] = field(default_factory=dict)  # the gateway and the agent
+    agent: AgentFacts | None = None
     assumed: bool = False
 
     @property
@@ -194,6 +195,7 @@ def read_host(name: str, survey: Survey) -> Host:
         closed_stores=survey["closed_stores"],
         containers=survey.get("containers", ()),
         services=survey.get("services", {}),
+        agent=survey.get("agent"),
     )
 
 

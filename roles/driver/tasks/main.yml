@@ -6,4 +6,4 @@
 
 - name: Change it
   ansible.builtin.include_tasks: change.yml
-  when: (_driver_plan.installs or _driver_plan.waits) and not ansible_check_mode
+  when: _driver_plan.has_work

@@ -3,8 +3,8 @@
   ansible.builtin.import_tasks: certificates.yml
 
 - name: Tell the gateway its hosts
-  gpulab.llm._gateway:
+  gpulab.llm._gateway_hosts:
     gateway: "{{ _gateway_host }}"
     own: "{{ _gateway_own }}"
-    answers: "{{ _gateway_asked.results }}"
+    asked: "{{ _gateway_asked.results }}"
   delegate_to: "{{ _gateway_host }}"

@@ -1,7 +1,7 @@
 ---
 - name: See what the gateway lacks
   gpulab.llm._gateway_work:
-  register: _gateway_lacks
+  register: _llm_run
   tags: [llm_gateway]
 
 - name: Install it
@@ -9,7 +9,7 @@
     file: install.yml
     apply:
       tags: [llm_gateway]
-  when: _gateway_lacks.work.summary | length > 0
+  when: _llm_run.work.summary is truthy
   tags: [llm_gateway]
 
 - name: Exchange certificates with the hosts
@@ -20,8 +20,8 @@
 
 - name: Run the gateway
   gpulab.llm._gateway:
-    gateway: "{{ inventory_hostname }}"
+    run: "{{ _llm_run }}"
     own: "{{ _gateway_own }}"
-    answers: "{{ _gateway_asked.results }}"
-    replaces: "{{ _gateway_lacks.forwarded_by_nginx }}"
+    asked: "{{ _gateway_asked.results }}"
+  register: _llm_run
   tags: [llm_gateway]

@@ -1,6 +1,13 @@
 ---
+- name: Find the gateways
+  ansible.builtin.import_role:
+    name: gpulab.llm.plan
+    tasks_from: gateways.yml
+  tags: [llm_gateway]
+
 - name: See whether a gateway is left here
   gpulab.llm._former_gateway:
+    gateways: "{{ _llm_gateways.results }}"
   register: _gateway_former
   tags: [llm_gateway]
 
@@ -16,5 +23,5 @@
   ansible.builtin.command:
     argv: "{{ ['systemctl', 'stop', '--'] + _gateway_former.units }}"
   changed_when: true
-  when: _gateway_former.units | length > 0
+  when: _gateway_former.units is truthy
   tags: [llm_gateway]

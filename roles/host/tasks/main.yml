@@ -7,7 +7,7 @@
     home: /nonexistent
     create_home: false
     shell: /usr/sbin/nologin
-  loop: "{{ _llm_work.accounts }}"
+  loop: "{{ _llm_run.work.accounts }}"
 
 - name: Make the folders that are missing
   ansible.builtin.file:
@@ -15,11 +15,11 @@
     state: directory
     owner: root
     mode: "{{ item.mode }}"
-  loop: "{{ _llm_work.folders }}"
+  loop: "{{ _llm_run.work.folders }}"
   loop_control:
     label: "{{ item.path }}"
 
 - name: Install the launcher
   gpulab.llm._runtime:
-    folder: "{{ _llm_work.runtime }}"
-  when: _llm_work.runtime is not none
+    folder: "{{ _llm_run.work.runtime }}"
+  when: _llm_run.work.runtime is truthy

@@ -1,21 +1,25 @@
 ---
+- name: Find the gateways
+  ansible.builtin.import_tasks: gateways.yml
+
 - name: Place the lab's models # noqa: run-once[task]
-  gpulab.llm._lab:
-    applying: "{{ _llm_applying | default(false) }}"
-    bundling: "{{ _llm_bundling | default(false) }}"
+  gpulab.llm._place:
+    purpose: "{{ _llm_run.purpose }}"
   run_once: true
-  register: _llm_lab # noqa: var-naming[no-role-prefix]
+  register: _llm_lab
 
 - name: Place them with the hosts that are outside this batch
   ansible.builtin.include_tasks:
     file: outside.yml
     apply:
       tags: [llm_plan, llm_install]
-  when: _llm_lab.ask is defined
+  when: _llm_lab.ask is truthy
+  tags: [llm_plan, llm_install]
 
-- name: Plan this host's share
-  gpulab.llm._plan:
-    applying: "{{ _llm_applying | default(false) }}"
-    bundling: "{{ _llm_bundling | default(false) }}"
-    stage: placed
-  register: _llm_first_plan # noqa: var-naming[no-role-prefix]
+- name: Agree on the models that span hosts
+  ansible.builtin.include_tasks:
+    file: nodes.yml
+    apply:
+      tags: [llm_plan, llm_install]
+  when: _llm_run.spans
+  tags: [llm_plan, llm_install]

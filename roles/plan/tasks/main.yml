@@ -1,27 +1,31 @@
 ---
-# So that the hosts can admit them, and the plan can tell whether `llm_allow_from` does.
-- name: Ask the gateways for their addresses # noqa: run-once[task]
-  gpulab.llm._addresses:
-  delegate_to: "{{ item }}"
-  loop: "{{ groups.llm_gateway | default([]) if groups.all | length > 1 else [] }}"
-  when: llm_assume_gpus is not defined
-  run_once: true
-  register: _plan_gateways
-  ignore_unreachable: true
-  failed_when: false
-  tags: [llm_gateway]
+- name: Survey the host
+  gpulab.llm._survey:
+    purpose: "{{ _llm_purpose | default('plan') }}"
+  register: _llm_run
+
+- name: Agree with the other hosts
+  ansible.builtin.include_tasks:
+    file: lab.yml
+    apply:
+      tags: [llm_plan, llm_install]
+  when: _llm_run.has_others
+  tags: [llm_plan, llm_install]
 
 - name: Plan
   gpulab.llm._plan:
-    applying: "{{ _llm_applying | default(false) }}"
-    stage: first
-  register: _llm_first_plan # noqa: var-naming[no-role-prefix]
+    run: "{{ _llm_run }}"
+    gateways: "{{ _llm_gateways.results | default([]) }}"
+    lab: "{{ _llm_lab | default(none) }}"
+  register: _llm_run
 
-- name: Plan again
-  ansible.builtin.include_tasks: again.yml
-  when: _llm_first_plan.work is not defined
+- name: Refuse a plan that has errors
+  gpulab.llm._fail:
+    run: "{{ _llm_run }}"
+  when: _llm_run.has_failed
 
 - name: Compare the hosts' plans # noqa: run-once[task]
   gpulab.llm._compare:
+    lab: "{{ _llm_lab | default(none) }}"
   run_once: true
-  when: groups.all | length > 1
+  when: _llm_run.compares

@@ -1,10 +1,7 @@
 ---
-# A task that prints its progress is included rather than given a `when`, so that its header comes first.
 - name: Prepare the host
   ansible.builtin.import_role:
     name: gpulab.llm.host
-  vars:
-    _llm_work: "{{ _serve_plan.work }}"
   tags: [llm_install]
 
 - name: Install and download
@@ -12,47 +9,44 @@
     file: install.yml
     apply:
       tags: [llm_install]
-  vars:
-    _llm_work: "{{ _serve_plan.work }}"
-  when: _serve_plan.work.jobs | length > 0
+  when: _llm_run.work.jobs is truthy
   tags: [llm_install]
 
 - name: Go on without the models whose jobs have failed
   ansible.builtin.include_tasks: rest.yml
-  when: _serve_jobs.held_back | length > 0
+  when: _llm_run.held_back is truthy
 
 - name: Run the agent
-  gpulab.llm._service:
-    spec: "{{ _serve_work.agent }}"
-  when: _serve_work.agent is not none
+  gpulab.llm._agent:
+    spec: "{{ _llm_run.work.agent }}"
+  when: _llm_run.work.agent is truthy
 
 - name: Record what is about to run
   gpulab.llm._state:
-    text: "{{ _serve_work.state.text }}"
-    expected: "{{ _serve_work.state.expected }}"
-  when: _serve_work.state is not none
-
-- name: Tell the other hosts which replicas go down
-  ansible.builtin.set_fact:
-    _serve_replicas: "{{ _serve_work.steps | map(attribute='replicas') | list }}"
+    text: "{{ _llm_run.work.state.text }}"
+    expected: "{{ _llm_run.work.state.expected }}"
+  when: _llm_run.work.state is truthy
 
 - name: Agree on an order that keeps a replica of each name up
   gpulab.llm._waves:
-  register: _serve_waves
+    run: "{{ _llm_run }}"
+  register: _llm_run
 
+# Every host enters each wave up to its last, which is what keeps the waves in order.
 - name: Change the units, wave by wave
-  ansible.builtin.include_tasks: wave.yml
-  loop: "{{ range(_serve_waves.steps | length) | list }}"
+  ansible.builtin.include_tasks: step.yml
+  loop: "{{ range(_llm_run.waves | length) | list }}"
   loop_control:
     loop_var: _serve_wave
 
-- name: Fail for what did not work
-  ansible.builtin.include_tasks: fail.yml
-  when: _serve_errors | length > 0
+- name: Report what did not work
+  gpulab.llm._fail:
+    run: "{{ _llm_run }}"
+  when: _llm_run.has_failed
   tags: [llm_install]
 
 - name: Delete what nothing uses any more
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
-  loop: "{{ _serve_plan.work.prune }}"
+  loop: "{{ _llm_run.work.prune }}"

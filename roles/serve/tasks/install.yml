@@ -1,15 +1,17 @@
 ---
 - name: Install our own tools
   gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.host.toolchain | default([]) }}"
-  register: _llm_jobs # noqa: var-naming[no-role-prefix]
+    run: "{{ _llm_run }}"
+    role: host
+    stages: [toolchain]
+  register: _llm_run
 
 - name: Install the engines
   ansible.builtin.include_role:
     name: gpulab.llm.{{ _serve_engine }}
     apply:
       tags: [llm_install]
-  loop: "{{ _llm_work.engines }}"
+  loop: "{{ _llm_run.work.engines }}"
   loop_control:
     loop_var: _serve_engine
 
@@ -18,4 +20,4 @@
     name: gpulab.llm.weights
     apply:
       tags: [llm_install]
-  when: "'weights' in _llm_work.jobs"
+  when: _llm_run.work.jobs.weights is defined

@@ -1,10 +1,13 @@
 ---
 - name: Plan without the models that answer on their new hosts
-  gpulab.llm._plan:
-    applying: true
-    compare: "{{ _llm_first_plan.others | default(none) }}"
-    stage: leaving
-  register: _serve_last_plan
+  gpulab.llm._plan_leaving:
+    run: "{{ _llm_run }}"
+  register: _llm_run
+
+- name: Report what did not work
+  gpulab.llm._fail:
+    run: "{{ _llm_run }}"
+  when: _llm_run.has_failed
 
 - name: Have the gateways learn of hosts that are new
   ansible.builtin.include_role:
@@ -12,12 +15,11 @@
     tasks_from: hosts.yml
     apply:
       throttle: 1
-  loop: "{{ groups.llm_gateway | default([]) if _serve_last_plan.work.summary else [] }}"
+  loop: "{{ groups.llm_gateway | default([]) }}"
   loop_control:
     loop_var: _gateway_host
+  when: _llm_run.work.summary is truthy
 
 - name: Drain and remove them here
   ansible.builtin.include_tasks: apply.yml
-  vars:
-    _serve_plan: "{{ _serve_last_plan }}"
-  when: _serve_last_plan.work.summary | length > 0
+  when: _llm_run.work.summary is truthy

@@ -3,29 +3,22 @@
 - name: See that containers keep their cards
   gpulab.llm._reload:
     only_prepare: true
-  when: _llm_work.reload
-
-# Before the models, so that new clients are refused at once rather than left to wait while a model drains.
-- name: Close the ports of on-demand models that move or go
-  ansible.builtin.command:
-    argv: "{{ ['systemctl', 'stop', '--'] + _llm_work.close }}"
-  changed_when: true
-  when: _llm_work.close | length > 0
+  when: _llm_run.units.reload
 
 # Before the files, so that cards and ports are free for their next owners, and so that after
 # an interruption no model runs with settings that its files no longer show.
 # Not systemd_service, which leaves a unit alone that waits between two attempts.
 - name: Stop what changes or goes
   ansible.builtin.command:
-    argv: "{{ ['systemctl', 'stop', '--'] + _llm_work.stop }}"
+    argv: "{{ ['systemctl', 'stop', '--'] + item }}"
   changed_when: true
-  when: _llm_work.stop | length > 0
+  loop: "{{ _llm_run.units.stops }}"
 
 - name: Remove what is no longer wanted
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
-  loop: "{{ _llm_work.remove }}"
+  loop: "{{ _llm_run.units.remove }}"
 
 - name: Write API keys
   ansible.builtin.copy:
@@ -34,7 +27,7 @@
     owner: root
     group: "{{ item.group }}"
     mode: "{{ item.mode }}"
-  loop: "{{ _llm_work['keys'] }}"
+  loop: "{{ _llm_run.units['keys'] }}"
   diff: false
   no_log: true
 
@@ -44,7 +37,7 @@
     content: "{{ item.text }}"
     owner: root
     mode: "{{ item.mode }}"
-  loop: "{{ _llm_work.files }}"
+  loop: "{{ _llm_run.units.files }}"
   loop_control:
     label: "{{ item.path }}"
 
@@ -55,20 +48,27 @@
     state: link
     follow: false
     force: "{{ ansible_check_mode }}"  # where the unit has not been written
-  loop: "{{ _llm_work.links }}"
+  loop: "{{ _llm_run.units.links }}"
   loop_control:
     label: "{{ item.path }}"
 
 - name: Reload systemd
   gpulab.llm._reload:
-  when: _llm_work.reload
+  when: _llm_run.units.reload
 
 - name: Start what has to wait for its memory
   ansible.builtin.command:
-    argv: "{{ ['systemctl', 'restart', '--no-block', '--'] + _llm_work.queue }}"
+    argv: "{{ ['systemctl', 'restart', '--no-block', '--'] + _llm_run.units.queue }}"
   changed_when: true
-  when: _llm_work.queue | length > 0
+  when: _llm_run.units.queue is truthy
 
+# Apart from the wait, which only as many hosts as there are forks can do at once.
 - name: Start models
-  ansible.builtin.include_tasks: start.yml
-  when: _llm_work.start | length > 0
+  gpulab.llm._start:
+    run: "{{ _llm_run }}"
+  register: _llm_run
+
+- name: Wait for their first answers
+  gpulab.llm._wait:
+    run: "{{ _llm_run }}"
+  register: _llm_run

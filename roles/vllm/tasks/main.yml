@@ -1,24 +1,14 @@
 ---
-- name: Install the toolchain
+- name: Install or build vLLM
   gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.vllm.toolchain }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs # noqa: var-naming[no-role-prefix]
-
-- name: Install a release from its source of packages
-  gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.vllm.source }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs # noqa: var-naming[no-role-prefix]
-
-- name: Build from a source tree, for these cards
-  gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.vllm.build }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs # noqa: var-naming[no-role-prefix]
+    run: "{{ _llm_run }}"
+    role: vllm
+    stages: [toolchain, source, build]
+  register: _llm_run
 
 - name: Verify the binaries and the flags
   gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.vllm.verify }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs # noqa: var-naming[no-role-prefix]
+    run: "{{ _llm_run }}"
+    role: vllm
+    stages: [verify]
+  register: _llm_run

@@ -71,12 +71,12 @@ def test_only_a_unit_that_ran_is_gone_back_to(lab):
 
 
 @pytest.mark.parametrize("name", ["mixed", "busy", "volta", "offline", "everything"])
-def test_units_of_the_first_release_without_a_state_are_replaced(name):
+def test_units_of_the_first_release_without_a_state_are_replaced_once_they_are_stopped(name):
     recorded = json.loads((ROOT / f"tests/released/eda666f/labs/{name}.json").read_text())
     lab, host = Lab(LABS[recorded["cards"]], **recorded["host"]["machine"]), recorded["host"]
-    ports = [model["port"] for model in recorded["plan"]["models"] if model["name"] != "org/d"]
-    lab.found.update(host["found"], state="", ports=ports)
-    lab.keys, lab.processes, lab.hub["org/repo", "main"] = host["keys"], host["processes"], ("1" * 40, "Qwen3-0.6B")
+    stopped = {name: {**unit, "state": "stopped"} for name, unit in host["found"]["units"].items()}
+    lab.found.update(host["found"], state="", ports=[], units=stopped)
+    lab.keys, lab.hub["org/repo", "main"] = host["keys"], ("1" * 40, "Qwen3-0.6B")
     assert lab.apply(recorded["variables"]).models.keys() == {model["name"] for model in recorded["plan"]["models"]}
     assert not lab.plan(recorded["variables"]).changes.summary
 

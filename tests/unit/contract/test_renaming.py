@@ -10,14 +10,14 @@ import dataclasses
 import runpy
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._contract import backends, bundle_index, records, state
+from ansible_collections.gpulab.llm.plugins.module_utils._contract import bundle_index, records, state
 from ansible_collections.gpulab.llm.plugins.plugin_utils._types import downloads, flags, problems, spec, variant
 from planning import ROOT
 
 RECORDINGS = runpy.run_path(str(ROOT / "tests/unit/test_released.py"))
 STORED = [
     cls
-    for module in (backends, bundle_index, records, state, downloads, flags, problems, spec, variant)
+    for module in (bundle_index, records, state, downloads, flags, problems, spec, variant)
     for cls in vars(module).values()
     if dataclasses.is_dataclass(cls) and cls.__module__ == module.__name__
 ]

@@ -1,5 +1,6 @@
 """Deploying the gateway, with a systemd that only notes its commands."""
 
+import contextlib
 import grp
 import os
 import shutil
@@ -7,7 +8,7 @@ import socket
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._service import deployment
+from ansible_collections.gpulab.llm.plugins.module_utils._service import calls, deployment
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import (
@@ -93,6 +94,13 @@ def test_what_does_not_work_leaves_all_as_it_was(gateway, fault):
         gateway.deploy("v2", gateway_api_key="new", **changes.get(fault, {}))
     assert {"port": "already in use"}.get(fault, fault) in str(refusal.value)
     assert gateway.files() == before and not any("stop" in argv for argv in gateway.host.commands)
+
+
+def test_nothing_changes_while_an_agent_that_it_needs_cannot_be_reached(gateway, monkeypatch):
+    monkeypatch.setattr(calls, "host_lock", contextlib.nullcontext)
+    before, host = gateway.files(), {"name": "b", "address": f"127.0.0.1:{free_port()}"}
+    result = calls.deploy({"name": "gateway", "files": {"hosts.json": "{}"}, "code": None}, False, must_reach=[host])
+    assert "Open that port to the gateway" in result["msg"] and gateway.files() == before
 
 
 def test_the_next_run_finishes_one_that_was_cut_short(gateway):

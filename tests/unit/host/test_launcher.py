@@ -37,8 +37,8 @@ PATIENCE = 30  # seconds, which only a failing test waits for
 CARDS = cards(V100, RTX3090, RTX3090)
 LAUNCHER = """
 import sys
-from ansible_collections.gpulab.llm.plugins.module_utils._main import main
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import cards
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import main
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import cards
 cards.CARD_LOCKS = sys.argv.pop(1)
 main()
 """
@@ -318,7 +318,7 @@ def test_a_stop_waits_for_a_running_answer_and_refuses_new_ones(unit):
 
 
 IMPATIENT = f"""
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import drain
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import drain
 drain._QUIET_SECONDS, drain._SECONDS_BETWEEN_LOOKS = 1, 0.1
 {LAUNCHER}"""
 

@@ -146,7 +146,7 @@ def make_card_locks(folder, user):
     code = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "collections")!r})
-from ansible_collections.gpulab.llm.plugins.module_utils._runtime import devices
+from ansible_collections.gpulab.llm.plugins.module_utils._launcher import devices
 devices.CARD_LOCKS = devices.UNITS = {str(folder)!r}
 devices._make_locks(["GPU-a"], {user.pw_name!r})
 """

@@ -1,12 +1,14 @@
 ---
 - name: Install Echo
   gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.echo.source }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs
+    run: "{{ _llm_run }}"
+    role: echo
+    stages: [source]
+  register: _llm_run
 
 - name: Verify its flags
   gpulab.llm._job:
-    jobs: "{{ _llm_work.jobs.echo.verify }}"
-    earlier: "{{ _llm_jobs }}"
-  register: _llm_jobs
+    run: "{{ _llm_run }}"
+    role: echo
+    stages: [verify]
+  register: _llm_run

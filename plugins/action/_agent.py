@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
-
 from ..module_utils._contract.services import ServiceSpec
 from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):
     def act(self, spec: ServiceSpec) -> Result:
-        return self.module("_service", spec=json.dumps(spec))
+        return self.call(
+            "_service", self.settings("prefix").prefix, {"spec": spec, "check_mode": self._task.check_mode}
+        )

@@ -1,0 +1,56 @@
+"""What a host has of a gateway. None of it is a key."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Sequence
+
+from .._contract.machine import machine_identity
+from .._contract.migrations import BACKENDS_FILE, TABLE_FILE, models_in_backends, users_in_table
+from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, UNITS
+from .._contract.records import finished_work
+from .._contract.services import (
+    CERTIFICATE_FILE,
+    HOSTS_FILE,
+    USERS_FILE,
+    Code,
+    folder_of,
+)
+from .._contract.survey import GatewayFacts
+from .._contract.users import user_changes
+from .._survey.access import Account
+from .._survey.deployed import runtime_version
+from .._survey.network import outward_addresses
+from .._survey.services import describe
+from .._system.files import read_json, read_text
+from .certificates import has_key_pair
+
+
+def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> dict[str, GatewayFacts]:
+    """Beside the code and the users that it is to have."""
+    folder, service = Path(folder_of("gateway")), describe("gateway")
+    stored = folder / (USERS_FILE if service["runtime"] else TABLE_FILE)
+    had = read_json(stored).get("users", []) if service["runtime"] else users_in_table(read_text(stored))
+    found: GatewayFacts = {
+        "addresses": outward_addresses(),
+        "machine": machine_identity(),
+        "service": service,
+        "units": {name: read_text(Path(UNITS, name)) for name in code["units"]},
+        "is_enabled": Path(UNITS, "multi-user.target.wants", GATEWAY_UNIT).is_symlink(),
+        "is_nginx": not service["runtime"] and (folder / BACKENDS_FILE).exists(),
+        "has_python": bool(finished_work(Path(code["python"]))),
+        "runtime": runtime_version(Path(code["runtime"]).with_name("current")),
+        "has_account": Account.named(code["account"]).uid is not None,
+        "models": _forwarded() if service["runtime"] else models_in_backends(read_text(folder / BACKENDS_FILE)),
+        "users": None if stored.exists() and not os.access(stored, os.R_OK) else user_changes(had, users),
+        "certificate": read_text(folder / CERTIFICATE_FILE) if has_key_pair(folder) else "",
+        "hosts": read_json(folder / HOSTS_FILE).get("hosts", []),
+    }
+    return {"gateway": found}
+
+
+def _forwarded() -> dict[str, list[str]]:
+    hosts = read_json(Path(GATEWAY_MEMORY)).get("hosts", {})
+    served = {host: [one["report"]["name"] for one in kept if one["report"]["names"]] for host, kept in hosts.items()}
+    return {host: models for host, models in served.items() if models}

@@ -1,0 +1,60 @@
+import pytest
+from labs import entry
+
+CHAT, UNIT = entry("chat", "Qwen3-8B"), "llm-chat.service"
+
+
+def ending(state):
+    return {"units": {UNIT: {"state": state, "text": "It broke." if state == "failed" else ""}}}
+
+
+def take_step(play, host, wave, state="ready"):
+    play.answers = {"_start": [{"began": 1.0}, ending(state)], "_state": {"changed": True}}
+    play.step("_step", host, wave=wave)
+    play.step("_start", host)
+    play.step("_wait", host)
+    return play.step("_commit", host)
+
+
+@pytest.fixture
+def edited(play):
+    for host in "ab":
+        play[host].apply([CHAT])
+    play.planned(llm_models=[{**CHAT, "env": {"NEW": 1}}])
+    assert [play.step("_waves", host)["waves"] for host in "ab"] == [[0], [None, 0]]
+    return play
+
+
+def test_replicas_restart_in_turns(edited):
+    runs = [take_step(edited, host, wave) for host, wave in [("a", 0), ("b", 0), ("b", 1)]]
+    assert [run["changed"] for run in runs] == [True, False, True] and not any(run["has_failed"] for run in runs)
+    assert [call[:2] for call in edited.calls] == [(h, name) for h in "ab" for name in ("_start", "_start", "_state")]
+
+
+def test_a_failed_start_is_rolled_back_and_the_other_replica_is_left_alone(edited):
+    run = take_step(edited, "a", 0, "failed")
+    assert run["has_failed"] and run["units"]["start"] == [UNIT] and "NEW" not in run["units"]["files"][0]["text"]
+    assert "the replica of chat on a has failed" in take_step(edited, "b", 1)["errors"][0]
+    assert {call[0] for call in edited.calls} == {"a"}
+
+
+def test_a_rollback_that_fails_too_is_reported(edited, capsys):
+    take_step(edited, "a", 0, "failed")
+    edited.answers["_start"] = [{"began": 2.0}, ending("failed")]
+    edited.step("_start", "a")
+    edited.step("_wait", "a")
+    assert edited.step("_fail", "a")["failed"] and "After the rollback" in capsys.readouterr().out
+
+
+def test_a_failed_job_holds_its_models_back(play):
+    play.planned(llm_models=[CHAT])
+    play.answers["_job"] = {"job": {"state": "failed", "text": "pip", "log": "/log", "refused": {}}}
+    run = play.step("_job", "a", role="vllm", stages=["toolchain", "source", "build"])
+    assert (run["held_back"], run["has_failed"], len(play.calls)) == (["chat"], True, 1)
+    run = play.step("_plan_rest", "a")
+    assert run["has_failed"] and not run["changed"] and UNIT not in run["work"]["steps"][0]["start"]
+
+
+def test_a_lock_is_waited_for(play, capsys):
+    play.answers["_service"] = [{"failed": True, "locked": True, "msg": "Another run has it."}, {"changed": True}]
+    assert play.task("_agent", "a", spec={})["changed"] and "Waiting for it" in capsys.readouterr().out
