@@ -97,6 +97,7 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/plan_speed.py
 	PYTHONPATH=collections:molecule:tests $(DEV)/python tests/bench/lab_plan_speed.py
 	$(call in_env,$(DEV)) python tests/bench/lab_speed.py
+	$(call in_env,$(DEV)) python tests/bench/lab_rerun_speed.py
 	$(call in_env,$(DEV)) python tests/bench/on_demand_speed.py
 	$(call in_env,$(DEV)) python tests/bench/gateway_speed.py
 	$(call in_env,$(DEV)) python tests/bench/cpu_speed.py

@@ -6,10 +6,11 @@ import secrets
 import shlex
 import subprocess
 import sys
+import zlib
 
 from . import hosts
 
-HOST = "demo"
+HOST = f"demo-{zlib.crc32(bytes(hosts.ROOT)):08x}"  # a machine's clones share the names of test hosts
 KEY = hosts.SSH_FOLDER / HOST / "gateway.key"
 QUESTION = "What is the capital of France?"
 
@@ -22,7 +23,8 @@ def up() -> None:
     if not KEY.exists():
         KEY.write_text(f"sk-{secrets.token_hex(16)}")
     gateway = KEY.with_name("gateway.json")
-    gateway.write_text(json.dumps({"llm_gateway": {"hosts": {HOST: {"llm_gateway_api_key": KEY.read_text()}}}}))
+    variables = {"ansible_host": HOST, "llm_gateway_api_key": KEY.read_text()}
+    gateway.write_text(json.dumps({"llm_gateway": {"hosts": {"demo": variables}}}))
     inventories = ["-i", "examples/cpu.yml", "-i", str(gateway.relative_to(hosts.ROOT))]
     argv = ["ansible-playbook", *inventories, f"--ssh-common-args={reach}", "site.yml"]
     print(shlex.join(argv), flush=True)

@@ -21,7 +21,7 @@ from .._config.settings import Settings
 from .._install.packages import MissingPackage
 from .._types.problems import Refusal
 from . import internals
-from .record import RECORD, HostRun, run_in
+from .record import RECORD, HostRun, new_run, run_in
 from .variables import read_settings
 
 Result = dict[str, Any]
@@ -65,8 +65,9 @@ class Action(ActionBase):
 
     def record_of(self, host: str) -> HostRun:
         """An empty one for a host that is outside this run."""
-        everyone = self.variables["hostvars"]
-        held = self.variables if host == self.host else everyone[host] if host in everyone else {}
+        if host not in self.variables["hostvars"]:
+            return new_run()
+        held = self.variables if host == self.host else self.variables["hostvars"][host]
         return run_in(held.get(RECORD, {}))
 
     def module(self, name: str, **arguments: Any) -> Result:

@@ -46,7 +46,8 @@ def hosts_sent(play):
 
 @pytest.mark.parametrize(("listen", "early"), [("0.0.0.0", ["settings.json"]), ("127.0.0.1", [])])
 def test_a_filter_is_not_dropped_before_the_gateway_has_its_new_address(play, facts, listen, early):
-    play.own["a"] |= {"llm_allow_from": None, "llm_gateway_listen": listen}
+    del play.own["a"]["llm_allow_from"]
+    play.own["a"]["llm_gateway_listen"] = listen
     assert play.task("_gateway_plan", "a")["gateway"]["early_files"] == early
 
 

@@ -25,7 +25,7 @@ def test_an_error_waits_for_its_task_whose_result_is_short(play, capsys):
     run = play.planned(llm_models=[{**CHAT, "gpus": [7]}])["a"]
     assert run["has_failed"] and not run["work"]["summary"] and "Error" not in capsys.readouterr().out
     assert play.step("_fail", "a") == {"changed": False, "failed": True, "msg": "See the error of a above."}
-    assert "Error: a: chat" in capsys.readouterr().out
+    assert "Error: a: model chat" in capsys.readouterr().out
 
 
 def test_an_error_of_the_lab_is_printed_once_and_fails_each_host(play, capsys):
@@ -62,7 +62,7 @@ def test_a_moved_model_goes_only_once_it_has_answered_on_its_new_host(moving):
     assert not moving.step("_plan_leaving", "a")["work"]["summary"]
     moving.step("_publish", "b")
     run = moving.step("_plan_leaving", "a")
-    assert (run["work"]["steps"][0]["stops"], run["leaving"]) == ([["llm-chat.service"]], [])
+    assert (run["work"]["steps"][0]["stops"], run["leaving"]) == ([["llm-chat.service", "llm.target"]], [])
 
 
 def test_it_stays_until_an_nginx_gateway_is_replaced(moving):

@@ -26,10 +26,8 @@ def steps(before, after):
 
 def test_two_replicas_on_one_host_restart_one_after_the_other():
     first, second = steps(PAIR, [{**model, "args": "--seed 1"} for model in PAIR])
-    assert first["stop"] == first["start"] == ["llm-a.service"] and second["stop"] == second["start"] == [
-        "llm-b.service"
-    ]
-    assert [[file["path"][-13:] for file in one["files"]] for one in (first, second)] == [first["stop"], second["stop"]]
+    for step, unit in [(first, "llm-a.service"), (second, "llm-b.service")]:
+        assert step["stops"] == [step["start"]] == [[file["path"][-13:] for file in step["files"]]] == [[unit]]
     assert (first["awaited"], second["awaited"]) == (["a"], ["b"])
 
 
@@ -39,7 +37,7 @@ def test_one_step_is_enough_while_a_replica_stays_up():
 
 def test_a_replaced_model_goes_only_after_its_successor_answers_unless_that_needs_its_card():
     first, second = steps([{**PAIR[0], "port": 9000}], PAIR[1:])
-    assert (first["stop"], first["start"], second["stop"]) == ([], ["llm-b.service"], ["llm-a.service"])
+    assert (first["stops"], first["start"], second["stops"]) == ([], ["llm-b.service"], [["llm-a.service"]])
     assert len(steps([{**PAIR[0], "port": 9000}], [{**PAIR[1], "gpus": [0]}])) == 1
 
 
