@@ -6,11 +6,14 @@
   vars:
     ansible_pipelining: true
   tasks:
+    - name: End here, but for a gateway
+      ansible.builtin.meta: end_host
+      when: "'llm_gateway' not in group_names"
+
     - name: Plan the gateway
-      ansible.builtin.include_role:
+      ansible.builtin.import_role:
         name: gpulab.llm.gateway
         tasks_from: plan.yml
-      when: "'llm_gateway' in group_names"
 
 - name: Show each host's plan
   hosts: "{{ llm_hosts | default('all') }}"

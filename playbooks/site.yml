@@ -6,12 +6,15 @@
   vars:
     ansible_pipelining: true
   tasks:
+    - name: End here, but for a gateway
+      ansible.builtin.meta: end_host
+      when: "'llm_gateway' not in group_names"
+      tags: [always]
+
     - name: Plan the gateway
-      ansible.builtin.include_role:
+      ansible.builtin.import_role:
         name: gpulab.llm.gateway
         tasks_from: users.yml
-      when: "'llm_gateway' in group_names"
-      tags: [llm_plan, llm_gateway]
 
 - name: Serve each host's models
   hosts: "{{ llm_hosts | default('all') }}"
@@ -27,12 +30,14 @@
         - name: Serve
           ansible.builtin.import_role:
             name: gpulab.llm.serve
+
+        - name: End here, as nothing has failed
+          ansible.builtin.meta: end_host
       always:
         - name: Deal with a failure
           ansible.builtin.include_role:
             name: gpulab.llm.serve
             tasks_from: failed.yml
-          when: not _llm_run.is_done | default(false)
 
 - name: Put one endpoint before the lab
   hosts: "{{ llm_hosts | default('all') }}"

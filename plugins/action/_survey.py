@@ -14,6 +14,7 @@ class ActionModule(HostAction):
         run: HostRun = {**new_run(purpose), "gateway": self.record_of(self.host)["gateway"]}
         run["compares"] = purpose != "bundle" and len(self.all_hosts) > 1
         run["has_others"] = "llm_lab_models" in self.variables or (run["compares"] and bool(self.gateway_names))
+        run["unknown_gateways"] = self.unknown_gateways() if run["compares"] else []
         if not any(name in self.variables for name in LISTS):
             return run
         try:

@@ -11,7 +11,7 @@ from testlab import hosts, scenario
 NAMES = [f"rerun{number}" for number in range(3)]
 LAB = {
     "llm_api_key": "sk-models",
-    "llm_lab_models": [{"name": f"m{n}", "model": "/srv/models/Qwen3-0.6B", "memory": "8G"} for n in range(12)],
+    "llm_lab_models": [{"name": f"m{n}", "model": "/srv/models/Qwen3-0.6B", "among": NAMES[n % 3]} for n in range(12)],
     "llm_gateway_users": [{"name": f"user{n}", "key": f"sk-{n:032}"} for n in range(50)],
 }
 
@@ -20,7 +20,7 @@ def main():
     with contextlib.ExitStack() as stack:
         for name in NAMES:
             stack.callback(hosts.down, name)
-            scenario.create(name, "bookworm", lab="busy")
+            scenario.create(name, "bookworm", lab="offline")
         hosts.link(*NAMES)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         addresses = {name: {"llm_address": f"192.0.2.{number}"} for number, name in enumerate(NAMES, 1)}

@@ -11,7 +11,7 @@ import numpy
 import parsers
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._engines import ENGINES_ON_HOST
-from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.options import parser
 from ansible_collections.gpulab.llm.plugins.module_utils._gateway.scan import scan_json
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher import drain
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher.loader import Loader
@@ -159,7 +159,7 @@ def load(tmp_path, monkeypatch):
             port = str(free_port())
             own = ["--address=127.0.0.1", "--port", port, "--model=m", "--probe=completion", "--kind=llama_cpp"]
             engine = [str(SERVER), "-m", str(tmp_path / "m.gguf"), "--port", port, "--metrics", "-t", "1", "-c", "8192"]
-            options = _parser().parse_args(["launch", *own, f"--key-variable={variable}", "--", *engine])
+            options = parser().parse_args(["launch", *own, f"--key-variable={variable}", "--", *engine])
             loader = Loader(options, Neighbours(options), PeerLink([], 0, 0))
             stack.callback(loader.unload)
             loader.load(patience=0, asks=False)

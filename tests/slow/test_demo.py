@@ -21,4 +21,4 @@ def test_the_demo_answers_and_goes_away():
         assert "Rome" in make("demo-ask", "Q=What is the capital of Italy?")
     finally:
         make("demo-down")
-    assert not (ROOT / "build/hosts/demo").exists()
+    assert not list(ROOT.glob("build/hosts/demo*"))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Mapping
 
+DRIVER_SOURCES = ("distribution", "nvidia")
+
 
 @dataclass(frozen=True)
 class Distribution:

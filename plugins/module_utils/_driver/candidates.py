@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from typing import Collection, Iterator, Mapping, NamedTuple
 
+from .._contract.distributions import DRIVER_SOURCES
 from .._gpu.diagnosis import branch
 from .._gpu.modules import numbers
 from .cards import OPEN, PROPRIETARY
 
-DISTRIBUTION, NVIDIA = SOURCES = ("distribution", "nvidia")
+DISTRIBUTION, NVIDIA = SOURCES = DRIVER_SOURCES
 Versions = Mapping[str, Collection[str]]  # the driver versions of each package, and "" for one that has another kind
 
 # By family and source: the proprietary modules, the open ones, and the rest. {} is the branch.

@@ -62,7 +62,8 @@ def missing_packages() -> list[str]:
     """Those that the first install needs; all else comes with our own toolchain."""
     found = system.distribution()
     missing = ["ca-certificates"] if found.ca_bundle and not os.path.exists(found.ca_bundle) else []
-    if os.path.exists(PYTHON) and subprocess.run([PYTHON, "-c", "import ensurepip"], capture_output=True).returncode:
+    search = "import importlib.util; assert importlib.util.find_spec('ensurepip')"  # importing it takes long
+    if os.path.exists(PYTHON) and subprocess.run([PYTHON, "-IS", "-c", search], capture_output=True).returncode:
         missing.append(found.venv_package or "python3-pip")
     return missing
 

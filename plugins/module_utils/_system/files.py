@@ -37,6 +37,7 @@ def write_whole(path: Path, text: str, mode: int | None = 0o644, *, group: int |
     """A reader, or a boot after a power cut, finds the old text or the new one. With no mode, the umask decides."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        partial.touch(0o666 if mode is None else 0o600)  # or another account could open it before it has its mode
         with partial.open("w", encoding="utf-8") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)

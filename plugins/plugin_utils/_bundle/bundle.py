@@ -13,7 +13,6 @@ from ...module_utils._contract.bundle_index import (
 )
 from ...module_utils._contract.survey import ModelFacts
 from ...module_utils._models.describe import describe
-from ...module_utils._models.local import folder_source
 from ...module_utils._models.source import ModelError
 from ...module_utils._system.files import sha256_of, write_whole
 from .._install.jobs import Upload
@@ -100,6 +99,8 @@ class Bundle:
 
     def describe(self, model: HubId, revision: str) -> tuple[str, ModelFacts]:
         """In place of the hub."""
+        from ...module_utils._models.local import folder_source
+
         for part in reversed(self.parts):
             weights = part.weights
             if weights and weights.model == str(model) and revision in (weights.revision, weights.commit):

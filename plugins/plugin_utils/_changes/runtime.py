@@ -6,7 +6,6 @@ import base64
 import hashlib
 import io
 import zipfile
-from functools import cache
 from pathlib import Path
 
 from ...module_utils._contract.paths import PYTHON
@@ -26,7 +25,6 @@ _IF_TRUSTED = (
 )
 
 
-@cache
 def _files() -> dict[str, bytes]:
     package = Path(__file__).parents[2] / "module_utils"
     files = {f"gpulab_host/{path.relative_to(package)}": path.read_bytes() for path in sorted(package.rglob("*.py"))}
@@ -34,18 +32,25 @@ def _files() -> dict[str, bytes]:
         files |= {
             f"gpulab_host/{to}": files[f"gpulab_host/_engines/{name}/{of}"] for to, of in engine.runtime_files.items()
         }
-    return {**files, "gpulab_host/__init__.py": b"", "__main__.py": _MAIN.encode(), "pynvml.py": nvml_source().encode()}
+    return {**files, "gpulab_host/__init__.py": b"", "__main__.py": _MAIN.encode()}
+
+
+# Read once, and not in each of Ansible's forks.
+_FILES = _files()
+# Without the bindings: two controllers may have different ones, and either will do.
+_DIGEST = hashlib.sha256(
+    b"\0".join(part for name, text in _FILES.items() for part in (name.encode(), text))
+).hexdigest()
 
 
 def runtime_digest() -> str:
-    """Without the bindings: two controllers may have different ones, and either will do."""
-    return hashlib.sha256(repr([item for item in _files().items() if item[0] != "pynvml.py"]).encode()).hexdigest()[:12]
+    return _DIGEST[:12]
 
 
 def runtime_archive() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in _files().items():
+        for name, content in {**_FILES, "pynvml.py": nvml_source().encode()}.items():
             archive.writestr(name, content)
     return buffer.getvalue()
 

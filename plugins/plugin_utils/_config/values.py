@@ -6,7 +6,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-from ...module_utils._driver.candidates import SOURCES
+from ...module_utils._contract.distributions import DRIVER_SOURCES
 from .._types import parsers
 from .._types.problems import BadInput
 from .._types.secrecy import is_number, shown
@@ -120,6 +120,6 @@ def parse_branch(key: str, value: object) -> int:
 
 
 def parse_source(key: str, value: object) -> str:
-    if (source := str(value).strip().lower()) not in SOURCES:
-        raise BadInput(f"{parsers.cannot_be(key, value)} Use {' or '.join(SOURCES)}.")
+    if (source := str(value).strip().lower()) not in DRIVER_SOURCES:
+        raise BadInput(f"{parsers.cannot_be(key, value)} Use {' or '.join(DRIVER_SOURCES)}.")
     return source

@@ -35,9 +35,20 @@ class HostAction(Action):
     def gateway_names(self) -> list[str]:
         return list(self.variables["groups"].get("llm_gateway", []))
 
-    def has_left_gateways(self, machine: str | None, gateways: Sequence[Result]) -> bool:
-        """Whether the group of gateways lacks this machine, under any name. `gateways` are from `_addresses`."""
-        return self.host not in self.gateway_names and all(one.get("machine") != machine for one in gateways)
+    def unknown_gateways(self) -> list[str]:
+        names = [] if "llm_assume_gpus" in self.variables else self.gateway_names
+        return [name for name in names if not self.record_of(name)["gateway"]]
+
+    def gateway_facts(self, asked: Sequence[Result]) -> dict[str, Mapping[str, Any]]:
+        """By gateway, its `addresses` and its `machine`, from its plan or else from the results of `_addresses`."""
+        answers = {one["item"]: one for one in asked}
+        planned = {name: self.record_of(name)["gateway"] for name in self.gateway_names}
+        return {name: one["facts"] if one else answers.get(name, {}) for name, one in planned.items()}
+
+    def has_left_gateways(self, machine: str | None, asked: Sequence[Result]) -> bool:
+        """Whether the group of gateways lacks this machine, under any name."""
+        others = self.gateway_facts(asked).values()
+        return self.host not in self.gateway_names and all(one.get("machine") != machine for one in others)
 
     def has_list(self, name: str) -> bool:
         """In the inventory, which is where other hosts' plans and the gateway look for it."""

@@ -23,10 +23,10 @@ from .variables import read_settings
 class PlanAction(HostAction):
     def with_lab(self, run: HostRun, gateways: Sequence[Result], lab: LabRun | None) -> HostRun:
         """With the gateways' addresses, and its share of the lab's list."""
-        found = {answer["item"]: answer.get("addresses", []) for answer in gateways}
-        for name in self.gateway_names:
+        found = {}
+        for name, facts in self.gateway_facts(gateways).items():
             address = read_settings(self._templar, self.variables["hostvars"][name], "address").address
-            found[name] = [address] if address else found.get(name, [])
+            found[name] = [address] if address else list(facts.get("addresses", ()))
         sent = lab["shares"] if lab and "llm_lab_models" in self.variables else None
         if not (sent and (own := sent["shares"].get(self.host))):
             return {**run, "gateways": found}

@@ -31,6 +31,7 @@ class HostRun(TypedDict):
     # From the survey. What passes as JSON does so because Ansible would walk all of it in each task.
     survey: str | None
     has_others: bool  # hosts, that its plan depends on
+    unknown_gateways: list[str]  # that have no plan in this run, and have to be asked for their addresses
     spans: bool  # it may run a node of a model over several hosts
     nodes: dict[str, NodeSummary]
     # What the other hosts gave its plan, for a later one.
@@ -88,7 +89,8 @@ def no_work() -> Work:
 
 def new_run(purpose: Purpose = "site") -> HostRun:
     return {
-        "purpose": purpose, "gateway": None, "survey": None, "has_others": False, "spans": False, "nodes": {},
+        "purpose": purpose, "gateway": None, "survey": None, "has_others": False,
+        "unknown_gateways": [], "spans": False, "nodes": {},
         "share": None, "peers": None, "gateways": {}, "summary": None, "compares": False, "document": None,
         "agent": None, "is_former_gateway": False, "work": no_work(), "urls": {}, "targets": None, "renewed": [],
         "leaving": [], "held_back": [], "waves": [], "step": None, "units": no_units(), "began": 0, "failures": {},

@@ -2,9 +2,8 @@
 # So that the hosts can admit them, and the plan can tell whether `llm_allow_from` does.
 - name: Ask the gateways for their addresses # noqa: run-once[task]
   gpulab.llm._addresses:
-    gateway: "{{ item }}"
   delegate_to: "{{ item }}"
-  loop: "{{ groups.llm_gateway | default([]) }}"
+  loop: "{{ _llm_run.unknown_gateways | default(groups.llm_gateway) | default([]) }}"
   run_once: true
   register: _llm_gateways
   ignore_unreachable: true

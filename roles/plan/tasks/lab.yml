@@ -8,11 +8,12 @@
   run_once: true
   register: _llm_lab
 
-- name: Place them with the hosts that are outside this batch
+- name: Place them with the hosts that are outside this batch # noqa: run-once[task]
   ansible.builtin.include_tasks:
     file: outside.yml
     apply:
       tags: [llm_plan, llm_install]
+  run_once: true
   when: _llm_lab.ask is truthy
   tags: [llm_plan, llm_install]
 

@@ -17,6 +17,9 @@
     run: "{{ _llm_run }}"
   register: _llm_run
 
+- name: End here, unless a model has moved
+  ansible.builtin.meta: end_role
+  when: not _llm_run.leaving
+
 - name: Let go of the models that have moved
   ansible.builtin.include_tasks: leave.yml
-  when: _llm_run.leaving is truthy

@@ -21,15 +21,9 @@
   loop: "{{ _llm_run.units.remove }}"
 
 - name: Write API keys
-  ansible.builtin.copy:
-    dest: "{{ item.path }}"
-    content: "{{ lookup('gpulab.llm._key_file', item.model) }}"
-    owner: root
-    group: "{{ item.group }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ _llm_run.units['keys'] }}"
-  diff: false
-  no_log: true
+  gpulab.llm._keys:
+    files: "{{ _llm_run.units['keys'] }}"
+  when: _llm_run.units['keys'] is truthy
 
 - name: Write units
   ansible.builtin.copy:

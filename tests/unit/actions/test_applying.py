@@ -1,4 +1,8 @@
+import json
+import os
+
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._apply.keys import write_keys
 from labs import entry
 
 CHAT, UNIT = entry("chat", "Qwen3-8B"), "llm-chat.service"
@@ -53,6 +57,18 @@ def test_a_failed_job_holds_its_models_back(play):
     assert (run["held_back"], run["has_failed"], len(play.calls)) == (["chat"], True, 1)
     run = play.step("_plan_rest", "a")
     assert run["has_failed"] and not run["changed"] and UNIT not in run["work"]["steps"][0]["start"]
+
+
+def test_a_key_reaches_its_file_and_no_record(play, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fchown", lambda *_: None)  # that takes root
+    run = play.planned(llm_models=[CHAT], llm_api_key="sk-secret")["a"]
+    play.answers["_keys"] = {}
+    result = play.task("_keys", "a", files=run["work"]["steps"][0]["keys"])
+    assert "sk-secret" not in json.dumps([run, result])
+    (file,) = play.calls[0][2]["files"]
+    path = tmp_path / "key"
+    write_keys([{**file, "path": str(path)}])
+    assert "sk-secret" in path.read_text() and path.stat().st_mode & 0o77 == 0
 
 
 def test_a_lock_is_waited_for(play, capsys):

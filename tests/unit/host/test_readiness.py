@@ -2,7 +2,7 @@ import json
 import sys
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.options import parser
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher import launcher, loader
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher.questions import BadAnswer, judge
 from ansible_collections.gpulab.llm.plugins.module_utils._status.causes import causal_line, with_fix
@@ -89,7 +89,7 @@ def test_a_bad_answer_after_a_long_start_is_no_hang(monkeypatch, capsys, kind, s
     port = str(free_port())
     options = ["--p2p-fallback", "--address=127.0.0.1", f"--port={port}", "--model=m", f"--probe={kind}"]
     engine = [sys.executable, "-c", ENGINE, port, str(status), json.dumps(reply)]
-    assert launcher.launch(_parser().parse_args(["launch", *options, "--", *engine])) == 1
+    assert launcher.launch(parser().parse_args(["launch", *options, "--", *engine])) == 1
     assert ("Trying again with peer-to-peer transfers off" in capsys.readouterr().out) == hung
 
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.unit_files import settings_named
-from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.options import parser
 from ansible_collections.gpulab.llm.plugins.plugin_utils._changes.runtime import runtime_archive
 from planning import Lab
 from simulation.hardware import RTX3090, cards
@@ -30,7 +30,7 @@ def values(model, name):
 def launcher_options(model):
     [command] = settings_named(model["unit"], "ExecStart")
     words = shlex.split(command)
-    return _parser().parse_args(words[words.index("launch") :])
+    return parser().parse_args(words[words.index("launch") :])
 
 
 @both_engines

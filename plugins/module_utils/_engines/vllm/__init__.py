@@ -1,4 +1,4 @@
-"""vLLM on the host."""
+"""vLLM on the host. What only a job needs is imported late, since each run and each launcher load this."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import threading
 from typing import Any, Mapping, Sequence
 
 from ..protocol import Client, EngineOnHost, Watchdog
-from . import chat_parsers, model_config, parser
 from .api import VllmApi
 
 # Deployed units have this folder of the runtime on their PYTHONPATH, so it holds nothing else.
@@ -80,6 +79,8 @@ class VllmOnHost(EngineOnHost):
         )
 
     def find_parsers(self, question: Mapping[str, Any]) -> dict[str, list[str]]:
+        from . import chat_parsers
+
         flags = parser_flags(*chat_parsers.choose_for_model(question))
         return {feature: words for feature, words in flags.items() if feature in question["wanted"]}
 
@@ -87,7 +88,11 @@ class VllmOnHost(EngineOnHost):
         return [word for word, before in zip(argv, ["", *argv]) if _REASONING_FLAG not in (word, before)]
 
     def complaint_about(self, argv: list[str]) -> str | None:
+        from . import parser
+
         return parser.complaint_about(argv)
 
     def complaint_about_model(self, argv: list[str], model: Mapping[str, Any]) -> str | None:
+        from . import model_config
+
         return model_config.complaint_about(argv, model["file"], model["config"], model["env"])

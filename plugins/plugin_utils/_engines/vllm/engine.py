@@ -28,7 +28,6 @@ from ..base.setup import Setup
 from .adopt import IDLE_VARIABLES, VllmAdopter
 from .batch import check_batch
 from .chat import with_named_parsers, with_parsers
-from .collecting import collect_vllm
 from .command import vllm_environment, vllm_flags
 from .companion_checks import check_draft, with_adapter_flags
 from .companions import adapters_in, draft_in, with_paths
@@ -234,6 +233,8 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
         return [inspector(toolchain)]
 
     def collect(self, wanted: Download, collector: Collector) -> list[str] | None:
+        from .collecting import collect_vllm
+
         return collect_vllm(wanted, collector)
 
     def own_flags(self, layout: VllmLayout, fit: Fit, launch: Launch) -> Iterable[Flag]:
