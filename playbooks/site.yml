@@ -56,6 +56,10 @@
       when: "'llm_gateway' in group_names"
       tags: [llm_gateway]
 
+    - name: End here, if that was all
+      ansible.builtin.meta: end_host
+      when: _llm_run.is_finished | default(false)
+
     - name: Let go of the models that had to wait for a later batch, or for the gateway
       ansible.builtin.include_role:
         name: gpulab.llm.serve

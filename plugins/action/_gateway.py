@@ -39,7 +39,7 @@ class ActionModule(AgentsAction):
         )
         if result["status"]:
             self._report(result["status"], settings)
-        return {**run, "changed": result["changed"], "gateway": None}
+        return {**run, "changed": result["changed"], "gateway": None, "is_finished": not run["leaving"]}
 
     def _report(self, status: Result, settings: Settings) -> None:
         names, url = status["names"], gateway_url(self.host, settings)

@@ -6,10 +6,11 @@ Any account can take a port while a model restarts. So the kernel is asked who l
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import socket
 import struct
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Tuple
+from typing import Any, AsyncIterator, NamedTuple, Tuple
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -64,31 +65,39 @@ async def until_accepted(transport: asyncio.BaseTransport) -> None:
     raise NotAccepted
 
 
-# The inode of the listening socket that was the unit's when systemd last said that the unit was up.
+async def until_with_unit(transport: asyncio.BaseTransport | None, inode: int) -> None:
+    """`inode` is that of the listening socket that was the unit's when systemd last said that the unit was up."""
+    if not (transport and (address := transport.get_extra_info("peername"))):
+        raise NotAccepted
+    # That socket listened before this connection, and still does. So no other can have got it.
+    if not (listener := listener_at(address)) or listener.inode != inode:
+        raise NotAccepted
+    await until_accepted(transport)
+
+
+@contextlib.asynccontextmanager
+async def accepting() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(limits.ACCEPT_SECONDS):
+            yield
+    except (OSError, aiohttp.ClientError):
+        raise NotAccepted from None
+
+
 expected_listener: ContextVar[int] = ContextVar("expected_listener")
 
 
 class UnitConnector(aiohttp.TCPConnector):
+    """For WebSockets."""
+
     def __init__(self) -> None:
-        # A kept connection would hold up a model's drain, and could end just as it is used.
         super().__init__(force_close=True, limit=0, ssl=False)
 
     async def connect(self, *arguments: Any, **named: Any) -> Connection:
-        connection = None
-        try:
-            async with asyncio.timeout(limits.ACCEPT_SECONDS):
+        with contextlib.ExitStack() as on_failure:
+            async with accepting():
                 connection = await super().connect(*arguments, **named)
-                transport = connection.transport
-                if not (transport and (address := transport.get_extra_info("peername"))):
-                    raise NotAccepted
-                # That socket listened before this connection, and still does. So no other can have got it.
-                if not (listener := listener_at(address)) or listener.inode != expected_listener.get():
-                    raise NotAccepted
-                await until_accepted(transport)
-                return connection
-        except BaseException as error:
-            if connection:
-                connection.close()
-            if isinstance(error, (OSError, aiohttp.ClientError)):
-                raise NotAccepted from None
-            raise
+                on_failure.callback(connection.close)
+                await until_with_unit(connection.transport, expected_listener.get())
+            on_failure.pop_all()
+            return connection

@@ -54,23 +54,19 @@ class Body:
     def read(self, start: int, end: int) -> bytes:
         return self._content[start:end] if self.file is None else os.pread(self.file, end - start, start)
 
-    def with_members(self, members: Mapping[str, Any]) -> tuple[int, Iterator[bytes]]:
-        """Its size and its pieces. The members go in as text, since writing a body anew would change its numbers."""
+    def with_members(self, members: Mapping[str, Any]) -> tuple[int, bytes | AsyncIterator[bytes]]:
+        """Its size and its content. The members go in as text, since writing a body anew would change its numbers."""
         end = self.found.end if members and self.found.end else self.size
         added = b"," + msgspec.json.encode(members)[1:-1] if end < self.size else b""
+        if self.file is None:
+            return self.size + len(added), self._content[:end] + added + self._content[end:]
+        return self.size + len(added), self._pieces(end, added)
 
-        def pieces(start: int, stop: int) -> Iterator[bytes]:
-            return (self.read(at, min(at + _PIECE, stop)) for at in range(start, stop, _PIECE))
-
-        def whole() -> Iterator[bytes]:
-            if self.file is None:
-                yield self._content[:end] + added + self._content[end:]
-            else:
-                yield from pieces(0, end)
-                yield added
-                yield from pieces(end, self.size)
-
-        return self.size + len(added), whole()
+    async def _pieces(self, end: int, added: bytes) -> AsyncIterator[bytes]:
+        for start, stop, after in ((0, end, added), (end, self.size, b"")):
+            for at in range(start, stop, _PIECE):
+                yield self.read(at, min(at + _PIECE, stop))
+            yield after
 
 
 class Bodies:

@@ -15,6 +15,7 @@ from yarl import URL
 from .._engines import ENGINES_ON_HOST
 from .._engines.api import Api
 from .._relay import limits
+from .._relay.client import Answer, Connection
 from .._relay.errors import NO_RETRY, NOT_TAKEN, HttpError, request_failed
 from .._relay.forwarding import (
     ClientGone,
@@ -71,9 +72,8 @@ class Exchange:
         self._call, self._replica, self._link, self._secret = call, replica, link, secret
         engine = ENGINES_ON_HOST.get(replica.report.engine)
         self._api = engine.api if engine else Api()
-        self._url = URL(f"{link.url}{quote(call.path)}", encoded=True)
-        if query := call.request.rel_url.raw_query_string:
-            self._url = URL(f"{self._url}?{query}", encoded=True)
+        query = call.request.rel_url.raw_query_string
+        self._target = f"{quote(call.path)}?{query}" if query else quote(call.path)
         self._headers = passed_on(call.request.headers, _NOT_FOR_ENGINES.union(self._api.dropped_headers))
         self._headers.update({MODEL_HEADER: quote(replica.report.name), NAME_HEADER: quote(call.name)})
         self._is_sent = False
@@ -106,26 +106,38 @@ class Exchange:
             return break_off(request)
 
     async def _ask(self, deadline: Deadline) -> web.StreamResponse:
-        call = self._call
-        usage = self._asking_for_usage()
-        data = self._content(call.body, usage, deadline) if call.body else None
-        if not data:  # to read or delete a stored response, which may be done twice
-            deadline.allow(limits.ENGINE_SECONDS)
-        options: dict[str, Any] = {"data": data, "expect100": bool(data), "allow_redirects": False}
-        async with self._link.session.request(
-            call.request.method, self._url, headers=self._headers, **options
-        ) as answer:
+        call, usage, connection = self._call, self._asking_for_usage(), await self._link.pool.take()
+        try:
+            answer = await self._send(connection, usage, deadline)
             if answer.status >= 400:
-                return await self._failure(answer, has_body=bool(data))
+                return await self._failure(answer, has_body=bool(call.body))
             self._is_sent, call.record.status = True, answer.status
-            kind = answer.content_type
-            if data and kind in _WITH_COUNTS:
-                self._meter = Meter(
-                    self._api, call.path, is_stream=kind == "text/event-stream", hides_usage=bool(usage)
-                )
+            kind = answer.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+            if call.body and kind in _WITH_COUNTS:
+                is_stream = kind == "text/event-stream"
+                self._meter = Meter(self._api, call.path, is_stream=is_stream, hides_usage=bool(usage))
             headers = passed_on(answer.headers, _NOT_FOR_CLIENTS)
             body = self._meter or Filter()
             return await send_answer(call.request, answer, headers, body, deadline, limits.ENGINE_SECONDS)
+        finally:
+            self._link.pool.give_back(connection)
+
+    async def _send(self, connection: Connection, usage: dict[str, Any], deadline: Deadline) -> Answer:
+        """A body is sent only when the agent asks for it. Until then, a silent host is sure not to have the request."""
+        call = self._call
+        content: bytes | AsyncIterator[bytes] = b""
+        if call.body:
+            size, content = call.body.with_members({**self._members(call.body), **usage})
+            self._headers.update({"Content-Length": str(size), "Expect": "100-continue"})
+        self._headers["Host"] = self._link.entry.address
+        await connection.begin(call.request.method, self._target, self._headers)
+        if call.body and (answer := await connection.answer()).status != 100:
+            return answer
+        if not deadline.allow(limits.ENGINE_SECONDS):
+            raise TimeoutError
+        self._is_sent = bool(call.body)  # a stored response may be read or deleted twice
+        await connection.send(content)
+        return await connection.answer()
 
     def _asking_for_usage(self) -> dict[str, Any]:
         """Without that, some engines' streams have no counts."""
@@ -139,24 +151,12 @@ class Exchange:
         options = {name: value for name, value in options.items() if name != "continuous_usage_stats"}
         return {"stream_options": {**options, "include_usage": True}}
 
-    def _content(self, body: Body, usage: dict[str, Any], deadline: Deadline) -> AsyncIterator[bytes]:
-        """It is sent only when the agent asks for it. Until then, a silent host is sure not to have the request."""
+    def _members(self, body: Body) -> dict[str, Any]:
         user, path = self._call.user, self._call.path
         response_id = self._secret.response_id(user, self._replica.tag) if path.endswith("/responses") else ""
-        members = self._api.members_to_add(path, body.found.members, self._secret.salt(user), response_id)
-        size, pieces = body.with_members({**members, **usage})
-        self._headers["Content-Length"] = str(size)
+        return self._api.members_to_add(path, body.found.members, self._secret.salt(user), response_id)
 
-        async def content() -> AsyncIterator[bytes]:
-            if not deadline.allow(limits.ENGINE_SECONDS):
-                raise TimeoutError
-            self._is_sent = True
-            for piece in pieces:
-                yield piece
-
-        return content()
-
-    async def _failure(self, answer: aiohttp.ClientResponse, *, has_body: bool) -> web.StreamResponse:
+    async def _failure(self, answer: Answer, *, has_body: bool) -> web.StreamResponse:
         try:
             text = await answer.content.readexactly(_LONGEST_ERROR)
         except asyncio.IncompleteReadError as end:
@@ -197,7 +197,9 @@ class Exchange:
         deadline.allow(limits.ENGINE_SECONDS)  # the model may have to load
         try:
             far = await self._link.session.ws_connect(
-                self._url, headers=self._headers, max_msg_size=limits.MESSAGE_BYTES
+                URL(self._link.url + self._target, encoded=True),
+                headers=self._headers,
+                max_msg_size=limits.MESSAGE_BYTES,
             )
         except aiohttp.WSServerHandshakeError as refusal:
             if refusal.status >= 500:

@@ -15,6 +15,7 @@ import aiohttp
 import msgspec
 
 from .._relay import limits, tls
+from .._relay.client import Pool
 from .._relay.forwarding import Deadline, client_session
 from .._relay.messages import HOST_ROUTE, MODELS_ROUTE, HostReport, ModelsReport
 from .._system.files import write_whole
@@ -41,8 +42,9 @@ class AgentClient:
     def __init__(self, entry: HostEntry, context: ssl.SSLContext) -> None:
         self.entry, self.url = entry, f"https://{entry.address}"
         # Our idle connections end before the agent would end them.
-        connector = aiohttp.TCPConnector(ssl=context, limit=0, keepalive_timeout=limits.IDLE_SECONDS / 5)
-        self.session = client_session(connector)
+        idle_seconds, (host, _, port) = limits.IDLE_SECONDS / 5, entry.address.rpartition(":")
+        self.session = client_session(aiohttp.TCPConnector(ssl=context, limit=0, keepalive_timeout=idle_seconds))
+        self.pool = Pool(host.strip("[]"), int(port), context, idle_seconds)
         self.exchanges: set[Deadline] = set()
         self.fault: str | None = None
         self.was_asked = asyncio.Event()
@@ -118,8 +120,10 @@ class Hosts:
     async def _follow(self, link: AgentClient) -> None:
         """A link that a reload has dropped is kept until its last answers are over."""
         name, version, failures, last_heard = link.entry.name, "", 0, time.monotonic()
-        async with link.session:
+        async with link.session, contextlib.AsyncExitStack() as ending:
+            ending.callback(link.pool.close_idle, 0)
             while self.links.get(name) is link or link.exchanges:
+                link.pool.close_idle()
                 try:
                     report = await link.get(MODELS_ROUTE, ModelsReport, after=version)
                 except _FAILURES as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 import mmap
 import sys
@@ -29,8 +28,12 @@ class Scan(msgspec.Struct):
     fault: str | None = None
 
 
+def _is_form(content_type: str) -> bool:
+    return content_type.lower().startswith("multipart/form-data")
+
+
 async def scan(body: Buffer, content_type: str) -> Scan:
-    if content_type.lower().startswith("multipart/form-data"):
+    if _is_form(content_type):
         from .forms import model_in_form  # late, as the child for a large body of JSON needs no aiohttp
 
         try:
@@ -76,4 +79,10 @@ def _is_too_deep(body: Buffer) -> bool:
 def main() -> None:
     """For a body that would hold up the gateway's streams. Its file is the standard input."""
     body = mmap.mmap(0, 0, access=mmap.ACCESS_READ)
-    sys.stdout.buffer.write(msgspec.json.encode(asyncio.run(scan(body, sys.argv[1]))))
+    if _is_form(sys.argv[1]):
+        import asyncio  # late, as it would be a third of this process
+
+        found = asyncio.run(scan(body, sys.argv[1]))
+    else:
+        found = scan_json(body)
+    sys.stdout.buffer.write(msgspec.json.encode(found))

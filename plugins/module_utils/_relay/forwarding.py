@@ -10,6 +10,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from multidict import CIMultiDict
 
 from . import limits
+from .client import Answer
 from .server import begin_answer
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class ClientGone(Exception):
 
 
 def client_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
-    """It adds nothing to a request, and has no timeouts of its own."""
+    """For WebSockets and reports. It adds nothing to a request, and has no timeouts of its own."""
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -82,7 +83,7 @@ def passed_on(headers: Mapping[str, str], dropped: Collection[str]) -> CIMultiDi
 
 async def send_answer(
     request: web.BaseRequest,
-    answer: aiohttp.ClientResponse,
+    answer: Answer,
     headers: CIMultiDict[str],
     body: Filter,
     deadline: Deadline,
@@ -92,10 +93,16 @@ async def send_answer(
     headers.setdefault("Content-Type", "text/plain")
     if answer.content.is_eof() and answer.content.total_bytes <= _LARGEST_AT_ONCE:
         whole = body.feed(answer.content.read_nowait()) + body.finish()
-        return web.Response(body=whole, status=answer.status, headers=headers)
+        at_once = web.Response(body=whole, status=answer.status, headers=headers)
+        try:  # here, so that it does not wait for the caller's books
+            await begin_answer(request, at_once)
+            await at_once.write_eof()
+        except ConnectionError:
+            raise ClientGone from None
+        return at_once
     response = web.StreamResponse(status=answer.status, headers=headers)
-    if body.keeps_length:
-        response.content_length = answer.content_length
+    if body.keeps_length and "Content-Length" in answer.headers:
+        response.content_length = int(answer.headers["Content-Length"])
     await begin_answer(request, response)
     while True:
         deadline.allow(patience)

@@ -63,3 +63,8 @@ def role_files(folder: str) -> dict[str, str]:
     """By their paths in it."""
     paths = [path for path in sorted((_ROLES / folder).rglob("*")) if path.suffix in (".js", ".html", ".css", ".svg")]
     return {str(path.relative_to(_ROLES / folder)): path.read_text(encoding="utf-8") for path in paths}
+
+
+# Nearly every plan needs these. So they are compiled once, and not in each of Ansible's forks.
+for _name in ("model.service.j2", "model_sandbox.j2", "sandbox.j2"):
+    _environment().get_template(_name)

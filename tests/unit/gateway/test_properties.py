@@ -29,8 +29,7 @@ def test_a_body_names_the_model_that_pythons_parser_finds_and_keeps_all_else(tex
     body.append(text)
     body.found = scan.scan_json(text)
     assert not body.found.fault and body.found.members.get("model") == engines.get("model")
-    size, pieces = body.with_members({"stream": "ours"})
-    sent = b"".join(pieces)
+    size, sent = body.with_members({"stream": "ours"})
     assert not engines or (json.loads(sent) == {**engines, "stream": "ours"} and len(sent) == size)
 
 
