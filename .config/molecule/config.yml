@@ -10,9 +10,8 @@ driver:
 ansible:
   cfg:
     defaults:
-      stdout_callback: gpulab.llm._brief
+      stdout_callback: gpulab.llm.brief
       callback_result_format: yaml
-      display_skipped_hosts: false
       inject_facts_as_vars: false
   env:
     ANSIBLE_COLLECTIONS_PATH: ${MOLECULE_PROJECT_DIRECTORY}/collections

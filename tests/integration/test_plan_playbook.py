@@ -55,7 +55,7 @@ def test_a_host_without_systemd_is_refused_and_its_plan_is_still_written(play):
     assert list(plan["problems"][0]) == ["model", "check", "severity", "message"]
 
 
-@pytest.mark.parametrize("output_of", ["ansible.builtin.default", "gpulab.llm._brief"])
+@pytest.mark.parametrize("output_of", ["ansible.builtin.default", "gpulab.llm.brief"])
 @pytest.mark.parametrize("variable", ["llm_models: [{name: a, model: MODEL, memory: 1G}]", "llm_models: [[]]"])
 def test_a_refusal_is_printed_once_and_wrapped_with_no_excerpt_of_our_source(play, monkeypatch, output_of, variable):
     monkeypatch.setenv("ANSIBLE_STDOUT_CALLBACK", output_of)

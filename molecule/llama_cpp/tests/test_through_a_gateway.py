@@ -1,7 +1,10 @@
-"""The host becomes its own gateway. This comes last, as the other tests run without one."""
+"""The host becomes its own gateway, with a lab's list. This comes last, as the other tests run without one."""
+
+from pathlib import Path
 
 import openai
 import pytest
+import yaml
 from testlab import hosts
 from testlab.gateway import Gateway, as_gateway
 
@@ -10,7 +13,10 @@ KEY = "sk-test-gateway"
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, inventory):
-    assert as_gateway(inventory, "llama_cpp", tmp_path_factory.mktemp("gateway"), llm_gateway_api_key=KEY).changed
+    own = yaml.safe_load((Path(__file__).parents[1] / "inventory/testlab.yml").read_text())["all"]["hosts"]["llama_cpp"]
+    lists = {"llm_models": [], "llm_lab_models": [{**model, "listen": "127.0.0.1"} for model in own["llm_models"]]}
+    run = as_gateway(inventory, "llama_cpp", tmp_path_factory.mktemp("gateway"), llm_gateway_api_key=KEY, **lists)
+    assert run.changed and "The lab: 2 models over 1 host" in run.output
     with hosts.tunnel("llama_cpp", 4000) as port:
         yield Gateway("llama_cpp", None, port)
 

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-name: _brief
+name: brief
 type: stdout
-short_description: Internal. Ansible's usual output, with each header above its task's progress
+short_description: Ansible's usual output, without skipped and included tasks
 description:
-  - Not for use outside this collection's own C(ansible.cfg).
-  - Where skipped tasks are hidden, Ansible prints a header only once the task has ended.
+  - Unlike with C(display_skipped_hosts), each task's header comes above its progress.
 author: The gpulab.llm maintainers
 extends_documentation_fragment: [default_callback, result_format_callback]
 """
@@ -18,10 +17,16 @@ from ansible.plugins.callback.default import CallbackModule as Default
 
 
 class CallbackModule(Default):
-    CALLBACK_NAME = "gpulab.llm._brief"
+    CALLBACK_NAME = "gpulab.llm.brief"
+
+    def set_options(self, *arguments: Any, **named: Any) -> None:
+        super().set_options(*arguments, **named)
+        self.set_option("display_skipped_hosts", False)
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         super().v2_playbook_on_task_start(task, is_conditional)  # type: ignore[no-untyped-call]
+        if task.action.endswith(".meta"):
+            return
         sure_to_run = not (task.when or task.loop or isinstance(task, TaskInclude))
         if sure_to_run and self._last_task_banner != task._uuid:
             self._print_task_banner(task)  # type: ignore[no-untyped-call]
