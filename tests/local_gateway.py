@@ -90,7 +90,11 @@ class Host:
 
 class Lab(Client):
     def __init__(self, stack, users, api_key, hosts):
-        self.stack, self.folder = stack, Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        # A thread may still be saving what the gateway knows when the test ends.
+        self.stack, self.folder = (
+            stack,
+            Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))),
+        )
         self.run = stack.enter_context(background_loop())
         self._allocate = stack.enter_context(mock.patch.object(os, "posix_fallocate", wraps=os.posix_fallocate))
         self.received = []  # the requests that have reached an engine

@@ -9,7 +9,7 @@ import yaml
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.migrations import models_in_backends, users_in_table
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
-from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import _parser
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.options import parser
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher import cards as unit_cards
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import parse_settings
@@ -139,7 +139,7 @@ def test_the_runtime_takes_the_command_line_of_each_deployed_unit():
     assert {words[0] for words in lines} == {"launch", "cards", "power", "report-host", "report-lab", "prune-usage"}
     # A run replaces the units of the reports by the agent and the gateway. The scenario `upgrade` tests that.
     for words in (words for words in lines if not words[0].startswith("report-")):
-        options = _parser().parse_args(words)
+        options = parser().parse_args(words)
         if words[0] == "launch":
             assert options.engine == words[words.index("--") + 1 :] and f"--port={options.port}" in words
             assert options.cards == [word[7:] for word in words if word.startswith("--card=")]
