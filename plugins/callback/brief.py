@@ -20,8 +20,8 @@ class CallbackModule(Default):
     CALLBACK_NAME = "gpulab.llm.brief"
 
     def set_options(self, *arguments: Any, **named: Any) -> None:
-        super().set_options(*arguments, **named)
-        self.set_option("display_skipped_hosts", False)
+        super().set_options(*arguments, **named)  # type: ignore[no-untyped-call]
+        self.set_option("display_skipped_hosts", False)  # type: ignore[no-untyped-call]
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         super().v2_playbook_on_task_start(task, is_conditional)  # type: ignore[no-untyped-call]
