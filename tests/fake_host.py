@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from ansible_collections.gpulab.llm.plugins.module_utils._apply import calls  # noqa: F401  (so that its paths are moved)
 from ansible_collections.gpulab.llm.plugins.module_utils._cli import main as cli
 from ansible_collections.gpulab.llm.plugins.module_utils._survey import cards
 from planning import STATE, UNITS

@@ -27,7 +27,7 @@ class ActionModule(Action):
             errors.append(f"So the last replica here of {put_off} is left as it is. Mend that, and run again.")
         return {
             **with_errors(run, errors),
-            "changed": bool(changes.state and self.module("_state", **changes.state)["changed"]),
+            "changed": bool(changes.state and self.call("apply.write_state", **changes.state)["changed"]),
             "work": {**work, "state": changes.state},
             "waves": [] if errors else run["waves"],
             "units": unit_work(changes),

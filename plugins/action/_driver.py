@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ansible.utils.display import Display
 
 from ..module_utils._cli.tables import wrapped
@@ -17,7 +19,8 @@ class ActionModule(HostAction):
         settings, problems, usable = parse_settings(self.our_variables(self.variables, "site"), self.host)
         if not usable:
             return self.fail([sentence(problem) for problem in problems if problem.severity == "error"])
-        result = self.patient_module(
+        attempt = partial(
+            self.module,
             "_driver",
             step=step,
             version=version,
@@ -26,6 +29,7 @@ class ActionModule(HostAction):
             may_reboot=settings.driver_reboot,
             _nvml_source=nvml_source(),
         )
+        result = self.patiently(attempt)
         if step == "plan":
             first, *others = result["lines"]
             Display().display(

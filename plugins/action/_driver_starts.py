@@ -10,5 +10,5 @@ _WAY_BACK = "The later hosts are left as they are. To go back, name the earlier 
 
 class ActionModule(Action):
     def act(self, units: list[str]) -> Result:
-        failures = failures_of(self, units, self.module("_start", units=units)["began"])
+        failures = failures_of(self, units, self.call("apply.start_units", units=units)["began"])
         return self.fail([*failures.values(), _WAY_BACK], changed=True) if failures else {"changed": True}

@@ -30,7 +30,6 @@ class ActionModule(AgentsAction):
             return self.fail([f"{message} Run site.yml there first."])
         records = {name: self.record_of(name) for name in self.variables["ansible_play_hosts_all"]}
         result = self.deploy(
-            settings,
             {HOSTS_FILE: stored(hosts=hosts)} | settings_files(settings) | page_files(),
             gateway_code(self.host, settings, runtime_digest()),
             command=command_script(settings.places),

@@ -16,4 +16,4 @@ class ActionModule(AgentsAction):
             message = f"The gateway on {gateway} is of an earlier release, so the models that have moved stay here too."
             return self.fail([f"{message} Run site.yml for both."])
         hosts = list(self.hosts_for(gateway, own, answers_by_host(own, asked)))
-        return self.deploy(self.settings_in(self.held_by(gateway)), {HOSTS_FILE: stored(hosts=hosts)})
+        return self.deploy({HOSTS_FILE: stored(hosts=hosts)})

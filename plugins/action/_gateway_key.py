@@ -8,7 +8,8 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._contract.services import trusted_file
-from ..plugin_utils._install.toolchain import relay_folder
+from ..plugin_utils._changes.runtime import runtime_digest
+from ..plugin_utils._render.gateway import gateway_code
 from ..plugin_utils._run.action import Result, TaskFailed
 from ..plugin_utils._run.agents import Certificates
 from ..plugin_utils._run.gateways import GatewayAction
@@ -37,9 +38,9 @@ class ActionModule(GatewayAction):
         return {**own, "changed": found.get("changed", False)}
 
     def _ask(self, gateway: str) -> Result:
-        """It makes its key pair if it has none, with the OpenSSL of our own Python."""
+        code = gateway_code(gateway, self.settings_in(self.held_by(gateway)), runtime_digest())
         try:
-            return self.module("_gateway_key", python=relay_folder(self.settings_in(self.held_by(gateway)).places))
+            return self.call("service.gateway_key", code=code)
         except AnsibleConnectionFailure:
             if gateway == self.host:
                 raise

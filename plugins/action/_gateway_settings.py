@@ -9,5 +9,5 @@ from ..plugin_utils._run.gateways import GatewayAction
 
 class ActionModule(GatewayAction):
     def act(self, names: list[str]) -> Result:
-        files = settings_files(settings := self.settings_in(self.variables))
-        return self.deploy(settings, {name: files[name] for name in names})
+        files = settings_files(self.settings_in(self.variables))
+        return self.deploy({name: files[name] for name in names})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import posixpath
 from functools import cached_property, partial
 from pathlib import Path
@@ -57,7 +56,7 @@ class ActionModule(Action):
 
     def _run(self, job: JobSpec) -> None:
         if self._task.check_mode:
-            verdict = self.module("_job", job=job)
+            verdict = self.call("apply.try_job", job=job)
             if verdict["refused"]:
                 raise _JobFailed(job["title"], verdict["refused"])
             if verdict["crash"]:
@@ -65,12 +64,10 @@ class ActionModule(Action):
             return
         self._deliver(job)
         job = {**job, "uploads": [], "sharing": None}
-        seen: JobStatus = self.patient_module("_job", job=job, start=True, secrets=json.dumps(self._secrets(job)))[
-            "job"
-        ]
+        seen: JobStatus = self.patient_call("apply.start_job", job=job, secrets=self._secrets(job))["job"]
         while seen["state"] == "running":
             self.say(f"{job['title']}: {seen['text']}")
-            seen = self.patient_module("_job", job=job)["job"]
+            seen = self.patient_call("apply.watch_job", job=job)["job"]
         if seen["state"] == "failed":
             message = f"{job['title']} failed at {seen['text'].rstrip('.')}. Its log is {seen['log']} there."
             raise _JobFailed(message, seen["refused"])
@@ -109,11 +106,11 @@ class ActionModule(Action):
             self._connection.fetch_file(f"{job['upload_folder']}/{STAGING}/{SHARED_BUILD}", str(path))
 
         try:
-            packed = self.module("_uploads", folder=job["upload_folder"], login=self._login, pack=job["folder"])
+            packed = self.call("apply.pack_build", folder=job["upload_folder"], login=self._login, build=job["folder"])
             keep_build(folder, glibc, packed["sha256"], fetch_to)
         except (OSError, AnsibleError, TaskFailed) as failure:
             self.say(f"The build is not kept in {folder}: {failure}")
-        self.patient_module("_uploads", folder=job["upload_folder"])
+        self.patient_call("apply.clear_uploads", folder=job["upload_folder"])
 
     def _deliver(self, job: JobSpec) -> None:
         folder, uploads = job["upload_folder"], {upload["name"]: upload for upload in job["uploads"]}
@@ -121,7 +118,9 @@ class ActionModule(Action):
         def lacking(names: list[str]) -> list[str]:
             asked = {"expect": {name: uploads[name]["sha256"] for name in names}, "owner": job["user"] or "root"}
             return (
-                self.patient_module("_uploads", folder=folder, login=self._login, **asked)["lacking"] if names else []
+                self.patient_call("apply.take_uploads", folder=folder, login=self._login, **asked)["lacking"]
+                if names
+                else []
             )
 
         names = lacking(list(uploads))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-
 from ..module_utils._contract.work import KeyWork
 from ..plugin_utils._planner.survey_request import key_file
 from ..plugin_utils._run.action import Action, Result
@@ -13,6 +11,4 @@ class ActionModule(Action):
     def act(self, files: list[KeyWork]) -> Result:
         settings = self.settings("api_key", "api_keys")
         written = [{**file, "text": key_file(key)} for file in files if (key := settings.key_of(file["model"]))]
-        if not self._task.check_mode:
-            self.module("_keys", arguments=json.dumps({"files": written}))
-        return {"changed": True}
+        return self.call("apply.write_keys", files=written)

@@ -7,11 +7,13 @@ from ..plugin_utils._run.file_sd import write_targets
 
 
 class ActionModule(Action):
+    may_use_runtime = False  # it goes too
+
     def act(self) -> Result:
         settings = self.settings("prefix", "weights_dir", "metrics_dir", "user", "remove_weights")
         places = settings.places
-        result = self.module(
-            "_remove",
+        result = self.call(
+            "apply.remove",
             prefix=settings.prefix,
             weights_dir=settings.weights_dir,
             metrics_dir=settings.metrics_dir,

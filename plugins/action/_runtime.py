@@ -7,5 +7,7 @@ from ..plugin_utils._run.action import Action, Result
 
 
 class ActionModule(Action):
+    may_use_runtime = False
+
     def act(self, folder: str) -> Result:
-        return self.module("_runtime", **runtime_arguments(folder))
+        return self.call("apply.install_runtime", **runtime_arguments(folder))

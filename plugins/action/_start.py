@@ -9,5 +9,5 @@ from ..plugin_utils._run.record import HostRun
 class ActionModule(Action):
     def act(self, run: HostRun) -> Result:
         units = run["units"]["start"]
-        began = self.module("_start", units=units)["began"] if units and not self._task.check_mode else 0
+        began = self.call("apply.start_units", units=units)["began"] if units and not self._task.check_mode else 0
         return {**run, "changed": bool(units), "began": began}

@@ -11,7 +11,7 @@ from ..plugin_utils._run.action import Action, Result, TaskFailed
 class ActionModule(Action):
     def act(self) -> Result:
         try:
-            found = self.module("_status", _nvml_source=nvml_source())
+            found = self.call("doctor.examine", nvml_source=nvml_source())
         except (TaskFailed, AnsibleError) as failure:
             found = {"problems": [{"model": None, "severity": "error", "message": f"It does not answer: {failure}"}]}
         errors = sum(problem["severity"] == "error" for problem in found["problems"])

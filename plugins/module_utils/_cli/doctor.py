@@ -17,6 +17,7 @@ from .._contract.services import Name, unit_of
 from .._contract.state import ServiceInfo
 from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
+from .._gpu.nvml import load_bindings
 from .._service.control import ServiceError, ask
 from .._status.cards import driver_findings
 from .._status.failures import why_it_failed
@@ -29,6 +30,12 @@ from .._system.files import read_json
 
 _RUN = "Run site.yml."
 _LITTLE_ROOM = 2**28
+
+
+def examine(nvml_source: str) -> dict[str, Any]:
+    """For the playbook `status`."""
+    snapshot = Snapshot(load_bindings(nvml_source))
+    return {"report": snapshot.report(), "problems": findings(snapshot)}
 
 
 def findings(snapshot: Snapshot) -> list[dict[str, Any]]:

@@ -43,7 +43,7 @@ def holding(path: Path, while_waiting: Callable[[str], None]) -> Iterator[None]:
 
 
 def host_lock(name: str, seconds: float = 5) -> ContextManager[None]:
-    """For a module. It cannot print while it waits, so it soon gives up, and its action says why and asks again."""
+    """A call cannot print while it waits, so it soon gives up, and its action says why and asks again."""
     deadline = time.monotonic() + seconds
 
     def give_up(holder: str) -> None:

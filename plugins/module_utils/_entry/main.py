@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import runpy
 import sys
@@ -10,13 +9,6 @@ from pathlib import Path
 
 from .._contract.paths import GATEWAY_BODIES, GATEWAY_MEMORY, USAGE_FOLDER
 from .._contract.services import Name, folder_of
-
-# By the module that would do the same.
-_CALLS = {
-    "_survey": (".._survey.survey", "answer"),
-    "_gateway_facts": (".._service.facts", "describe_gateway"),
-    "_service": (".._service.calls", "deploy"),
-}
 
 
 def _script(name: str) -> str:
@@ -52,8 +44,9 @@ def main() -> None:
 
         sys.exit(cli(sys.argv[2:]))
     if sys.argv[1:2] == ["call"]:
-        package, function = _CALLS[sys.argv[2]]
-        print(json.dumps(getattr(importlib.import_module(package, __package__), function)(**json.load(sys.stdin))))
+        from .calls import call
+
+        print(json.dumps(call(**json.load(sys.stdin))))
         return None
     from .options import parser
 

@@ -7,11 +7,12 @@ import socket
 from typing import Any
 
 from .._contract.services import Name, control_socket
+from .._system.errors import HostError
 
 ANSWER_SECONDS = 60
 
 
-class ServiceError(Exception):
+class ServiceError(HostError):
     pass
 
 

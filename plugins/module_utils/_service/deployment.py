@@ -29,7 +29,7 @@ from .._contract.services import (
 )
 from .._contract.unit_files import settings_named
 from .._status.journal import journal
-from .._survey.containers import WouldLoseCards, keep_cards
+from .._survey.containers import keep_cards
 from .._system import systemd
 from .._system.files import read_text, write_whole
 from . import certificates
@@ -70,7 +70,7 @@ class Deployment:
         reloads = any(read_text(path) != text for path, text in self._units.items())
         reloads |= bool(self._units) and self._unloaded.exists()
         if reloads:
-            _keep_cards()
+            keep_cards()
         if self._code:
             self._check_port(self._code["units"][self._socket])
             if not certificates.has_key_pair(self._folder):
@@ -180,13 +180,6 @@ class Deployment:
 
 def _boot_link(unit: str) -> Path:
     return Path(UNITS, "multi-user.target.wants", unit)
-
-
-def _keep_cards() -> None:
-    try:
-        keep_cards()
-    except WouldLoseCards as refusal:
-        raise ServiceError(str(refusal)) from None
 
 
 def _systemctl(*words: str) -> None:

@@ -27,12 +27,12 @@ from .._system.files import read_json, read_text
 from .certificates import has_key_pair
 
 
-def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> dict[str, GatewayFacts]:
+def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> GatewayFacts:
     """Beside the code and the users that it is to have."""
     folder, service = Path(folder_of("gateway")), describe("gateway")
     stored = folder / (USERS_FILE if service["runtime"] else TABLE_FILE)
     had = read_json(stored).get("users", []) if service["runtime"] else users_in_table(read_text(stored))
-    found: GatewayFacts = {
+    return {
         "addresses": outward_addresses(),
         "machine": machine_identity(),
         "service": service,
@@ -47,7 +47,6 @@ def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> dict[str, G
         "certificate": read_text(folder / CERTIFICATE_FILE) if has_key_pair(folder) else "",
         "hosts": read_json(folder / HOSTS_FILE).get("hosts", []),
     }
-    return {"gateway": found}
 
 
 def _forwarded() -> dict[str, list[str]]:

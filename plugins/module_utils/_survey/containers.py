@@ -19,6 +19,7 @@ from typing import NamedTuple, Sequence
 
 from .._contract.survey import ContainerFacts
 from .._system import systemd
+from .._system.errors import HostError
 from .._system.files import read_text
 
 _NODES = ("nvidia*", "nvidia-caps/*", "nvidia-caps-imex-channels/*")
@@ -27,7 +28,7 @@ _CARD, _CONTROLS = re.compile(r"dev/nvidia\d+"), {"dev/nvidiactl", "dev/nvidia-u
 _HOOKS_MOUNT = "/proc/driver/nvidia"
 
 
-class WouldLoseCards(Exception):
+class WouldLoseCards(HostError):
     pass
 
 

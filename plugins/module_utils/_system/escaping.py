@@ -7,6 +7,8 @@ import shlex
 import unicodedata
 from typing import Literal, Sequence
 
+from .errors import HostError
+
 DashedValue = Literal["joined", "verbatim", "unknown"]
 _PLAIN = re.compile(r"[A-Za-z0-9_./:=,+@-]+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -15,7 +17,7 @@ _LIKE_A_FLAG = re.compile(r"-(?!(\d+|\d*\.\d+)?\Z)", re.ASCII)  # argparse takes
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
 
-class Unescapable(ValueError):
+class Unescapable(HostError, ValueError):
     def __init__(self, text: str, target: str, cause: str) -> None:
         super().__init__(f"`{printable(text)}` cannot be written into {target}, as {cause}. Rename it.")
 

@@ -7,6 +7,7 @@ import hashlib
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from ...module_utils._contract.paths import PYTHON
 from ...module_utils._engines import ENGINES_ON_HOST
@@ -55,8 +56,8 @@ def runtime_archive() -> bytes:
     return buffer.getvalue()
 
 
-def runtime_arguments(folder: str) -> dict[str, str]:
-    """For the module that installs it."""
+def runtime_arguments(folder: str) -> dict[str, Any]:
+    """For the call that installs it."""
     return {"folder": folder, "digest": runtime_digest(), "archive": base64.b64encode(runtime_archive()).decode()}
 
 

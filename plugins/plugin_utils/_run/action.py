@@ -41,6 +41,8 @@ def show_errors(errors: Sequence[str]) -> None:
 
 
 class Action(ActionBase):
+    may_use_runtime = True
+
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         gc.freeze()  # this is a fork of Ansible, whose heap the collector would otherwise walk and copy
@@ -73,27 +75,28 @@ class Action(ActionBase):
     def module(self, name: str, **arguments: Any) -> Result:
         return self._unless_locked(lambda: self._execute(name, arguments))
 
-    def call(self, name: str, prefix: str, arguments: Mapping[str, Any], **for_module: Any) -> Result:
-        """A host that has this very code needs no module, which takes longer to pack and unpack than to run."""
+    def call(self, name: str, *, for_module: Mapping[str, Any] | None = None, **arguments: Any) -> Result:
+        """A function of `_entry/calls.py`. A host that has this very code needs no module, which is slow to pack."""
+
+        def text(more: Mapping[str, Any]) -> str:
+            return json.dumps({"name": name, "arguments": {**arguments, **more}, "check_mode": self._task.check_mode})
+
         return self._unless_locked(
-            lambda: (
-                self._ask_runtime(name, prefix, arguments)
-                or self._execute(name, {"arguments": json.dumps({**arguments, **for_module})})
-            )
+            lambda: self._ask_runtime(text({})) or self._execute("_call", {"call": text(for_module or {})})
         )
 
     def _execute(self, name: str, arguments: Mapping[str, Any]) -> Result:
         result: Result = self._execute_module(f"gpulab.llm.{name}", dict(arguments), task_vars=self.variables)
         return result
 
-    def _ask_runtime(self, name: str, prefix: str, arguments: Mapping[str, Any]) -> Result | None:
-        if not self._is_pipelining_enabled("new"):
+    def _ask_runtime(self, call: str) -> Result | None:
+        if not (self.may_use_runtime and self._is_pipelining_enabled("new")):
             return None
         environment = self._compute_environment_string()  # type: ignore[no-untyped-call]
-        command = f"{environment} {shlex.join(runtime_command(prefix, 'call', name))}"
-        done = self._low_level_execute_command(command, in_data=json.dumps(arguments).encode())  # type: ignore[no-untyped-call]
+        command = f"{environment} {shlex.join(runtime_command(self.settings('prefix').prefix, 'call'))}"
+        done = self._low_level_execute_command(command, in_data=call.encode())  # type: ignore[no-untyped-call]
         last_line = str(done["stdout"]).rstrip().rpartition("\n")[2]  # a login may print a banner
-        return dict(json.loads(last_line)) if done["rc"] == 0 and last_line.startswith("{") else None
+        return {"changed": False, **json.loads(last_line)} if done["rc"] == 0 and last_line.startswith("{") else None
 
     def _unless_locked(self, attempt: Callable[[], Result]) -> Result:
         while (result := attempt()).pop("locked", False):  # a module that finds a lock held has changed nothing
@@ -103,8 +106,8 @@ class Action(ActionBase):
             raise TaskFailed(result)
         return result
 
-    def patient_module(self, name: str, **arguments: Any) -> Result:
-        return self.patiently(lambda: self.module(name, **arguments))
+    def patient_call(self, name: str, **arguments: Any) -> Result:
+        return self.patiently(lambda: self.call(name, **arguments))
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """For work that goes on without us, or can be done again."""

@@ -28,13 +28,12 @@ class GatewayAction(HostAction):
         return read_settings(self.templar_of(variables), variables, *_SETTINGS)
 
     def describe(self, code: Code, settings: Settings) -> GatewayFacts:
-        wanted = {"code": code, "users": users_of(settings)}
-        found: GatewayFacts = self.call("_gateway_facts", settings.prefix, wanted)["gateway"]
+        found: GatewayFacts = self.call("service.gateway_facts", code=code, users=users_of(settings))["gateway"]
         return found
 
-    def deploy(self, settings: Settings, files: dict[str, str], code: Code | None = None, **options: object) -> Result:
+    def deploy(self, files: dict[str, str], code: Code | None = None, **options: Any) -> Result:
         spec: ServiceSpec = {"name": "gateway", "files": files, "code": code}
-        return self.call("_service", settings.prefix, {"spec": spec, "check_mode": self._task.check_mode, **options})
+        return self.call("service.deploy", spec=spec, **options)
 
     def problems(self, settings: Settings, found: GatewayFacts) -> list[Problem]:
         known = found["models"].keys() & self.all_hosts

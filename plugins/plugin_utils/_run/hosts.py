@@ -73,8 +73,8 @@ class HostAction(Action):
         if needs_no_host(settings):
             return json.dumps(empty_survey(request))
         try:
-            asked = {"request": request, "key_digests": key_digests(settings)}
-            return str(self.call("_survey", settings.prefix, asked, nvml_source=nvml_source())["survey"])
+            asked: Result = {"request": request, "key_digests": key_digests(settings)}
+            return str(self.call("survey.answer", for_module={"nvml_source": nvml_source()}, **asked)["survey"])
         except AnsibleConnectionFailure:
             if settings.assume_gpus is None:
                 raise

@@ -10,7 +10,7 @@ def failures_of(action: Action, waiting: list[str], began: float) -> dict[str, s
     failures = {}
     said: dict[str, str] = {}
     while waiting:
-        seen = action.patient_module("_start", units=waiting, began=began)["units"]
+        seen = action.patient_call("apply.watch_units", units=waiting, began=began)["units"]
         for unit, status in seen.items():
             if status["state"] == "failed":
                 failures[unit] = f"{unit} did not start. {status['text']}"

@@ -7,7 +7,8 @@
 
 # Delegated, so that hosts outside --limit take part too.
 - name: Hand it to each host, and get the host's
-  gpulab.llm._certificates:
+  gpulab.llm._call:
+    function: service.trust
     gateway: "{{ _gateway_host }}"
     certificate: "{{ _gateway_own.certificate }}"
   delegate_to: "{{ item }}"

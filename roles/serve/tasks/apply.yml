@@ -17,12 +17,14 @@
   when: _llm_run.held_back is truthy
 
 - name: Run the agent
-  gpulab.llm._agent:
+  gpulab.llm._call:
+    function: service.deploy
     spec: "{{ _llm_run.work.agent }}"
   when: _llm_run.work.agent is truthy
 
 - name: Record what is about to run
-  gpulab.llm._state:
+  gpulab.llm._call:
+    function: apply.write_state
     text: "{{ _llm_run.work.state.text }}"
     expected: "{{ _llm_run.work.state.expected }}"
   when: _llm_run.work.state is truthy

@@ -1,7 +1,8 @@
 ---
 # One may have started since the plan, and a refusal has to come before any model stops.
 - name: See that containers keep their cards
-  gpulab.llm._reload:
+  gpulab.llm._call:
+    function: apply.reload_systemd
     only_prepare: true
   when: _llm_run.units.reload
 
@@ -47,7 +48,8 @@
     label: "{{ item.path }}"
 
 - name: Reload systemd
-  gpulab.llm._reload:
+  gpulab.llm._call:
+    function: apply.reload_systemd
   when: _llm_run.units.reload
 
 - name: Start what has to wait for its memory

@@ -46,8 +46,9 @@ class Play(Hosts):
             self.step("_plan_nodes", host, gateways=[], lab=self.lab)
         return {host: self.step("_plan", host, gateways=[], lab=self.lab) for host in self.batch}
 
-    def module(self, plugin, name, arguments):
-        arguments = json.loads(arguments["arguments"]) if "arguments" in arguments else arguments
+    def module(self, plugin, _, arguments):
+        name, arguments, _ = json.loads(arguments["call"]).values()
+        name = name.partition(".")[2]
         self.calls.append((plugin.host, name, arguments))
         answer = self.answers[name]
         return dict(answer.pop(0) if isinstance(answer, list) else answer)

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from ansible_collections.gpulab.llm.plugins.module_utils._apply.keys import write_keys
+from ansible_collections.gpulab.llm.plugins.module_utils._apply.calls import write_keys
 from labs import entry
 
 CHAT, UNIT = entry("chat", "Qwen3-8B"), "llm-chat.service"
@@ -13,7 +13,7 @@ def ending(state):
 
 
 def take_step(play, host, wave, state="ready"):
-    play.answers = {"_start": [{"began": 1.0}, ending(state)], "_state": {"changed": True}}
+    play.answers = {"start_units": {"began": 1.0}, "watch_units": ending(state), "write_state": {"changed": True}}
     play.step("_step", host, wave=wave)
     play.step("_start", host)
     play.step("_wait", host)
@@ -32,7 +32,9 @@ def edited(play):
 def test_replicas_restart_in_turns(edited):
     runs = [take_step(edited, host, wave) for host, wave in [("a", 0), ("b", 0), ("b", 1)]]
     assert [run["changed"] for run in runs] == [True, False, True] and not any(run["has_failed"] for run in runs)
-    assert [call[:2] for call in edited.calls] == [(h, name) for h in "ab" for name in ("_start", "_start", "_state")]
+    assert [call[:2] for call in edited.calls] == [
+        (h, name) for h in "ab" for name in ("start_units", "watch_units", "write_state")
+    ]
 
 
 def test_a_failed_start_is_rolled_back_and_the_other_replica_is_left_alone(edited):
@@ -44,7 +46,7 @@ def test_a_failed_start_is_rolled_back_and_the_other_replica_is_left_alone(edite
 
 def test_a_rollback_that_fails_too_is_reported(edited, capsys):
     take_step(edited, "a", 0, "failed")
-    edited.answers["_start"] = [{"began": 2.0}, ending("failed")]
+    edited.answers["watch_units"] = ending("failed")
     edited.step("_start", "a")
     edited.step("_wait", "a")
     assert edited.step("_fail", "a")["failed"] and "After the rollback" in capsys.readouterr().out
@@ -52,7 +54,7 @@ def test_a_rollback_that_fails_too_is_reported(edited, capsys):
 
 def test_a_failed_job_holds_its_models_back(play):
     play.planned(llm_models=[CHAT])
-    play.answers["_job"] = {"job": {"state": "failed", "text": "pip", "log": "/log", "refused": {}}}
+    play.answers["start_job"] = {"job": {"state": "failed", "text": "pip", "log": "/log", "refused": {}}}
     run = play.step("_job", "a", role="vllm", stages=["toolchain", "source", "build"])
     assert (run["held_back"], run["has_failed"], len(play.calls)) == (["chat"], True, 1)
     run = play.step("_plan_rest", "a")
@@ -62,15 +64,18 @@ def test_a_failed_job_holds_its_models_back(play):
 def test_a_key_reaches_its_file_and_no_record(play, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fchown", lambda *_: None)  # that takes root
     run = play.planned(llm_models=[CHAT], llm_api_key="sk-secret")["a"]
-    play.answers["_keys"] = {}
+    play.answers["write_keys"] = {}
     result = play.task("_keys", "a", files=run["work"]["steps"][0]["keys"])
     assert "sk-secret" not in json.dumps([run, result])
     (file,) = play.calls[0][2]["files"]
     path = tmp_path / "key"
-    write_keys([{**file, "path": str(path)}])
+    write_keys([{**file, "path": str(path)}], False)
     assert "sk-secret" in path.read_text() and path.stat().st_mode & 0o77 == 0
 
 
 def test_a_lock_is_waited_for(play, capsys):
-    play.answers["_service"] = [{"failed": True, "locked": True, "msg": "Another run has it."}, {"changed": True}]
-    assert play.task("_agent", "a", spec={})["changed"] and "Waiting for it" in capsys.readouterr().out
+    play.answers["deploy"] = [{"failed": True, "locked": True, "msg": "Another run has it."}, {"changed": True}]
+    assert (
+        play.task("_call", "a", function="service.deploy", spec={})["changed"]
+        and "Waiting for it" in capsys.readouterr().out
+    )

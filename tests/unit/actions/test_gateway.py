@@ -29,7 +29,7 @@ def facts(play):
     play.gateway_group = ["a"]
     for own in play.own.values():
         own |= {"llm_gateway_api_key": "k", "llm_allow_from": ["10.0.0.0/8"], "llm_models": []}
-    play.answers = {"_gateway_facts": {"gateway": found}, "_service": {"changed": False, "status": None}}
+    play.answers = {"gateway_facts": {"gateway": found}, "deploy": {"changed": False, "status": None}}
     return found
 
 
@@ -62,17 +62,17 @@ def test_only_the_hosts_that_may_lack_the_certificate_are_asked(play, facts):
 def test_a_silent_host_stays_known(play, facts):
     facts["hosts"] = [{"name": "b", "address": "b.example:4001", "certificate": "b"}]
     deployed(play, {"unreachable": True})
-    assert hosts_sent(play) == ["a", "b"] and [call[1] for call in play.calls] == ["_gateway_facts", "_service"]
+    assert hosts_sent(play) == ["a", "b"] and [call[1] for call in play.calls] == ["gateway_facts", "deploy"]
 
 
 def test_two_names_for_one_machine_are_refused(play, facts):
-    assert deployed(play, {"agent": agent("b", machine="a")})["failed"] and play.calls[-1][1] != "_service"
+    assert deployed(play, {"agent": agent("b", machine="a")})["failed"] and play.calls[-1][1] != "deploy"
 
 
 @pytest.mark.parametrize("answer", [{"agent": agent("b", port=None)}, {"failed": False, "msg": "No sudo."}])
 def test_an_nginx_stays_while_a_host_of_its_models_has_no_agent(play, facts, answer):
     facts |= {"is_nginx": True, "models": {"b": ["chat"]}}
-    assert deployed(play, answer)["failed"] and play.calls[-1][1] != "_service"
+    assert deployed(play, answer)["failed"] and play.calls[-1][1] != "deploy"
 
 
 def test_and_the_way_to_each_agent_is_tried_first(play, facts):

@@ -99,8 +99,9 @@ def test_what_does_not_work_leaves_all_as_it_was(gateway, fault):
 def test_nothing_changes_while_an_agent_that_it_needs_cannot_be_reached(gateway, monkeypatch):
     monkeypatch.setattr(calls, "host_lock", contextlib.nullcontext)
     before, host = gateway.files(), {"name": "b", "address": f"127.0.0.1:{free_port()}"}
-    result = calls.deploy({"name": "gateway", "files": {"hosts.json": "{}"}, "code": None}, False, must_reach=[host])
-    assert "Open that port to the gateway" in result["msg"] and gateway.files() == before
+    with pytest.raises(deployment.ServiceError, match="Open that port to the gateway"):
+        calls.deploy({"name": "gateway", "files": {"hosts.json": "{}"}, "code": None}, False, must_reach=[host])
+    assert gateway.files() == before
 
 
 def test_the_next_run_finishes_one_that_was_cut_short(gateway):

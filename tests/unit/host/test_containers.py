@@ -136,7 +136,7 @@ def test_the_agent_writes_nothing_when_its_new_unit_would_cut_one_off(machine, m
     monkeypatch.setattr(deployment, "folder_of", lambda _: machine.root / "FOLDER")
     monkeypatch.setattr(deployment, "_is_active", lambda _: False)
     machine.start("made")
-    with pytest.raises(deployment.ServiceError, match="off its cards"):
+    with pytest.raises(containers.WouldLoseCards, match="off its cards"):
         deployment.Deployment(agent_spec(Settings().places, "v1", 4001, ["g"], ["192.0.2.1"])).carry_out()
     assert machine.commands == [] and not list(machine.root.glob("[A-Z]*"))
 

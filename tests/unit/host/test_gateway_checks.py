@@ -4,8 +4,8 @@ import os
 
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._cli import doctor
+from ansible_collections.gpulab.llm.plugins.module_utils._service.calls import addresses
 from ansible_collections.gpulab.llm.plugins.module_utils._survey import network
-from ansible_collections.gpulab.llm.plugins.modules import _addresses
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import gateway_code
 from fake_host import RUNNING, STOPPED
@@ -45,8 +45,4 @@ def test_the_plan_is_not_told_of_a_gateways_inner_bridges(monkeypatch, routed, e
     names = ["docker0", "virbr0", "eth0", "br-lan", "ib0"]
     links = [{"ifname": name, "addr_info": [{"local": f"10.{n}.0.1"}]} for n, name in enumerate(names)]
     monkeypatch.setattr(network, "_ask_ip", lambda what, *_: links if what == "address" else [{"dev": routed}])
-    said = {}
-    monkeypatch.setattr(_addresses.AnsibleModule, "__init__", lambda *_, **__: None)
-    monkeypatch.setattr(_addresses.AnsibleModule, "exit_json", lambda _, **result: said.update(result))
-    _addresses.main()
-    assert said["addresses"] == [f"10.{n}.0.1" for n in expected]
+    assert addresses()["addresses"] == [f"10.{n}.0.1" for n in expected]

@@ -1,10 +1,7 @@
 """The write of state.json, which is where two overlapping runs notice each other."""
 
-import json
-
 import pytest
-from ansible.module_utils.testing import patch_module_args
-from ansible_collections.gpulab.llm.plugins.modules import _state
+from ansible_collections.gpulab.llm.plugins.module_utils._entry.calls import call
 from planning import STATE, Lab
 from simulation.hardware import RTX3090, cards
 
@@ -20,16 +17,8 @@ def lab(fake_host):
 
 
 @pytest.fixture
-def write(fake_host, monkeypatch, capsys):
-    monkeypatch.setattr(_state, "STATE_FILE", str(fake_host.path(STATE)))
-    monkeypatch.setattr(_state, "DAMAGED_STATE", str(fake_host.path(f"{STATE}.damaged")))
-
-    def run(work, **options):
-        with patch_module_args({**work, **options}), pytest.raises(SystemExit):
-            _state.main()
-        return json.loads(capsys.readouterr().out)
-
-    return run
+def write(fake_host):
+    return lambda work, check_mode=False: call("apply.write_state", work, check_mode)
 
 
 def test_of_two_runs_that_planned_from_the_same_state_the_second_stops(lab, write, fake_host):
@@ -40,7 +29,7 @@ def test_of_two_runs_that_planned_from_the_same_state_the_second_stops(lab, writ
 
 
 def test_check_mode_writes_nothing(lab, write, fake_host):
-    assert write(lab.plan([A, B]).changes.state, _ansible_check_mode=True)["changed"]
+    assert write(lab.plan([A, B]).changes.state, check_mode=True)["changed"]
     assert fake_host.path(STATE).read_text() == lab.found["state"]
 
 
