@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._contract.services import trusted_file
+from ..module_utils._contract.services import AgentFacts, trusted_file
 from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._render.gateway import gateway_code
 from ..plugin_utils._run.action import Result, TaskFailed
@@ -17,17 +17,12 @@ from ..plugin_utils._run.gateways import GatewayAction
 
 class ActionModule(GatewayAction):
     def act(self, gateway: str) -> Result:
-        planned = self.record_of(gateway)["gateway"]
-        found: Mapping[str, Any] = (
-            planned["facts"] if planned and planned["facts"]["certificate"] else self._ask(gateway)
-        )
         hosts = [name for name in sorted(self.all_hosts) if name == gateway or self.has_list(name)]
-        agents = {name: agent for name in hosts if (agent := self.record_of(name)["agent"])}
-        trusting = {
-            name: agent
-            for name, agent in agents.items()
-            if not agent["port"] or agent["trusted"].get(trusted_file(gateway)) == found["certificate"]
-        }
+        planned = self.record_of(gateway)["gateway"]
+        found: Mapping[str, Any] = planned["facts"] if planned else {"certificate": ""}
+        if len(self._trusting(hosts, gateway, found["certificate"])) < len(hosts):  # else nothing can have changed
+            found = self._ask(gateway)
+        trusting = self._trusting(hosts, gateway, found["certificate"])
         own: Certificates = {
             "certificate": found["certificate"],
             "known": found["hosts"],
@@ -36,6 +31,11 @@ class ActionModule(GatewayAction):
             "ask": [name for name in hosts if name not in trusting],
         }
         return {**own, "changed": found.get("changed", False)}
+
+    def _trusting(self, hosts: list[str], gateway: str, certificate: str) -> dict[str, AgentFacts]:
+        agents = {name: agent for name in hosts if certificate and (agent := self.record_of(name)["agent"])}
+        file = trusted_file(gateway)
+        return {name: one for name, one in agents.items() if not one["port"] or one["trusted"].get(file) == certificate}
 
     def _ask(self, gateway: str) -> Result:
         code = gateway_code(gateway, self.settings_in(self.held_by(gateway)), runtime_digest())

@@ -12,7 +12,7 @@ from ..module_utils._contract.services import Code
 from ..module_utils._contract.survey import GatewayFacts
 from ..plugin_utils._changes.runtime import runtime_digest
 from ..plugin_utils._config.settings import Settings
-from ..plugin_utils._planner.gateway import bare, early_files, to_do
+from ..plugin_utils._planner.gateway import bare, early_files, preparing, to_do
 from ..plugin_utils._render.gateway import check_keys, gateway_code, gateway_url, users_of
 from ..plugin_utils._report.gateway import render_gateway
 from ..plugin_utils._report.table import sentence
@@ -41,7 +41,8 @@ class ActionModule(GatewayAction):
         Display().display(render_gateway(self.host, gateway_url(self.host, settings), changes, problems))
         if errors:
             return self.fail(errors)
-        planned = {"facts": found, "is_current": not changes, "early_files": early_files(found, code, settings)}
+        is_current = not (changes or preparing(found, runtime_digest(), settings)["summary"])
+        planned = {"facts": found, "is_current": is_current, "early_files": early_files(found, code, settings)}
         return {**new_run(), "gateway": None if is_assumed else planned}
 
     def _facts(self, code: Code, settings: Settings) -> GatewayFacts:

@@ -20,7 +20,7 @@ class ActionModule(GatewayAction):
         if self.host not in self.gateway_names:
             raise BadInput("It is not in the group `llm_gateway`, so no host would admit its gateway. Put it there.")
         run = self.record_of(self.host)
-        if run["gateway"] and run["gateway"]["is_current"] and run["gateway"]["facts"]["runtime"] == runtime_digest():
+        if run["gateway"] and run["gateway"]["is_current"]:
             return {**run, "work": no_work()}
         settings = self.settings_in(self.variables)
         found = self.describe(gateway_code(self.host, settings, runtime_digest()), settings)

@@ -29,6 +29,7 @@ OWN_PLAYBOOK = """
     - gpulab.llm.plan
     - {role: gpulab.llm.serve, llm_refresh: chat, llm_hf_token: sk-test-token}
     - {role: gpulab.llm.gateway, llm_api_key: sk-test-gateway}
+    - {role: gpulab.llm.gateway, when: false}
 """
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import ssl
 import time
 from typing import AsyncIterator, NamedTuple
@@ -67,10 +66,6 @@ class Connection(ResponseHandler):
         self._is_answered = message.code >= 200
         return Answer(message.code, message.headers, content)
 
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        if self._reading_paused:  # aiohttp would run its parser again after each read
-            super().resume_reading(resume_parser)
-
     def close(self) -> None:
         if self._sending:
             self._sending.cancel()
@@ -80,10 +75,12 @@ class Connection(ResponseHandler):
             self.abort()
 
     async def _send_pieces(self, pieces: AsyncIterator[bytes]) -> None:
-        with contextlib.suppress(aiohttp.ClientError, OSError, HttpProcessingError):  # `answer` tells what came of it
+        try:
             async for piece in pieces:
                 await self._writer.write(piece)
             self._is_sent = True
+        except (aiohttp.ClientError, OSError, HttpProcessingError):  # an answer that has come is still read
+            self.set_exception(aiohttp.ClientPayloadError())
 
 
 class Pool:

@@ -129,10 +129,6 @@ class _Connection(web.RequestHandler):
             if self._header_bytes > 2 * limits.HEADER_BYTES:
                 self.force_close()
 
-    def resume_reading(self, resume_parser: bool = True) -> None:
-        if self._reading_paused:  # aiohttp would run its parser again after each read
-            super().resume_reading(resume_parser)
-
     def begin(self, body: StreamReader) -> None:
         self._begun, self._header_bytes, self._body = self._begun + 1, 0, body
         self._stop_timer()

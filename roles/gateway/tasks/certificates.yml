@@ -12,7 +12,7 @@
     gateway: "{{ _gateway_host }}"
     certificate: "{{ _gateway_own.certificate }}"
   delegate_to: "{{ item }}"
-  loop: "{{ _gateway_own.ask }}"
+  loop: "{{ _gateway_own.ask | default([]) }}"  # the role may be under a `when`
   register: _gateway_asked
   ignore_unreachable: true
   failed_when: false

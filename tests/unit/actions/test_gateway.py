@@ -30,6 +30,7 @@ def facts(play):
     for own in play.own.values():
         own |= {"llm_gateway_api_key": "k", "llm_allow_from": ["10.0.0.0/8"], "llm_models": []}
     play.answers = {"gateway_facts": {"gateway": found}, "deploy": {"changed": False, "status": None}}
+    play.answers["gateway_key"] = found
     return found
 
 
@@ -60,9 +61,16 @@ def test_only_the_hosts_that_may_lack_the_certificate_are_asked(play, facts):
 
 
 def test_a_silent_host_stays_known(play, facts):
-    facts["hosts"] = [{"name": "b", "address": "b.example:4001", "certificate": "b"}]
+    # The gateway has learnt of it since its plan.
+    play.answers["gateway_key"] = {**facts, "hosts": [{"name": "b", "address": "b.example:4001", "certificate": "b"}]}
     deployed(play, {"unreachable": True})
-    assert hosts_sent(play) == ["a", "b"] and [call[1] for call in play.calls] == ["gateway_facts", "deploy"]
+    assert hosts_sent(play) == ["a", "b"]
+
+
+def test_a_missing_account_is_made_again(play, facts):
+    facts["has_account"] = False
+    play.task("_gateway_plan", "a")
+    assert play.task("_gateway_work", "a")["work"]["accounts"] == ["gpulab-gateway"]
 
 
 def test_two_names_for_one_machine_are_refused(play, facts):

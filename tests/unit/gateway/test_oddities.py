@@ -1,7 +1,9 @@
 """What few clients send, and what seldom goes wrong."""
 
 import asyncio
+import os
 import socket
+from unittest import mock
 
 import aiohttp
 import pytest
@@ -85,6 +87,11 @@ def test_a_large_body_without_a_length_counts_as_large(lab, monkeypatch):
     assert lab.ask(CHAT, iter(pieces)).status == 200 and lab.received[0].content.startswith(b"".join(pieces)[:-1])
     shorten(monkeypatch, LARGE_BODIES_OF_A_KEY=0)
     assert (lab.ask(CHAT, iter(pieces)).status, lab.ask(CHAT, iter([b'{"model":"chat"}'])).status) == (429, 200)
+
+
+def test_a_body_that_cannot_be_read_back_fails_at_once(lab):
+    with mock.patch.object(os, "pread", side_effect=[b'{"model":"chat"}', OSError()]):
+        assert lab.ask(CHAT, {**ASKED, "x": "x" * 200_000}).error == (502, "request_failed")
 
 
 def test_a_line_break_after_the_body_cuts_no_answer(lab, monkeypatch):
