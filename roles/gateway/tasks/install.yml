@@ -8,7 +8,7 @@
     run: "{{ _llm_run }}"
     role: host
     stages: [toolchain]
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Report what did not work
   gpulab.llm._fail:

@@ -1,7 +1,7 @@
 ---
 - name: See what the gateway lacks
   gpulab.llm._gateway_work:
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
   tags: [llm_gateway]
 
 - name: Install it
@@ -23,5 +23,5 @@
     run: "{{ _llm_run }}"
     own: "{{ _gateway_own }}"
     asked: "{{ _gateway_asked.results }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
   tags: [llm_gateway]

@@ -6,6 +6,6 @@
   delegate_to: "{{ item }}"
   loop: "{{ _llm_run.unknown_gateways | default(groups.llm_gateway) | default([]) }}"
   run_once: true
-  register: _llm_gateways
+  register: _llm_gateways # noqa: var-naming[no-role-prefix]
   ignore_unreachable: true
   failed_when: false

@@ -6,7 +6,7 @@
   gpulab.llm._place:
     purpose: "{{ _llm_run.purpose }}"
   run_once: true
-  register: _llm_lab
+  register: _llm_lab # noqa: var-naming[no-role-prefix]
 
 - name: Place them with the hosts that are outside this batch # noqa: run-once[task]
   ansible.builtin.include_tasks:

@@ -2,7 +2,7 @@
 - name: Survey the host
   gpulab.llm._survey:
     purpose: "{{ _llm_purpose | default('plan') }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Agree with the other hosts
   ansible.builtin.include_tasks:
@@ -17,7 +17,7 @@
     run: "{{ _llm_run }}"
     gateways: "{{ _llm_gateways.results | default([]) }}"
     lab: "{{ _llm_lab | default(none) }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Refuse a plan that has errors
   gpulab.llm._fail:

@@ -4,4 +4,4 @@
     run: "{{ _llm_run }}"
     gateways: "{{ _llm_gateways.results | default([]) }}"
     lab: "{{ _llm_lab | default(none) }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]

@@ -15,4 +15,4 @@
     purpose: "{{ _llm_run.purpose }}"
     asked: "{{ _plan_asked.results }}"
   run_once: true
-  register: _llm_lab
+  register: _llm_lab # noqa: var-naming[no-role-prefix]

@@ -32,7 +32,7 @@
 - name: Agree on an order that keeps a replica of each name up
   gpulab.llm._waves:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 # Every host enters each wave up to its last, which is what keeps the waves in order.
 - name: Change the units, wave by wave

@@ -4,7 +4,7 @@
     run: "{{ _llm_run }}"
     role: host
     stages: [toolchain]
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Install the engines
   ansible.builtin.include_role:

@@ -2,7 +2,7 @@
 - name: Plan without the models that answer on their new hosts
   gpulab.llm._plan_leaving:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Report what did not work
   gpulab.llm._fail:

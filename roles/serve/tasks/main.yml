@@ -15,7 +15,7 @@
 - name: Show where each model answers
   gpulab.llm._publish:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: End here, unless a model has moved
   ansible.builtin.meta: end_role

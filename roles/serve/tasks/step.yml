@@ -3,7 +3,7 @@
   gpulab.llm._step:
     run: "{{ _llm_run }}"
     wave: "{{ _serve_wave }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Run the models
   ansible.builtin.import_role:
@@ -12,7 +12,7 @@
 - name: Keep what has answered
   gpulab.llm._commit:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Roll back the others
   ansible.builtin.include_role:

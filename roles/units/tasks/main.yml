@@ -62,9 +62,9 @@
 - name: Start models
   gpulab.llm._start:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
 
 - name: Wait for their first answers
   gpulab.llm._wait:
     run: "{{ _llm_run }}"
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]

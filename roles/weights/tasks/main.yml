@@ -4,4 +4,4 @@
     run: "{{ _llm_run }}"
     role: weights
     stages: [toolchain, weights]
-  register: _llm_run
+  register: _llm_run # noqa: var-naming[no-role-prefix]
