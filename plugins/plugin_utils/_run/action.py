@@ -82,18 +82,19 @@ class Action(ActionBase):
             return json.dumps({"name": name, "arguments": {**arguments, **more}, "check_mode": self._task.check_mode})
 
         return self._unless_locked(
-            lambda: self._ask_runtime(text({})) or self._execute("_call", {"call": text(for_module or {})})
+            lambda: self._ask_runtime(name, text({})) or self._execute("_call", {"call": text(for_module or {})})
         )
 
     def _execute(self, name: str, arguments: Mapping[str, Any]) -> Result:
         result: Result = self._execute_module(f"gpulab.llm.{name}", dict(arguments), task_vars=self.variables)
         return result
 
-    def _ask_runtime(self, call: str) -> Result | None:
+    def _ask_runtime(self, name: str, call: str) -> Result | None:
+        """The name is in the command only for sudo's log."""
         if not (self.may_use_runtime and self._is_pipelining_enabled("new")):
             return None
         environment = self._compute_environment_string()  # type: ignore[no-untyped-call]
-        command = f"{environment} {shlex.join(runtime_command(self.settings('prefix').prefix, 'call'))}"
+        command = f"{environment} {shlex.join(runtime_command(self.settings('prefix').prefix, 'call', name))}"
         done = self._low_level_execute_command(command, in_data=call.encode())  # type: ignore[no-untyped-call]
         last_line = str(done["stdout"]).rstrip().rpartition("\n")[2]  # a login may print a banner
         return {"changed": False, **json.loads(last_line)} if done["rc"] == 0 and last_line.startswith("{") else None
