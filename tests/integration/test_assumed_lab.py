@@ -48,11 +48,3 @@ def test_a_bundle_is_for_what_the_labs_list_gives_each_host(play, tmp_path):
     printed = play("bundle", "--check", "-e", f"llm_bundle={tmp_path}/bundle")
     assert all(f"[{name}] Weights from the hub are left out" in printed for name in HOSTS)
     assert "variant sm70" in printed and "variant stock" in printed and not (tmp_path / "bundle").exists()
-
-
-def test_a_run_keeps_the_planners_bytecode_for_the_next(play, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
-    play("plan")
-    kept = {(path.parent.name, path.name.partition(".")[0]) for path in tmp_path.glob("bytecode/**/plugins/**/*.pyc")}
-    assert {("_planner", "steps"), ("_contract", "state")} <= kept

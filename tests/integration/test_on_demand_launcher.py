@@ -362,7 +362,8 @@ def test_a_crash_fails_its_own_request_only(model):
 
 def test_a_model_that_gets_no_room_in_time_says_so_and_does_not_queue_again(model):
     a, b = model("a", gib=20), model("b", "--timeout=2", gib=20)
-    shorter = "from ansible_collections.gpulab.llm.plugins.module_utils._launcher import room; room.LONGEST_STAY = 0"
+    shorter = "from ansible_collections.gpulab.llm.plugins.module_utils._launcher import neighbours"
+    shorter += "; neighbours.LONGEST_STAY = 0"
     b.argv[b.argv.index(MAIN)] = f"{shorter}; {MAIN}"
     answer = a.stream(12)
     status, body = b.ask()
