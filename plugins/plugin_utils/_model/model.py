@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...module_utils._contract.survey import ModelFacts, ProjectorFacts
@@ -23,6 +24,9 @@ class Part(NamedTuple):
     def loaded(self, width: float) -> int:
         """Its bytes once plain floats are cast to that width."""
         return int(self.size - self.float_bytes + self.floats * width)
+
+
+_NO_PART = Part()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,7 @@ class Model:
         count = self.config.get("num_labels")
         return count if type(count) is int else len(section(self.config, "id2label")) or 2
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(part.size for part in self.parts.values())
 
@@ -94,10 +98,14 @@ class Model:
         return bool(self.shape.expert_intermediate) or any(place.get("num_local_experts") for place in places)
 
     def part(self, name: str) -> Part:
-        return self.parts.get(name, Part())
+        return self.parts.get(name, _NO_PART)
 
     def layer_parts(self, number: int) -> tuple[Part, Part]:
         return self.part(f"layer.{number}"), self.part(f"experts.{number}")
+
+    @cached_property
+    def parts_by_layer(self) -> list[tuple[Part, Part]]:
+        return list(map(self.layer_parts, range(len(self.shape.layers))))
 
     def draft_parts(self) -> list[Part]:
         """A speculative head lies under a name of its own, or as layers after the last."""
@@ -105,6 +113,7 @@ class Model:
         numbers = range(count, count + self.shape.draft_layers)
         return [self.part("draft"), *(part for number in numbers for part in self.layer_parts(number))]
 
+    @cached_property
     def loose_parts(self) -> list[Part]:
         """All that belongs to no layer which the config knows of."""
         count = len(self.shape.layers) + self.shape.draft_layers

@@ -70,7 +70,7 @@ class PlacementRequest:
         """The contexts to look for room for, best first."""
         if pinned := layout.options.spec.context:
             return [pinned]
-        return sorted({min(layout.longest, AIM), min(layout.longest, FLOOR)}, reverse=True)
+        return [min(layout.longest, AIM), FLOOR] if layout.longest > FLOOR else [layout.longest]
 
     def setup(self, cards: Group) -> Setup[EngineOptions] | Refusal:
         key = frozenset(card.capability for card in cards)

@@ -19,7 +19,7 @@ from .options import ALL_LAYERS, LlamaCppOptions
 from .support import as_loaded, is_encoder, lacks_flash_attention
 from .types import LLAMA_CPP_WIDTHS
 from .variants import NATIVE
-from .weights import Weights
+from .weights import weights_of
 
 MICRO_BATCH = 512
 _CELL_STEP = 256
@@ -51,7 +51,7 @@ class LlamaCppLayout(Layout):
         self.offloaded = min(wanted, self.layer_count)
         self._first = self.layer_count - self.offloaded
         self._layer_counts = Counter(shape.layers)
-        self._placed = Weights(setup, on_cpu=self.on_cpu)
+        self._placed = weights_of(setup, on_cpu=self.on_cpu)
         self._weights = [0, *itertools.accumulate(self._placed.by_layer[self._first :])]
         # The search asks the same again and again.
         self._caches, self._buffers = cache(self._cache_sums), cache(self._compute_buffers)

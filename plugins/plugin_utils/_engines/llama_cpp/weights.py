@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
 
 from ..._model.model import Model, Part
 from ..._types.problems import MIB
@@ -58,5 +59,8 @@ class Weights:
         # The input embedding stays in RAM. A model that has no output of its own gets a copy as that.
         copies = not model.part("output").size and not is_encoder(model)
         last = staying("output", *(["embedding"] if on_cpu or copies else []))
-        last += self._size(model, *model.loose_parts(), *model.draft_parts())
+        last += self._size(model, *model.loose_parts, *model.draft_parts())
         return [*sizes, *[0] * shape.draft_layers, last]
+
+
+weights_of = lru_cache(maxsize=256)(Weights)  # they are the same on every group of cards

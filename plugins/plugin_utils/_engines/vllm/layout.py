@@ -90,18 +90,18 @@ class VllmLayout(Layout):
     def _weights(self, layers: range) -> int:
         model, options = self.model, self.options
         first, last = layers.start == 0, layers.stop == len(self.shape.layers)
-        parts = [part for number in layers for part in model.layer_parts(number)]
-        parts += [model.part("embedding"), *model.loose_parts()] if first else []
+        in_layers = model.parts_by_layer[layers.start : layers.stop]
+        parts = [others for others, _ in in_layers]
+        parts += [model.part("embedding"), *model.loose_parts] if first else []
         parts += [model.part("vision")] if self._sees else []
         if last:
             tied = self.shape.tied or not model.part("output").size
             parts += [] if (tied and first) or self.pools else [model.part("embedding" if tied else "output")]
             parts += model.draft_parts() if options.uses_draft_head else []
             parts += draft.parts.values() if (draft := self.setup.companions.draft) else []
-        size = sum(part.loaded(self._width) for part in parts)
         # Each rank of data parallelism has all else, but they divide the experts among them.
-        experts = sum(model.layer_parts(number)[1].loaded(self._width) for number in layers)
-        size -= experts - experts // options.data_parallel
+        experts = sum(part.loaded(self._width) for _, part in in_layers if part.size)
+        size = sum(part.loaded(self._width) for part in parts) + experts // options.data_parallel
         adapters = adapter_bytes(options, model, self.setup.companions, self._width) * len(layers)
         return max(size // self.tensor_parallel - options.offloaded, 0) + adapters // len(self.shape.layers)
 
