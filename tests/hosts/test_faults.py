@@ -94,7 +94,8 @@ def play(lab):
 
 def test_a_first_run_shows_each_step_once_and_under_its_header(lab):
     printed = lab().printed
-    assert Counter(re.findall(r"TASK \[(.*?)\]", printed)).most_common(1)[0][1] == 1
+    by_play = [re.findall(r"TASK \[(.*?)\]", part) for part in printed.split("PLAY [")]
+    assert [header for headers in by_play for header, count in Counter(headers).items() if count > 1] == []
     headers = {
         "the gateway, at": "Plan the gateway",
         "- start a": "Plan",

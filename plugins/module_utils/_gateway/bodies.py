@@ -115,13 +115,12 @@ class Bodies:
     def _file_in_ram(self) -> Iterator[int]:
         if self._in_ram >= limits.LARGE_BODIES_IN_RAM:
             raise too_many("The gateway's disk is full, so it takes only a few large requests at once.")
-        file = os.memfd_create("body")
         self._in_ram += 1
         try:
-            yield file
+            with tempfile.TemporaryFile(dir="/dev/shm") as file:  # our Python is built without memfd_create
+                yield file.fileno()
         finally:
             self._in_ram -= 1
-            os.close(file)
 
     async def _scan(self, body: Body, content_type: str) -> scan.Scan:
         if body.size <= _SCANNED_HERE:

@@ -136,7 +136,7 @@ class Deployment:
         self._folder.chmod(0o711)
         for path, text in self._files.items():
             path.parent.mkdir(exist_ok=True)
-            is_public = path.name == SETTINGS_FILE or path.parent != self._folder
+            is_public = path.name == SETTINGS_FILE or path.suffix == ".pem" or path.parent != self._folder
             write_whole(path, text, 0o644 if is_public else 0o640, group=group)
         for path, text in self._units.items():
             write_whole(path, text)

@@ -8,6 +8,7 @@ import socket
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.services import trusted_file
 from ansible_collections.gpulab.llm.plugins.module_utils._service import calls, deployment
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
@@ -72,6 +73,12 @@ def test_its_account_can_enter_the_folder_that_the_first_release_kept_for_root(g
     gateway.host.path(FOLDER).chmod(0o700)
     gateway.deploy("v2")
     assert gateway.host.path(FOLDER).stat().st_mode & 0o777 == 0o711
+
+
+def test_a_trusted_certificate_stays_readable_for_an_agents_next_account(gateway):
+    name = trusted_file("g")
+    deployment.Deployment({"name": "gateway", "files": {name: "certificate"}, "code": None}).carry_out()
+    assert gateway.host.path(f"{FOLDER}/{name}").stat().st_mode & 0o4
 
 
 def test_only_a_new_port_or_account_restarts_it(gateway):
