@@ -115,7 +115,7 @@ def test_an_admin_sees_who_holds_the_cards_and_what_is_down(visit, gateway):
     expect(page.locator(".card").first).to_contain_text("chat")
     expect(page.locator(".trouble")).to_have_count(0)
     gateway.on_host("sudo systemctl stop llm-private")
-    expect(page.locator(".trouble")).to_contain_text("private on page Its unit is stopped.")
+    expect(page.locator(".trouble")).to_contain_text("private on page It was stopped by hand")
     page.get_by_role("link", name="Usage").click()
     page.locator("#by").select_option("user")
     expect(page.locator("tbody th").first).to_have_text("staff")
