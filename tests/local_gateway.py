@@ -13,12 +13,13 @@ from ansible_collections.gpulab.llm.plugins.module_utils._agent.models import Se
 from ansible_collections.gpulab.llm.plugins.module_utils._agent.program import Agent
 from ansible_collections.gpulab.llm.plugins.module_utils._agent.sockets import listener_at
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import services
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.usage import find_record
 from ansible_collections.gpulab.llm.plugins.module_utils._gateway.program import Gateway
 from ansible_collections.gpulab.llm.plugins.module_utils._relay import limits
 from ansible_collections.gpulab.llm.plugins.module_utils._relay.messages import HostReport, ModelReport
 from ansible_collections.gpulab.llm.plugins.module_utils._service.certificates import make_key_pair
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import Settings
-from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_groups, parse_users
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.gateway import page_files, settings_files
 from ansible_collections.gpulab.llm.plugins.plugin_utils._render.services import stored
 from scripted_engine import HOST, MODELS_KEY, Entry, Wire, background_loop, engines_of
@@ -36,6 +37,7 @@ class Units:
 
     def __init__(self):
         self.found, self.cpu = {}, lambda: 0.0
+        self.report = HostReport({"state": "ok", "version": "580"}, conditions={"driver": None})
 
     def mark(self):
         return self.models()
@@ -47,7 +49,7 @@ class Units:
         return self.cpu()
 
     async def describe(self):
-        return HostReport({"state": "ok", "version": "580"})
+        return self.report
 
 
 class Host:
@@ -128,8 +130,16 @@ class Lab(Client):
         earlier, self.gateway = self.gateway, self.start(lambda: Gateway(self._listener, *places))
         return earlier
 
-    def write(self, users, hosts=None, **settings):
+    def restart_gateway(self):
+        self.run(self.gateway.stop())
+        self.start_gateway()
+
+    def record(self, reply):
+        return until(lambda: find_record(reply.headers["X-Request-Id"], self.usage_folder))
+
+    def write(self, users, hosts=None, groups=(), **settings):
         """The files that a run would write."""
+        settings["gateway_groups"] = parse_groups("llm_gateway_groups", list(groups))
         given = dataclasses.replace(self._settings, gateway_users=parse_users("llm_gateway_users", users), **settings)
         entries = [
             {"name": name, "address": f"127.0.0.1:{host.wire.port}", "certificate": certificate_in(host.folder)}
@@ -166,6 +176,8 @@ class Lab(Client):
 
 async def _end(program):
     program._server.retire()
+    if isinstance(program, Gateway):
+        program._webhook.point_at(None)
     for connection in list(program._server.connections):
         connection.force_close()
     await (program._hosts.close() if isinstance(program, Gateway) else program._session.close())

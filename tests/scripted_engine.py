@@ -27,6 +27,10 @@ class Entry:
     weights: str = "first"
     back_within: float = 0
     features: tuple = ("tools",)
+    places: int | None = None
+    why: str | None = None
+    is_faulty: bool = False
+    is_changing: bool = False
 
 
 @dataclass

@@ -124,6 +124,11 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t c, unsigned *s
   return 0;
 }
 
+/* A card that someone holds is at work. */
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t c, nvmlUtilization_t *to) { WORKING(c); to->gpu = used(c) > c->unlisted ? 87 : 0; return 0; }
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t c, nvmlTemperatureSensors_t sensor, unsigned *to) { WORKING(c); *to = used(c) > c->unlisted ? 71 : 34; return 0; }
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t c, unsigned *to) { WORKING(c); *to = used(c) > c->unlisted ? 250500 : 21000; return 0; }
+
 /* A limit is the file power-UUID in `holds`, and persistence mode is persistent-UUID. A reboot empties that folder. */
 static nvmlReturn_t note(const char *kind, nvmlDevice_t c, unsigned value) {
   FILE *file = geteuid() ? NULL : fopen(path(kind, c->uuid), "w");

@@ -46,7 +46,7 @@ class ActionModule(AgentsAction):
         for _, text, _, model in status["findings"]:
             if not model:  # a host's own run has told of that
                 self.say(f"Warning: {text}")
-        for name in sorted({name for user in settings.gateway_users for name in user.models or ()} - {*names}):
+        for name in sorted({name for user in settings.users for name in user.settings.get("models", ())} - {*names}):
             hint = did_you_mean(name, names)
             self.say(f"Warning: `llm_gateway_users` names `{shown(name)}`, which no host serves.{hint}")
 

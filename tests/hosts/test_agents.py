@@ -132,7 +132,8 @@ def test_a_frozen_replica_is_passed_over_and_its_open_request_ends(lab):
         assert len(lab.pids()) == 1
         with pytest.raises(http.client.IncompleteRead):
             stream.read()
-        assert lab.states()[SECOND, "twin"] == "unknown"
+        assert lab.states()[SECOND, "twin"] == "unresponsive"
+        assert "twin: It accepts no connection" in hosts.ssh(SECOND, "sudo gpulab doctor").stdout
     finally:
         root(SECOND, "systemctl kill -s CONT llm-twin llm-mover")
     runs.eventually(lambda: len(lab.pids()) == 2)

@@ -9,6 +9,7 @@ import yaml
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.migrations import models_in_backends, users_in_table
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.records import finished_work
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state, write_state
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.users import user_changes
 from ansible_collections.gpulab.llm.plugins.module_utils._entry.options import parser
 from ansible_collections.gpulab.llm.plugins.module_utils._launcher import cards as unit_cards
 from ansible_collections.gpulab.llm.plugins.plugin_utils._bundle.bundle import Bundle
@@ -163,7 +164,8 @@ def test_the_gateways_backends_open_whole(released):
 def test_the_users_of_an_nginx_gateway_are_those_of_its_inventory():
     variables = yaml.safe_load(inventory_of("de3ff43").read_text())["all"]["hosts"]["upgrade2"]
     stored = users_in_table(HOSTS["de3ff43"]["files"]["/etc/gpulab/gateway/table.js"])
-    assert len(stored) == 4 and stored == json.loads(json.dumps(users_of(parse_settings(variables)[0])))
+    wanted = json.loads(json.dumps(users_of(parse_settings(variables)[0])))
+    assert len(stored) == 4 and not any(user_changes(stored, wanted).values())
 
 
 @pytest.fixture

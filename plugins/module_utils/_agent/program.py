@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import socket
 import ssl
@@ -32,7 +33,7 @@ class Agent:
         self._server = Server(listener, self._handle, {})
         self._session = client_session(UnitConnector())
         self._trusted: set[bytes] = set()
-        self._following: asyncio.Task[None] | None = None
+        self._following: list[asyncio.Task[None]] = []
         self._describing: asyncio.Task[HostReport] | None = None
         self._is_stopping = False
 
@@ -42,12 +43,12 @@ class Agent:
         context = tls.pinned(self._folder, trusted, is_server=True)
         if not self._following:
             await self._watch.refresh()
-            self._following = asyncio.ensure_future(self._watch.follow())
+            self._following = [asyncio.ensure_future(work) for work in (self._watch.follow(), self._follow_cards())]
         self._trusted = set(map(ssl.PEM_cert_to_DER_cert, trusted))
         await self._server.listen(context)
 
     def answer(self, question: Mapping[str, Any]) -> dict[str, Any]:
-        return {}
+        return {"silent": self._watch.silent}
 
     async def retire(self) -> None:
         self._server.retire()
@@ -85,10 +86,21 @@ class Agent:
             models = None if is_known else [self._report(model, gateway) for model in self._watch.models.values()]
             return json_response(ModelsReport(self._watch.version, models))
         if request.path == HOST_ROUTE:
-            if not self._describing or self._describing.done():
-                self._describing = asyncio.ensure_future(self._host.describe())
-            return json_response(await asyncio.shield(self._describing))
+            return json_response(await self._describe())
         raise no_route()
+
+    async def _describe(self) -> HostReport:
+        if not self._describing or self._describing.done():
+            self._describing = asyncio.ensure_future(self._host.describe())
+        return await asyncio.shield(self._describing)
+
+    async def _follow_cards(self) -> None:
+        """A lost card changes no file. While all models sleep, the cards are left to sleep too."""
+        while True:
+            await asyncio.sleep(limits.CARDS_SECONDS)
+            if any(one.report.state in ("ready", "failed") for one in self._watch.models.values()):
+                with contextlib.suppress(OSError):
+                    await self._describe()
 
     def _report(self, model: ServedModel, gateway: str) -> ModelReport:
         report = self._watch.report(model)

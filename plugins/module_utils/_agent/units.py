@@ -22,6 +22,7 @@ from .._contract.recovery import on_disk
 from .._contract.state import SavedModel, ServiceInfo
 from .._contract.survey import UnitFacts
 from .._contract.unit_files import LaunchLine, launch_in
+from .._engines import ENGINES_ON_HOST
 from .._relay import limits
 from .._relay.messages import HostReport, ModelReport
 from .._status.states import PROPERTIES, model_status
@@ -40,6 +41,7 @@ class Units:
     def __init__(self) -> None:
         self._models: list[ServedModel] = []
         self._is_changing = False
+        self._working: list[str] | None = None
         self._restarts_when_up: dict[str, int] = {}
 
     def mark(self) -> object:
@@ -48,7 +50,12 @@ class Units:
         paths = [STATE_FILE, UNITS, KEYS, _INVOCATIONS, DRIVER_FOLDER]
         paths += [f"{parent}/{folder}" for parent in (RECORDS, RUN_FOLDERS) for folder in folders]
         sockets = [listener_at(address) for one in self._models for address in {one.address, one.engine_address}]
-        return list(map(_changed_at, paths)), sockets, time.monotonic() // (1 if self._is_changing else 15)
+        return (
+            list(map(_changed_at, paths)),
+            sockets,
+            self._working,
+            time.monotonic() // (1 if self._is_changing else 15),
+        )
 
     def models(self) -> list[ServedModel]:
         (state, _, _), units = deployed.state_and_units()
@@ -57,7 +64,7 @@ class Units:
         shown = systemd.show(list(map(unit_name, saved)), *PROPERTIES)
         is_draining = any(one["ActiveState"] == "deactivating" for one in shown.values())
         self._models = [
-            _Reading(name, one, one.info, units, shown[unit_name(name)]).model(
+            _Reading(name, one, one.info, units, shown[unit_name(name)], self._working).model(
                 is_pending=name in state.pending,
                 is_wanted=name in state.models and state.models[name].started,
                 is_draining=is_draining,
@@ -84,21 +91,30 @@ class Units:
         )
         try:
             printed, _ = await asyncio.wait_for(child.communicate(), _DESCRIBING_SECONDS)
-            return msgspec.json.decode(printed, type=HostReport)
+            report = msgspec.json.decode(printed, type=HostReport)
         except (TimeoutError, msgspec.DecodeError):
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
-            return HostReport(problems=[{"severity": "error", "message": "Its cards cannot be read."}])
+            fault = "Its cards cannot be read. Run `gpulab doctor` there."
+            report = HostReport(problems=[{"severity": "error", "message": fault}], conditions={"driver": fault})
+        self._working = report.working
+        return report
 
 
 class _Reading:
     def __init__(
-        self, name: str, saved: SavedModel, info: ServiceInfo, units: Mapping[str, UnitFacts], shown: Mapping[str, str]
+        self,
+        name: str,
+        saved: SavedModel,
+        info: ServiceInfo,
+        units: Mapping[str, UnitFacts],
+        shown: Mapping[str, str],
+        working: list[str] | None,
     ) -> None:
         self._name, self._saved, self._info, self._shown = name, saved, info, shown
         self._unit = units.get(unit_name(name))
         self._launch = launch_in(saved.unit) or LaunchLine({}, [], {})
-        self._state, self._cause, self._restarts = model_status(name, info, units, shown)
+        self._state, self._cause, self._restarts, self._is_faulty = model_status(name, info, units, shown, working)
 
     def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> ServedModel:
         """`is_pending` says that a run is changing it, and `is_draining` that some model of the host drains."""
@@ -108,6 +124,7 @@ class _Reading:
         listener = self._listener(address)
         keeps_failing = self._restarts - earlier_restarts >= 2
         back_within = self._back_within(is_pending=is_pending, is_draining=is_draining, keeps_failing=keeps_failing)
+        kind = ENGINES_ON_HOST.get(saved.engine)
         report = ModelReport(
             name=self._name,
             names=tuple(info.names) if info.url and info.started else (),
@@ -122,6 +139,9 @@ class _Reading:
             weights=None if is_pending or self._state not in ("ready", "asleep") else _identity(saved, info),
             takes_requests=listener is not None,
             back_within=back_within if is_wanted else 0,
+            places=info.concurrency and info.concurrency * (kind.copies(info.argv) if kind else 1),
+            is_faulty=self._is_faulty,
+            is_changing=self._is_changing(is_pending=is_pending, is_draining=is_draining),
         )
         return ServedModel(
             report,
@@ -137,7 +157,11 @@ class _Reading:
 
     def _listener(self, address: Address) -> int | None:
         """systemd says that the unit is up. Its engine may just have died, so the socket's owner counts too."""
-        is_up = self._state not in ("down", "stopped") if self._info.on_demand else self._state == "ready"
+        is_up = (
+            self._state not in ("down", "stopped")
+            if self._info.on_demand
+            else self._shown["ActiveState"] == "active" and self._info.started
+        )
         if not (is_up and (found := listener_at(address))):
             return None
         with contextlib.suppress(KeyError):
@@ -146,17 +170,31 @@ class _Reading:
         return None
 
     def _back_within(self, *, is_pending: bool, is_draining: bool, keeps_failing: bool) -> float:
-        if time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS and self._state not in ("ready", "asleep"):
+        if self._waits_for_the_driver():
             return _REBOOT_SECONDS
         status, activity = self._shown.get("StatusText", ""), self._shown["ActiveState"]
         if status.startswith(WAITING) and not (is_pending and status.startswith(PAUSING)):
             return 0
+        is_starting = (activity == "activating" or self._shown.get("Job")) and not keeps_failing
+        is_changed = self._is_changed(is_pending=is_pending, is_draining=is_draining)
+        return 2 * limits.POLL_SECONDS if is_changed or is_starting else 0
+
+    def _is_changing(self, *, is_pending: bool, is_draining: bool) -> bool:
+        is_queued = self._shown["ActiveState"] == "inactive" and bool(self._shown.get("Job"))  # as after a boot
+        return (
+            is_queued
+            or self._waits_for_the_driver()
+            or self._is_changed(is_pending=is_pending, is_draining=is_draining)
+        )
+
+    def _waits_for_the_driver(self) -> bool:
+        return time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS and self._state not in ("ready", "asleep")
+
+    def _is_changed(self, *, is_pending: bool, is_draining: bool) -> bool:
         # A run that was killed leaves it pending for good.
         longest = sum(int(self._launch.option(name) or 0) for name in ("timeout", "drain-timeout"))
-        is_changed = is_pending and time.time() - _changed_at(STATE_FILE) < longest
-        is_starting = (activity == "activating" or self._shown.get("Job")) and not keeps_failing
-        is_between = activity == "deactivating" or (self._state == "down" and is_draining)
-        return 2 * limits.POLL_SECONDS if is_changed or is_starting or is_between else 0
+        is_between = self._shown["ActiveState"] == "deactivating" or (self._state == "down" and is_draining)
+        return is_between or (is_pending and time.time() - _changed_at(STATE_FILE) < longest)
 
 
 def _identity(saved: SavedModel, info: ServiceInfo) -> str:

@@ -18,6 +18,7 @@ from .models import HostReader, ServedModel
 from .sockets import Address, NotAccepted, until_accepted
 
 _LOOK_SECONDS = 0.2
+_LOADED = ("ready", "unresponsive")
 _IDLE_SHARE = 0.05  # of a core
 
 
@@ -35,7 +36,7 @@ class Watch:
         if models != self.models or not self.version:
             self.models = models
             self.announce()
-        ready = {name for name, model in models.items() if model.report.state == "ready" and model.listener}
+        ready = {name for name, model in models.items() if model.report.state in _LOADED and model.listener}
         for name in self._checks.keys() - ready:
             self._checks.pop(name).cancel()
             self._note(name, is_silent=False)
@@ -67,7 +68,13 @@ class Watch:
         if model.report.name not in self._silent:
             return model.report
         why = "It accepts no connection."
-        return msgspec.structs.replace(model.report, state="unknown", why=why, takes_requests=False)
+        return msgspec.structs.replace(
+            model.report, state="unresponsive", why=why, takes_requests=False, is_faulty=True
+        )
+
+    @property
+    def silent(self) -> dict[str, str | None]:
+        return {name: self.report(self.models[name]).why for name in self._silent}
 
     def _note(self, name: str, *, is_silent: bool) -> None:
         if is_silent != (name in self._silent):

@@ -8,7 +8,7 @@ import subprocess
 import time
 from typing import Sequence
 
-from .._contract.paths import FAILURE_COUNT, RUN_FOLDERS, UNITS, is_model_unit, socket_name
+from .._contract.paths import FAILURE_COUNT, UNITS, is_model_unit, socket_name
 from .._contract.run_folder import CHECK, LOAD, RunFolder
 from .._status.failures import why_it_failed
 from .._system import systemd
@@ -16,9 +16,10 @@ from .._system import systemd
 
 def begin(units: Sequence[str]) -> float:
     """Returns the time, by this host's clock. An on-demand model is started anew, and gives a first answer."""
-    for unit in units:  # systemd leaves it behind when a unit is stopped between two attempts
-        with contextlib.suppress(OSError):
-            os.unlink(f"{RUN_FOLDERS}/{unit.rpartition('.')[0]}/{FAILURE_COUNT}")
+    for unit in units:  # systemd leaves them behind when a unit is stopped between two attempts
+        for path in (RunFolder.of(unit).path / FAILURE_COUNT, RunFolder.of(unit).failure_file):
+            with contextlib.suppress(OSError):
+                path.unlink()
     subprocess.run(["systemctl", "reset-failed", "--", *units], capture_output=True)  # fails for one that is not loaded
     began = time.time()
     on_demand = list(filter(_is_on_demand, units))

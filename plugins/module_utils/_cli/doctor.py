@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import shutil
 from pathlib import Path
 from typing import Any, Iterator, cast
 
@@ -19,17 +19,16 @@ from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
 from .._gpu.nvml import load_bindings
 from .._service.control import ServiceError, ask
-from .._status.cards import driver_findings
+from .._status.cards import disk_faults, driver_findings
 from .._status.failures import why_it_failed
 from .._status.journal import journal
 from .._status.snapshot import Snapshot
-from .._status.states import ModelStatus
+from .._status.states import CARD_LOST, ModelStatus
 from .._survey import services, weights
 from .._survey.access import Account
 from .._system.files import read_json
 
 _RUN = "Run site.yml."
-_LITTLE_ROOM = 2**28
 
 
 def examine(nvml_source: str) -> dict[str, Any]:
@@ -51,6 +50,7 @@ def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
         ]
     ]
     about_models = [(name, *finding) for name in snapshot.services for finding in _model(snapshot, name)]
+    about_models += _silent_models(snapshot)
     return [dict(zip(("model", "severity", "message"), finding)) for finding in [*found, *about_models]]
 
 
@@ -60,13 +60,7 @@ def _runs(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             "Upgrade the controller" if snapshot.unreadable.fault == "newer" else "site.yml rebuilds it from the units"
         )
         yield "error", f"{snapshot.unreadable}. {fix}."
-    places = [
-        "/var/lib",
-        *(os.path.dirname(saved.installs[0]) for saved in snapshot.state.models.values() if saved.installs),
-    ]
-    for place in sorted(filter(os.path.isdir, set(places))):
-        if shutil.disk_usage(place).free < _LITTLE_ROOM:
-            yield "error", f"The disk of {place} is full. Make room, and run site.yml."
+    yield from (("error", fault) for fault in disk_faults(snapshot).values() if fault)
     for spec in filter(None, map(read_json, sorted(Path(JOBS).glob("*/job.json")))):
         seen = JobRunner(cast(JobSpec, spec)).watch(0, tidy=False)
         if seen["state"] == "running":
@@ -109,6 +103,14 @@ def _gateway(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     )
 
 
+def _silent_models(snapshot: Snapshot) -> list[tuple[str, str, str]]:
+    """Only the agent notices a unit that is frozen whole."""
+    if os.geteuid() == 0 and (unit := snapshot.units.get(unit_of("agent"))) and unit["state"] == "running":
+        with contextlib.suppress(ServiceError):
+            return [(name, "error", why) for name, why in ask("agent", "status").get("silent", {}).items()]
+    return []
+
+
 def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
     saved, unit, status = snapshot.state.models[name], unit_name(name), snapshot.status_of(name)
     found, shown, info = snapshot.units.get(unit), snapshot.shown.get(unit, {}), snapshot.services[name]
@@ -139,7 +141,9 @@ def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
             f"A start hung, so peer-to-peer transfers are off. Check ACS and the IOMMU, "
             f"and run site.yml with `-e llm_refresh={name}`.",
         )
-    if info.on_demand:
+    if status.state == "unresponsive" or status.cause == CARD_LOST:
+        yield "error", str(status.cause)
+    elif info.on_demand:
         yield from _failures_on_demand(name, status, is_explained=bool(fault))
     elif not (fault and WEIGHTS_MISSING in shown.get("StatusText", "")):
         yield from _failures(unit, status, shown.get("StatusText", ""))
@@ -173,14 +177,14 @@ def _failures_on_demand(name: str, status: ModelStatus, *, is_explained: bool) -
 
 def _failures(unit: str, status: ModelStatus, said: str) -> Iterator[tuple[str, str]]:
     """`said` is what its launcher last told systemd."""
-    state, cause, restarts = status
+    state, cause, restarts, is_faulty = status
     if state == "down":
         yield "error", f"{cause} Run `systemctl start {unit}`."
-    elif state == "loading":
+    elif state == "loading" and not is_faulty:
         yield "warning", f"It is not ready yet: {cause or 'starting'}."
-    if state != "failed" and not (restarts and state != "down"):
+    if state == "down" or not (is_faulty or restarts):
         return
     waits = said.startswith(WAITING) and not said.startswith(PAUSING)
     hint = f"See `gpulab logs {unit[4:-8]}`" if os.geteuid() == 0 else "Run this with sudo to read its log"
-    logged = (said if waits else why_it_failed(unit)) or f"{cause if state == 'failed' else ''} {hint}.".strip()
-    yield ("error", logged) if state == "failed" else ("warning", f"It was restarted {restarts} times. Last: {logged}")
+    logged = (said if waits else why_it_failed(unit)) or f"{cause if is_faulty else ''} {hint}.".strip()
+    yield ("error", logged) if is_faulty else ("warning", f"It was restarted {restarts} times. Last: {logged}")

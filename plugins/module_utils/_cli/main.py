@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         "load": "load an on-demand model now, and wait for its first answer",
         "unload": "unload an on-demand model once its requests are finished",
         "bench": "measure a model's speed, alone and at its concurrency",
-        "usage": "on a gateway, the requests and tokens of each user, model or day",
+        "usage": "on a gateway, the requests and tokens of each user, group, model or day",
         "metrics": "our own figures, for Prometheus",
     }
     made = {name: commands.add_parser(name, help=text, description=text) for name, text in about.items()}
@@ -50,7 +50,8 @@ def _parser() -> argparse.ArgumentParser:
     made["logs"].add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
     made["logs"].add_argument("-n", "--lines", type=int, default=200, help="how many (default 200)")
     made["usage"].add_argument("--since", type=moment, default=0, help="as in 7d, 12h or 2027-01-31 (default: all)")
-    made["usage"].add_argument("--by", choices=("user", "model", "day"), default="user")
+    made["usage"].add_argument("--by", choices=("user", "group", "model", "day"), default="user")
+    made["usage"].add_argument("--request", metavar="ID", help="show the record of the request with that X-Request-Id")
     made["metrics"].add_argument("--to", type=Path, metavar="FILE", help="write them there, in one step")
     return parser
 

@@ -59,10 +59,10 @@ def _model(model: Report, indices: Mapping[str, str]) -> list[str]:
 
 
 def _model_rows(report: Report) -> list[list[str]]:
-    indices = {card["uuid"]: _figure(card["index"]) for card in report["cards"] if card["state"] != "lost"}
+    indices = {card["uuid"]: _figure(card["index"]) for card in report["cards"] if card["state"] in ("ok", "mig")}
     rows = [_model(model, indices) for model in report["models"]]
     if gateway := report["gateway"]:
-        rows.append(["(gateway)", gateway["state"], "nginx", *["-"] * 6, gateway["url"] or "-"])
+        rows.append(["(gateway)", gateway["state"], *["-"] * 7, gateway["url"] or "-"])
     return rows
 
 

@@ -7,9 +7,11 @@ import calendar
 import json
 import sys
 import time
+from typing import Any
 
 from .._contract.durations import seconds_in
-from .._contract.usage import FIGURES, Usage, summed
+from .._contract.usage import FIGURES, Usage, find_record, summed
+from .._system.escaping import printable
 from .tables import columns
 
 
@@ -26,13 +28,35 @@ def moment(typed: str) -> float:
 
 def show_usage(options: argparse.Namespace) -> int:
     try:
-        rows = summed(Usage().rows(options.since), [options.by])
+        return _show_record(options) if options.request else _show_sums(options)
     except PermissionError:
         print("gpulab: the records of usage need root. Run it with sudo.", file=sys.stderr)
         return 1
     except FileNotFoundError:
         print("gpulab: this host has no records of usage. Run it on a host of the group llm_gateway.", file=sys.stderr)
         return 1
+
+
+def _show_record(options: argparse.Namespace) -> int:
+    if not (record := find_record(options.request.strip().lower())):
+        fix = "Give the X-Request-Id of a request to a model that has ended, on the gateway that answered it."
+        print(f"gpulab: no record has that id. {fix}", file=sys.stderr)
+        return 1
+    lines = (printable(f"{name.replace('_', ' '):20} {_shown(name, value)}") for name, value in record.items())
+    print(json.dumps({"format": 1, **record}, indent=2) if options.json else "\n".join(lines))
+    return 0
+
+
+def _shown(name: str, value: Any) -> str:
+    if name == "time":
+        return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else str(value)
+
+
+def _show_sums(options: argparse.Namespace) -> int:
+    rows = summed(Usage().rows(options.since), [options.by])
     head = [name.upper().replace("_", " ") for name in (options.by, *FIGURES)]
     table = columns([head, *([row[options.by] or "-", *(str(row[name]) for name in FIGURES)] for row in rows)])
     text = "\n".join(table) if rows else "No request is on record for that time."

@@ -9,6 +9,7 @@ PREFIX = "gpulab: "
 FAILURE_PREFIX = "gpulab: failed: "
 LOADING, SERVING, UNLOADING = "Loading the model", "Serving ", "Unloading, "
 ASLEEP = "Asleep"  # begins the status of an on-demand model's launcher while no engine runs
+NO_PROGRESS = "It has shown no answer and no progress"  # follows the status of one that serves
 WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
 PAUSING = f"{WAITING}a pause of "
 WEIGHTS_MISSING = "Its weights are missing"

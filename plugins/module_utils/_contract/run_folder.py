@@ -1,4 +1,4 @@
-"""An on-demand model's runtime folder, through which root asks its launcher for a load and learns the outcome."""
+"""A model's runtime folder. It has the cause of the last failure, and root asks there for a load on demand."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ LISTENER = 3  # the descriptor that systemd passes
 # In a service's folder. The first two are links to the code that it runs.
 PYTHON_LINK, RUNTIME_LINK = "python", "runtime"
 SETTINGS_FILE, USERS_FILE, HOSTS_FILE = "settings.json", "users.json", "hosts.json"
+ALERTS_FILE = "alerts.json"  # apart from the settings, which anyone can read
 CERTIFICATE_FILE, KEY_FILE = "certificate.pem", "key.pem"  # its own, for the other side
 CLIENTS_TLS_FILE = "tls.pem"  # a copy of the admin's certificate and key, which only root can read
 UNLOADED_FILE = "unloaded"  # while the others are ahead of the process

@@ -218,5 +218,6 @@ class GatewayFacts(TypedDict):
     # Only root can tell the rest.
     models: dict[str, list[str]]  # that it forwards to, by host
     users: UserChanges | None
+    has_other_alerts: bool  # than the inventory's `llm_alert_webhook`
     certificate: str  # empty without a key pair
     hosts: list[StoredHost]

@@ -13,10 +13,19 @@ class UserChanges(TypedDict):
     removed: list[str]
 
 
+def _setting(user: Mapping[str, Any], key: str) -> object:
+    """One that is off may be null, false or left out."""
+    return None if user.get(key) is False else user.get(key)
+
+
 def user_changes(before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]) -> UserChanges:
     old, new = ({user["name"]: user for user in users} for users in (before, after))
     differing = {
-        name: [key.replace("_sha256", "") for key in new[name] if old[name].get(key) != new[name][key]]
+        name: [
+            key.replace("_sha256", "")
+            for key in {**new[name], **old[name]}
+            if _setting(old[name], key) != _setting(new[name], key)
+        ]
         for name in old.keys() & new
     }
     return {

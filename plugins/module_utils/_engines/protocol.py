@@ -42,6 +42,10 @@ class EngineOnHost:
     fixes: Mapping[str, str] = {}  # by a pattern of the line in its log that holds the cause
     runtime_files: Mapping[str, str] = {}  # by a further place in the runtime, the file of its package that goes there
 
+    def copies(self, argv: Sequence[str]) -> int:
+        """How many of the model it runs, each with places for `concurrency` requests."""
+        return 1
+
     def cache_tokens(self, client: Client) -> int | None:
         """How many its cache really holds."""
         return None

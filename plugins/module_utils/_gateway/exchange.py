@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+import time
 from typing import Any, AsyncIterator
 from urllib.parse import quote
 
@@ -30,12 +30,11 @@ from .._relay.forwarding import (
 )
 from .._relay.messages import MODEL_HEADER, NAME_HEADER
 from .bodies import Body
+from .call import Call
 from .hosts import AgentClient
-from .meter import Meter
-from .records import Record
+from .meter import BYTES_OF_A_TOKEN, Meter
 from .replicas import Replica
 from .secret import Secret
-from .users import User
 
 _NOT_FOR_ENGINES = frozenset(
     ("authorization", "x-api-key", "accept-encoding", "origin", MODEL_HEADER.lower(), NAME_HEADER.lower())
@@ -43,16 +42,6 @@ _NOT_FOR_ENGINES = frozenset(
 _NOT_FOR_CLIENTS = ("access-control-allow-origin", "access-control-allow-credentials")
 _WITH_COUNTS = ("application/json", "text/event-stream", "text/plain")
 _LONGEST_ERROR = 2**16
-
-
-@dataclass(eq=False)
-class Call:
-    request: web.BaseRequest
-    path: str  # normalized
-    user: User
-    record: Record
-    name: str = ""  # of the model
-    body: Body | None = None
 
 
 class NotTaken(Exception):
@@ -76,19 +65,18 @@ class Exchange:
         self._target = f"{quote(call.path)}?{query}" if query else quote(call.path)
         self._headers = passed_on(call.request.headers, _NOT_FOR_ENGINES.union(self._api.dropped_headers))
         self._headers.update({MODEL_HEADER: quote(replica.report.name), NAME_HEADER: quote(call.name)})
-        self._is_sent = False
+        self._is_sent = self._is_refused = False
         self._meter: Meter | None = None
+        self._answered_at: float | None = None
 
     async def run(self) -> web.StreamResponse:
         request, record = self._call.request, self._call.record
         try:
             async with asyncio.timeout(limits.ACCEPT_SECONDS) as timeout:
                 self._link.exchanges.add(deadline := Deadline(timeout))
-                self._replica.open_requests += 1
                 try:
                     return await (self._join(deadline) if is_websocket(request) else self._ask(deadline))
                 finally:
-                    self._replica.open_requests -= 1
                     self._link.exchanges.discard(deadline)
                     self._count()
         except ClientGone:
@@ -101,6 +89,9 @@ class Exchange:
                 message = f"The model has sent nothing for {limits.ENGINE_SECONDS / 60:g} minutes."
                 error = HttpError(504, "request_timeout", message, NO_RETRY)
             if not has_begun(request):
+                if record.estimated:  # its user has had nothing of it
+                    record.prompt_tokens = record.completion_tokens = None
+                    record.estimated = False
                 raise error from None
             record.status = error.status
             return break_off(request)
@@ -110,17 +101,22 @@ class Exchange:
         try:
             answer = await self._send(connection, usage, deadline)
             if answer.status >= 400:
+                self._is_refused = True
                 return await self._failure(answer, has_body=bool(call.body))
-            self._is_sent, call.record.status = True, answer.status
+            self._note_answer(answer.status)
             kind = answer.headers.get("Content-Type", "").partition(";")[0].strip().lower()
             if call.body and kind in _WITH_COUNTS:
-                is_stream = kind == "text/event-stream"
-                self._meter = Meter(self._api, call.path, is_stream=is_stream, hides_usage=bool(usage))
+                call.is_stream = kind == "text/event-stream"
+                self._meter = Meter(self._api, call.path, is_stream=call.is_stream, hides_usage=bool(usage))
             headers = passed_on(answer.headers, _NOT_FOR_CLIENTS)
             body = self._meter or Filter()
             return await send_answer(call.request, answer, headers, body, deadline, limits.ENGINE_SECONDS)
         finally:
             self._link.pool.give_back(connection)
+
+    def _note_answer(self, status: int) -> None:
+        self._is_sent, self._call.record.status, self._answered_at = True, status, time.monotonic()
+        self._replica.skipped_until = 0
 
     async def _send(self, connection: Connection, usage: dict[str, Any], deadline: Deadline) -> Answer:
         """A body is sent only when the agent asks for it. Until then, a silent host is sure not to have the request."""
@@ -207,14 +203,28 @@ class Exchange:
             raise HttpError(refusal.status, "request_refused", "The model takes no WebSocket there.") from None
         async with far:
             deadline.allow(None)
-            self._is_sent, call.record.status = True, 101
-            self._meter = Meter(Api(), call.path, is_stream=False, hides_usage=False)
+            self._note_answer(101)
+            self._meter = call.meter = Meter(Api(), call.path, is_stream=False, hides_usage=False)
             return await join_websockets(call.request, far, self._meter.read_message)
 
     def _count(self) -> None:
-        record = self._call.record
-        if self._meter:
-            record.prompt_tokens, record.completion_tokens = self._meter.tokens
-            record.status = 502 if self._meter.has_failed else record.status
-        if self._call.path.endswith(self._api.free_routes) or not (self._call.body or self._meter):
+        call, record, meter = self._call, self._call.record, self._meter
+        if meter:
+            record.prompt_tokens, record.completion_tokens = meter.tokens
+            record.status = 502 if meter.has_failed else record.status
+        if first := meter.first_text_at if meter and call.is_stream else self._answered_at:
+            record.first_token_seconds = first - call.began
+        if call.path.endswith(self._api.free_routes) or not (call.body or meter):
             record.prompt_tokens = record.completion_tokens = 0
+        elif self._is_sent and not self._is_refused and None in (record.prompt_tokens, record.completion_tokens):
+            self._estimate()
+
+    def _estimate(self) -> None:
+        """The engine has worked and has given no count, as when its client hangs up."""
+        record, body = self._call.record, self._call.body
+        if record.prompt_tokens is None:
+            tokens = body.found.text_bytes // BYTES_OF_A_TOKEN if body else 0
+            record.prompt_tokens = min(tokens, self._replica.report.context or tokens)
+        if record.completion_tokens is None:
+            record.completion_tokens = self._meter.relayed_tokens if self._meter else 0
+        record.estimated = True

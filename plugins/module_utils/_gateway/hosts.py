@@ -84,7 +84,6 @@ class Hosts:
         self.saves = True
         self._own_certificate = ""
         self._following: dict[AgentClient, asyncio.Task[None]] = {}
-        self._changed = asyncio.Event()
 
     async def link(self, entries: Sequence[HostEntry], own_certificate: str) -> None:
         """Returns when each new one has answered or has had its time, so that the next request finds its models."""
@@ -100,10 +99,6 @@ class Hosts:
             async with asyncio.timeout(limits.ACCEPT_SECONDS):
                 for link in list(self.links.values()):
                     await link.was_asked.wait()
-
-    async def until_changed(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), _RETRY_SECONDS)
 
     async def save(self) -> None:
         if self.saves and (memory := self.replicas.memory()) != self._saved:
@@ -146,9 +141,6 @@ class Hosts:
         self.replicas.hear(link.entry.name, report.models)
         link.fault = None
         link.was_asked.set()
-        if report.models is not None:
-            changed, self._changed = self._changed, asyncio.Event()
-            changed.set()
 
     def _lose(self, link: AgentClient, error: Exception) -> None:
         if self.links.get(link.entry.name) is not link:

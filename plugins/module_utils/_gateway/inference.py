@@ -11,11 +11,11 @@ from aiohttp import web
 from .._relay.errors import HttpError
 from .._relay.forwarding import is_websocket
 from .bodies import Bodies, is_large
-from .exchange import Call
+from .call import Call
 from .hosts import Hosts
 from .paths import stored_response
 from .replicas import Replica, Replicas
-from .routing import route
+from .routing import Router
 from .secret import Secret
 from .users import Admission, User
 
@@ -34,8 +34,9 @@ def known_model(name: object, user: User, replicas: Replicas) -> str:
 
 
 class Inference:
-    def __init__(self, hosts: Hosts, bodies: Bodies) -> None:
-        self._hosts, self._bodies, self._admission = hosts, bodies, Admission(time.monotonic)
+    def __init__(self, hosts: Hosts, bodies: Bodies, router: Router) -> None:
+        self._hosts, self._bodies, self._router = hosts, bodies, router
+        self._admission = Admission(time.monotonic)
 
     async def answer(self, call: Call, secret: Secret) -> web.StreamResponse:
         request, response_id = call.request, stored_response(call.path)
@@ -52,18 +53,18 @@ class Inference:
             if response_id:
                 replica = self._keeper_of(response_id, call.user, secret)
                 call.name = call.record.model = next(filter(call.user.may_use, replica.report.names))
-                return await self._route(call, secret, replica)
+                return await self._router.route(call, secret, replica)
             if is_websocket(request):
                 if not web.WebSocketResponse().can_prepare(request):
                     raise HttpError(400, "bad_request", "That is no handshake of a WebSocket.")
                 call.name = call.record.model = known_model(request.query.get("model"), call.user, self._hosts.replicas)
-                return await self._route(call, secret, None)
+                return await self._router.route(call, secret, None)
             async with self._bodies.take(request, count_as_large) as call.body:
                 members = call.body.found.members
                 call.name = call.record.model = known_model(members.get("model"), call.user, self._hosts.replicas)
                 earlier = members.get("previous_response_id")
                 keeper = None if earlier is None else self._keeper_of(earlier, call.user, secret, call.name)
-                return await self._route(call, secret, keeper)
+                return await self._router.route(call, secret, keeper)
 
     def _keeper_of(self, response_id: object, user: User, secret: Secret, name: str | None = None) -> Replica:
         replicas, tag = self._hosts.replicas, secret.replica_tag(user, response_id)
@@ -71,10 +72,3 @@ class Inference:
             if replica.tag == tag and any(map(user.may_use, replica.report.names)):
                 return replica
         raise HttpError(404, "response_not_found", "No response with that id is stored for your key.")
-
-    async def _route(self, call: Call, secret: Secret, only: Replica | None) -> web.StreamResponse:
-        def candidates() -> list[Replica]:
-            found = self._hosts.replicas.by_name.get(call.name, [])
-            return [one for one in found if one is only] if only else found
-
-        return await route(call, candidates, self._hosts, secret)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import time
 from typing import Any, Mapping
 
 from .._engines.api import Api
@@ -13,6 +14,11 @@ from .._relay.forwarding import Filter
 # A model's text cannot pass for these, as its quotes are escaped.
 _COUNTS = re.compile(rb'"(usage|timings)": ?(?=\{)')
 _ERROR = re.compile(rb'(?m)^(?:data: ?\{"error"|event: ?error)')
+_TEXT = re.compile(
+    rb'"(?:content|text|reasoning|reasoning_content|thinking|arguments|partial_json|delta)"'
+    rb': ?"([^"\\]*(?:\\.[^"\\]*)*)"'
+)
+BYTES_OF_A_TOKEN = 4
 _INDEX, _NO_CHOICES = re.compile(rb" ?(\d{1,9})"), re.compile(rb'"choices": ?\[\]')
 _LONGEST_COUNTS, _MOST_HELD = 4096, 65536
 _ODD_COUNTS = (ValueError, RecursionError, LookupError, TypeError, AttributeError, ArithmeticError)
@@ -32,13 +38,20 @@ class Meter(Filter):
         self._prompts: dict[int, int] = {}
         self._completions: dict[int, int] = {}
         self._with_usage: set[int] = set()
+        self._texts = self._text_bytes = 0
         self.has_failed = False
+        self.first_text_at: float | None = None
 
     @property
     def tokens(self) -> tuple[int | None, int | None]:
         """Of the prompt and of the answer."""
         prompt, completion = (sum(one.values()) if one else None for one in (self._prompts, self._completions))
         return prompt, completion
+
+    @property
+    def relayed_tokens(self) -> int:
+        """An estimate. Each piece of text in a stream is at least one."""
+        return max(self._texts, self._text_bytes // BYTES_OF_A_TOKEN)
 
     def feed(self, piece: bytes) -> bytes:
         """It passes whole events, which delays none. Of anything longer, it keeps only the end."""
@@ -77,9 +90,17 @@ class Meter(Filter):
                     kept += [text[done:start], new]
                     done = stop
         self._note_choice(text, seen, end)
+        if self._is_stream or not self._completions:
+            self._note_texts(text, end)
         end = max(end, done)
         self._held = text[end:]
         return b"".join([*kept, text[done:end]])
+
+    def _note_texts(self, text: bytes, end: int) -> None:
+        if sizes := list(filter(None, map(len, _TEXT.findall(text, 0, end)))):
+            self._texts += len(sizes)
+            self._text_bytes += sum(sizes)
+            self.first_text_at = self.first_text_at or time.monotonic()
 
     def _replacement(
         self, text: bytes, match: re.Match[bytes], counts: dict[str, Any], stop: int

@@ -5,21 +5,10 @@ from __future__ import annotations
 import logging
 import os
 from collections import deque
-from dataclasses import dataclass
 from pathlib import Path
 
-from .._contract.usage import day_of, record_line
+from .._contract.usage import Record, day_of, record_line
 from .._relay import limits
-
-
-@dataclass
-class Record:
-    user: str
-    began: float
-    model: str = ""
-    status: int = 499  # until there is another, the client has left
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
 
 
 class Records:
@@ -30,13 +19,10 @@ class Records:
         self.fault: str | None = None
 
     def add(self, one: Record, now: float) -> None:
-        line = record_line(
-            now, now - one.began, one.user, one.model, one.status, one.prompt_tokens, one.completion_tokens
-        )
         if len(self.unwritten) >= limits.UNWRITTEN_RECORDS:
             self.lost += 1
             return
-        self.unwritten.append((day_of(now), line))
+        self.unwritten.append((day_of(now), record_line(one, now)))
         if not self.fault:
             self.write()
 

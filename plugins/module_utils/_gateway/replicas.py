@@ -1,10 +1,10 @@
-"""What the hosts have reported, and which replica gets a request. Nothing here does I/O, and the clock is handed in."""
+"""What the hosts have reported, and which replicas can take a request. It does no I/O, and the clock is handed in."""
 
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from .._contract.digest import digest
 from .._relay import limits
 from .._relay.messages import ModelReport
 
-BEST_FIRST = ("ready", "loading", "asleep", "unknown", "failed", "down", "stopped")
+BEST_FIRST = ("ready", "loading", "asleep", "unresponsive", "unknown", "failed", "down", "stopped")
 _RANKS = {state: rank for rank, state in enumerate(BEST_FIRST)}
 
 
@@ -39,6 +39,9 @@ class Replica:
     weights: str | None = None  # the last that it was seen to serve
     is_outdated: bool = False
     open_requests: int = 0
+    open_by_user: Counter[str] = field(default_factory=Counter)
+    conversations: int = 0  # that are remembered here
+    prompt_speed: float = 1000  # tokens a second, until it has been measured
     turn: int = 0  # when it was last chosen
     skipped_until: float = 0
 
@@ -50,6 +53,10 @@ class Replica:
     def takes_requests(self) -> bool:
         return self.host.is_up and self.report.takes_requests
 
+    @property
+    def free_places(self) -> int:
+        return max((self.report.places or limits.REQUESTS) - self.open_requests, 0)
+
     @cached_property
     def tag(self) -> str:
         return digest(self.host.name, self.report.name)
@@ -57,7 +64,7 @@ class Replica:
 
 class Replicas:
     def __init__(self, clock: Callable[[], float], memory: Mapping[str, Sequence[Remembered]]) -> None:
-        self._clock, self._turns = clock, itertools.count(1)
+        self._clock = clock
         self.hosts = {name: HostState(name) for name in memory}
         self.by_host = {
             name: [Replica(self.hosts[name], one.report, one.report.weights, one.is_outdated) for one in kept]
@@ -116,23 +123,28 @@ class Replicas:
     def memory(self) -> dict[str, list[Remembered]]:
         def lasting(one: Replica) -> Remembered:
             passing = {"state": "unknown", "why": None, "restarts": 0, "takes_requests": False, "back_within": 0}
+            passing |= {"is_faulty": False, "is_changing": False}
             return Remembered(msgspec.structs.replace(one.report, weights=one.weights, **passing), one.is_outdated)
 
         return {name: list(map(lasting, replicas)) for name, replicas in self.by_host.items()}
 
-    def choose(self, replicas: Sequence[Replica], tried: Collection[Replica]) -> Replica | None:
-        now, usable = self._clock(), [one for one in replicas if one.takes_requests]
-        if any(one.state == "ready" and not one.is_outdated for one in usable):
-            usable = [one for one in usable if not one.is_outdated]
+    def usable(self, replicas: Sequence[Replica]) -> list[Replica]:
+        found = [one for one in replicas if one.takes_requests]
+        if any(one.state == "ready" and not one.is_outdated for one in found):
+            return [one for one in found if not one.is_outdated]
+        return found
 
-        def rank(one: Replica) -> tuple[int, ...]:
-            # Sleeping ones keep their order, or requests that come together would wake them all.
-            load = (one.open_requests, one.turn) if one.state == "ready" else ()
-            return one.is_outdated, one.skipped_until > now, _RANKS[one.state], *load
+    def best(self, usable: Sequence[Replica]) -> Sequence[Replica]:
+        if len(usable) < 2:
+            return usable
+        ranks = [(one.is_outdated, self.is_skipped(one), _RANKS[one.state]) for one in usable]
+        least = min(ranks)
+        found = [one for one, rank in zip(usable, ranks) if rank == least]
+        # Or requests that come together would wake all that sleep.
+        return found if found[0].state == "ready" else found[:1]
 
-        if chosen := min((one for one in usable if one not in tried), key=rank, default=None):
-            chosen.turn = next(self._turns)
-        return chosen
+    def is_skipped(self, replica: Replica) -> bool:
+        return replica.skipped_until > self._clock()
 
     def skip(self, replica: Replica) -> None:
         replica.skipped_until = self._clock() + limits.SKIP_SECONDS

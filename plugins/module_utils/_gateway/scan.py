@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import mmap
+import re
 import sys
 from functools import lru_cache
 from typing import Any, Union
@@ -12,13 +13,17 @@ import msgspec
 
 from .._engines import ENGINES_ON_HOST
 from .._relay import limits
+from . import openings
 
 Buffer = Union[bytes, mmap.mmap]
-_MEMBERS = {"model", "stream", "stream_options", "previous_response_id"}
+_MEMBERS = {"model", "stream", "stream_options", "previous_response_id", "prompt_cache_key"}
 _NO_OBJECT = "The body must be a JSON object that names a model."
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LONGEST_VALUE, _WINDOW = 8192, 2**18
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+# A picture or a sound, which takes far fewer tokens than a text of its length
+_MEDIA = [re.compile(start + rb"[\w+/=\\]{4096,}") for start in (rb";base64,", rb'"data": ?"')]
+_MEDIUM_AS_TEXT = 4096
 _STEPS = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
 
 
@@ -26,6 +31,8 @@ class Scan(msgspec.Struct):
     members: dict[str, Any] = {}
     end: int | None = None  # where a JSON object's last brace is
     fault: str | None = None
+    opening: str | None = None
+    text_bytes: int = 0  # for an estimate of its tokens
 
 
 def _is_form(content_type: str) -> bool:
@@ -45,7 +52,7 @@ async def scan(body: Buffer, content_type: str) -> Scan:
 
 @lru_cache(maxsize=None)
 def _decoder() -> msgspec.json.Decoder[Any]:
-    names = _MEMBERS.union(*(engine.api.read_members for engine in ENGINES_ON_HOST.values()))
+    names = _MEMBERS.union(openings.MEMBERS, *(engine.api.read_members for engine in ENGINES_ON_HOST.values()))
     fields = [(name, msgspec.Raw, msgspec.Raw()) for name in sorted(names)]
     return msgspec.json.Decoder(msgspec.defstruct("Members", fields))
 
@@ -57,10 +64,16 @@ def scan_json(body: Buffer) -> Scan:
     try:
         found = _decoder().decode(memoryview(body)[3:] if body[:3] == _BYTE_ORDER_MARK else body)
         raw = {name: value for name, value in msgspec.structs.asdict(found).items() if len(value)}
+        opening = openings.opening_of({name: raw.pop(name) for name in openings.MEMBERS if name in raw})
         members = {name: msgspec.json.decode(one) if len(one) <= _LONGEST_VALUE else None for name, one in raw.items()}
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return Scan(fault=f"{_NO_OBJECT} {error}".rstrip(".") + ".")
-    return Scan(members, body.rfind(b"}", 0))
+    return Scan(members, body.rfind(b"}", 0), None, opening, _text_bytes(body))
+
+
+def _text_bytes(body: Buffer) -> int:
+    found = (match for pattern in _MEDIA for match in pattern.finditer(body)) if len(body) > _MEDIUM_AS_TEXT else ()
+    return len(body) - sum(match.end() - match.start() - _MEDIUM_AS_TEXT for match in found)
 
 
 def _is_too_deep(body: Buffer) -> bool:

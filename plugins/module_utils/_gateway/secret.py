@@ -14,15 +14,16 @@ _ID = re.compile(r"resp_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{20})")
 class Secret:
     def __init__(self, key: bytes) -> None:
         self._key = hmac.digest(key, b"gpulab gateway", "sha256")
-        self._salts: dict[str, str] = {}
+        self._salts: dict[tuple[str, str], str] = {}
 
     def _sign(self, *parts: str) -> str:
         return hmac.digest(self._key, "\0".join(parts).encode(), "sha256").hex()
 
     def salt(self, user: User) -> str:
-        if user.key_sha256 not in self._salts:
-            self._salts[user.key_sha256] = self._sign("salt", user.key_sha256)
-        return self._salts[user.key_sha256]
+        owner = ("group", user.group) if user.shares_cache and user.group else ("salt", user.key_sha256)
+        if owner not in self._salts:
+            self._salts[owner] = self._sign(*owner)
+        return self._salts[owner]
 
     def response_id(self, user: User, replica_tag: str) -> str:
         """It names its replica, and only its owner's name fits its signature."""

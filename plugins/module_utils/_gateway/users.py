@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import math
 from collections import Counter
-from typing import Callable, Iterable, Iterator
+from typing import Callable, Iterable, Iterator, Literal
 
 from msgspec import Struct
 
@@ -23,6 +23,11 @@ class User(Struct, frozen=True):
     requests_per_minute: int | None = None
     expires: str | None = None  # its last day
     admin: bool = False
+    group: str | None = None
+    tokens_per_day: int | None = None
+    priority: Literal["low", "normal", "high"] = "normal"
+    shares_cache: bool = False
+    metrics_only: bool = False
 
     def may_use(self, model: str) -> bool:
         return self.models is None or model in self.models
@@ -32,6 +37,7 @@ class Users:
     def __init__(self, users: Iterable[User]) -> None:
         # By hash, so that the time of a search tells nothing about a key.
         self._by_hash = {user.key_sha256: user for user in users}
+        self.have_budgets = any(user.tokens_per_day for user in self._by_hash.values())
 
     def owner(self, authorization: str, api_key: str, now: float) -> User:
         """Some clients send both headers, and only one of them has our key."""

@@ -19,6 +19,7 @@ UNKNOWN_ERROR = 999
 
 _P2P_READ = 0  # the bindings' own constant is a tuple by mistake
 _NVLINK_TO_SWITCH = 2
+_CORE_SENSOR = 0
 _PCIE_PATHS = {0: "switch", 10: "switch", 20: "switch", 30: "socket", 40: "socket", 50: "system"}
 
 
@@ -52,6 +53,13 @@ def session(bindings: Any) -> Iterator[Nvml]:
         yield nvml
     finally:
         nvml.ask("nvmlShutdown")
+
+
+def readings(bindings: Any) -> dict[int, dict[str, float | None]]:
+    """Each card's load, temperature and power, by its index."""
+    with contextlib.suppress(Unavailable), session(bindings) as nvml:
+        return {index: nvml.reading(index) for index in range(nvml.ask("nvmlDeviceGetCount") or 0)}
+    return {}
 
 
 def pci_address(info: Any) -> str | None:
@@ -124,6 +132,16 @@ class Nvml:
                 # A process that both computes and draws is listed twice, with the same memory.
                 memory[process.pid] = memory.get(process.pid) or process.usedGpuMemory
         return [{"pid": pid, "memory": memory[pid]} for pid in sorted(memory)]
+
+    def reading(self, index: int) -> dict[str, float | None]:
+        if (handle := self.ask("nvmlDeviceGetHandleByIndex", index)) is None:
+            return {}
+        use, milliwatts = (self.ask(f"nvmlDeviceGet{name}", handle) for name in ("UtilizationRates", "PowerUsage"))
+        return {
+            "load": None if use is None else use.gpu / 100,
+            "temperature": self.ask("nvmlDeviceGetTemperature", handle, _CORE_SENSOR),
+            "power": None if milliwatts is None else milliwatts / 1000,
+        }
 
     def power_range(self, card: dict[str, Any]) -> list[int] | None:
         """In watts. Call `cards` first."""

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from .._contract.paths import FAILURE_COUNT
+from .._contract.run_folder import RunFolder
 from .._system.files import read_text
 
 _FIRST, _LONGEST = 5, 60  # no longer, as a unit that is ordered after this one waits with it
@@ -35,6 +36,13 @@ class Backoff:
     def forget(self) -> None:
         self.failures = 0
         self._write("")
+
+    def show(self, cause: str | None) -> None:
+        """To the agent and to `gpulab`, until the model is back."""
+        if self._file:
+            folder = RunFolder(self._file.parent)
+            with contextlib.suppress(OSError):
+                folder.note_failure(cause) if cause else folder.failure_file.unlink()
 
     def _write(self, text: str) -> None:
         if self._file:

@@ -45,6 +45,7 @@ def launch(options: argparse.Namespace) -> int:
         _serve(options, backoff, neighbours)
     except _Stopped:
         backoff.forget()
+        backoff.show(None)
         return 0
     except (StartFailed, Obstacle) as failure:
         backoff.note(str(failure) if isinstance(failure, StartFailed) else "")
@@ -61,6 +62,7 @@ def _serve(options: argparse.Namespace, backoff: Backoff, neighbours: Neighbours
     try:
         loader.load(patience=backoff.pause)
         try:
+            backoff.show(None)
             notify("READY", 1)
             peer_link.announce_ready()
             loader.write_record()
@@ -71,6 +73,10 @@ def _serve(options: argparse.Namespace, backoff: Backoff, neighbours: Neighbours
             else:
                 drain(loader, options.port, options.drain_timeout)
             raise
+    except StartFailed as failure:
+        loader.unload()  # first, for the end of its log
+        backoff.show(loader.explained(str(failure), has_served=bool(loader.status)))
+        raise
     finally:
         loader.unload()
 
@@ -78,7 +84,7 @@ def _serve(options: argparse.Namespace, backoff: Backoff, neighbours: Neighbours
 def _watch(options: argparse.Namespace, loader: Loader, backoff: Backoff, *, is_worker: bool) -> None:
     ready = time.monotonic()
     try:
-        with HangCheck(loader.kind, loader.probe, 0 if is_worker else options.hang_timeout) as hang_check:
+        with HangCheck(loader, 0 if is_worker else options.hang_timeout, is_on_cards=bool(options.cards)) as hang_check:
             while True:
                 loader.live(0.5)
                 hang_check.check()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import math
 import os
 import time
 from pathlib import Path
@@ -13,6 +14,7 @@ from .._contract.events import LOADING, SERVING, WAITING, WEIGHTS_MISSING
 from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
 from .._contract.records import StartRecord, features_mark
 from .._engines import ENGINES_ON_HOST
+from .._status.causes import LAST_MOMENTS, causal_line, fix_for, is_explained_by_log, with_fix
 from .._system.files import read_fields
 from .._system.systemd import notify
 from .._system.tcp import LISTEN, tcp_sockets
@@ -48,9 +50,10 @@ class Loader:
         self.key = _api_key() if options.key_variable else None
         self.probe = Probe(options, self.key)
         self._features = Features(options, self.kind)
-        self.engine = EngineProcess(keeps_log=bool(options.nginx))
+        self.engine = EngineProcess()
         self._side_ports = SidePorts(self.engine, options.port) if options.hide_side_ports else None
         self.seconds, self._p2p_off, self._has_port = 0.0, False, False
+        self.status = ""  # while it serves
 
     def load(self, *, patience: float, asks: bool = True) -> None:
         """`patience` is for an obstacle to pass. Whatever the outcome, `unload` must follow."""
@@ -67,7 +70,15 @@ class Loader:
             self._load_with_answers(patience, asks=True)
         how = ", with peer-to-peer transfers off since a start hung with them" if self._p2p_off else ""
         where = f"as node {options.rank} of {len(options.nodes)}" if options.nodes else f"on port {options.port}"
-        report(f"{SERVING}{options.model} {'on demand' if options.nginx else where}{how}")
+        self.status = f"{SERVING}{options.model} {'on demand' if options.nginx else where}{how}"
+        report(self.status)
+
+    def explained(self, verdict: str, *, has_served: bool) -> str:
+        """With the cause in the engine's log. Anyone can read this, so after requests only a known cause."""
+        line = is_explained_by_log(verdict) and causal_line(
+            self.engine.last_lines(LAST_MOMENTS if has_served else math.inf)
+        )
+        return f"{verdict} Its log says: {with_fix(line)}" if line and (fix_for(line) or not has_served) else verdict
 
     def unload(self) -> None:
         self._peer_link.cut()  # first, so that the other nodes end meanwhile

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from .._contract.events import ASLEEP, FAILURE_PREFIX, KEY_IGNORED, UNLOADING
 from .._contract.run_folder import CHECK, RunFolder
-from .._status.causes import causal_line, is_explained_by_log, with_fix
 from .._system.systemd import notify
 from . import record
 from .backoff import pause_after
@@ -154,7 +153,7 @@ class _Launcher:
             self._totals.failures += 1
             self._totals.answered &= not isinstance(failure, BadAnswer)
             if not loaded or self._folder.requests():
-                self._fail(str(failure))
+                self._fail(self._loader.explained(str(failure), has_served=loaded))
                 requests = self._folder.requests()
         record.write_totals(self._totals)
         notify("STATUS", ASLEEP)
@@ -168,9 +167,7 @@ class _Launcher:
         self._totals.loads += 1
         self._totals.load_seconds += self._loader.seconds
 
-    def _fail(self, verdict: str) -> None:
-        line = is_explained_by_log(verdict) and causal_line(self._loader.engine.last_lines)
-        cause = f"{verdict} Its log says: {with_fix(line)}" if line else verdict
+    def _fail(self, cause: str) -> None:
         self._folder.note_failure(cause)
         self._gate.refuse_waiting(_load_failed(self._options, cause, 0))
         self._proxy.has_ended()  # raises if it is the proxy that failed
@@ -186,7 +183,7 @@ class _Launcher:
         record.write_totals(self._totals)
         stay = min(max(_STAY_IN_LOADS * loader.seconds, _SHORTEST_STAY), LONGEST_STAY)
         asked_at = None
-        with HangCheck(loader.kind, loader.probe, options.hang_timeout) as hang_check:
+        with HangCheck(loader, options.hang_timeout, is_on_cards=bool(options.cards)) as hang_check:
             while True:
                 self._check_not_ended()
                 loader.live(0)

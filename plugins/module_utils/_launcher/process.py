@@ -19,15 +19,15 @@ _KEPT_LINES, _LONGEST_LINE = 1000, 4096
 
 
 class EngineProcess:
-    def __init__(self, *, keeps_log: bool) -> None:
-        """With `keeps_log`, its output passes through here on its way to the journal, which a unit cannot read."""
-        self._keeps_log = keeps_log
+    """Its output passes through here on its way to the journal, which a unit cannot read."""
+
+    def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._relay: threading.Thread | None = None
-        self._lines: deque[bytes] = deque(maxlen=_KEPT_LINES)
+        self._lines: deque[tuple[float, bytes]] = deque(maxlen=_KEPT_LINES)
 
     def start(self, argv: list[str], environment: dict[str, str]) -> None:
-        output, errors = (subprocess.PIPE, subprocess.STDOUT) if self._keeps_log else (None, None)
+        output, errors = subprocess.PIPE, subprocess.STDOUT
         self._lines.clear()
         try:
             self._process = subprocess.Popen(
@@ -35,20 +35,19 @@ class EngineProcess:
             )
         except OSError as error:
             raise StartFailed(f"Cannot run {argv[0]}: {error.strerror}. Run site.yml again.") from None
-        if self._keeps_log:
-            self._relay = threading.Thread(target=self._pass_on, args=[self._process.stdout], daemon=True)
-            self._relay.start()
+        self._relay = threading.Thread(target=self._pass_on, args=[self._process.stdout], daemon=True)
+        self._relay.start()
 
     def _pass_on(self, output: IO[bytes]) -> None:
         with output:
             while line := output.readline(_LONGEST_LINE):
-                self._lines.append(line)
+                self._lines.append((time.monotonic(), line))
                 with contextlib.suppress(OSError):
                     os.write(sys.stdout.fileno(), line)
 
-    @property
-    def last_lines(self) -> list[str]:
-        return [line.decode(errors="replace") for line in self._lines.copy()]
+    def last_lines(self, seconds: float) -> list[str]:
+        since = time.monotonic() - seconds
+        return [line.decode(errors="replace") for when, line in self._lines.copy() if when > since]
 
     def is_alive(self) -> bool:
         """A killed process loses this link at once, though freeing its memory may take seconds."""

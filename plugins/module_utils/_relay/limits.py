@@ -13,6 +13,8 @@ REQUESTS, REQUESTS_OF_A_KEY = 4096, 1024
 LARGE_BYTES = 100_000  # from here on, a body waits in a file
 LARGE_BODIES_OF_A_KEY, LARGE_BODIES_IN_RAM = 64, 6
 UNWRITTEN_RECORDS = 100_000
+WAITING = 1024  # for one model. Past that, a key may still add up to an even share
+CONVERSATIONS = 65536  # that are remembered
 
 # Seconds for a client
 HEADER_SECONDS: float = 10
@@ -26,4 +28,9 @@ SILENT_SECONDS: float = 12
 ACCEPT_SECONDS: float = 3
 SKIP_SECONDS: float = 5
 PATIENCE_SECONDS: float = 20  # for a model that is down, and does not say that it will be back
+WAKE_SECONDS: float = 10  # in the queue, before a further replica is woken
 ENGINE_SECONDS: float = 3600  # an answer that is not streamed comes all at once
+
+# Seconds for alerts
+GRACE_SECONDS: float = 20  # until a fault is told, and until its end is
+CARDS_SECONDS: float = 30  # between two looks at the cards

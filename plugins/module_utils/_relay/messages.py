@@ -25,6 +25,9 @@ class ModelReport(Struct, frozen=True):
     weights: str | None = None  # the same on each host that has them, and None while a run is changing the model
     takes_requests: bool = False
     back_within: float = 0  # seconds for which requests should wait for it, even if the host falls silent
+    places: int | None = None  # how many requests it runs at once
+    is_faulty: bool = False  # by its state, or since it loads after a failure
+    is_changing: bool = False  # a run is at work on it
 
 
 class ModelsReport(Struct):
@@ -36,3 +39,5 @@ class HostReport(Struct):
     driver: dict[str, Any] | None = None
     cards: list[dict[str, Any]] = []
     problems: list[dict[str, str]] = []
+    conditions: dict[str, str | None] = {}  # the fault of its driver, and of each card and disk, or None
+    working: list[str] | None = None  # the cards that answer, if that is known

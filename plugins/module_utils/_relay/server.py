@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import socket
 import ssl
 from typing import Any, Awaitable, Callable, Mapping
@@ -22,7 +23,7 @@ _BACKLOG = 4096
 class Server:
     def __init__(self, listener: socket.socket, handler: Handler, headers: Mapping[str, str]) -> None:
         """`headers` go on every answer."""
-        self._listener, self._handler, self._headers = listener, handler, {"Server": "gpulab", **headers}
+        self._listener, self._handler, self.headers = listener, handler, {"Server": "gpulab", **headers}
         self._http = web.Server(self._handle, handler_cancellation=True)
         self._accepting: asyncio.Server | None = None
         self.connections: set[_Connection] = set()
@@ -59,12 +60,6 @@ class Server:
         while self.connections:
             await asyncio.sleep(0.25)
 
-    def finish_headers(self, response: web.StreamResponse) -> web.StreamResponse:
-        response.headers.update(self._headers)
-        if self.is_retired:
-            response.force_close()
-        return response
-
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         _connection_of(request).begin(request.content)
         self.open_requests += 1
@@ -80,7 +75,7 @@ class Server:
             return response
         if "Expect" in request.headers and not request.content.is_eof():  # its body may never come
             response.force_close()
-        return self.finish_headers(response)
+        return _connection_of(request).finish_headers(response)
 
 
 class _Connection(web.RequestHandler):
@@ -95,7 +90,7 @@ class _Connection(web.RequestHandler):
             auto_decompress=False,
             access_log=None,  # type: ignore[arg-type]
         )
-        self.server = server
+        self.server, self.request_id = server, ""
         self._begun, self._header_bytes = 0, 0
         self._body: StreamReader | None = None
         self._header_timer: asyncio.TimerHandle | None = None
@@ -131,7 +126,15 @@ class _Connection(web.RequestHandler):
 
     def begin(self, body: StreamReader) -> None:
         self._begun, self._header_bytes, self._body = self._begun + 1, 0, body
+        self.request_id = _new_id()
         self._stop_timer()
+
+    def finish_headers(self, response: web.StreamResponse) -> web.StreamResponse:
+        response.headers.update(self.server.headers)
+        response.headers["X-Request-Id"] = self.request_id
+        if self.server.is_retired:
+            response.force_close()
+        return response
 
     def _stop_timer(self) -> None:
         if self._header_timer:
@@ -143,16 +146,25 @@ class _Connection(web.RequestHandler):
     ) -> web.StreamResponse:
         """aiohttp's own would answer in plain text, and log the bytes of a malformed request, with its key."""
         if status < 500:
+            self.request_id = _new_id()  # it never began
             is_target = isinstance(exc, LineTooLong) and exc.args[1] == limits.TARGET_BYTES
             error = HttpError(414 if is_target else 400, "bad_request", _MALFORMED)
         else:
-            logging.error("A request has failed.", exc_info=exc)
+            logging.error("The request %s has failed.", self.request_id, exc_info=exc)
             error = HttpError(500, "gateway_failed", "The gateway has failed. Tell the admin.")
         if request.writer.output_size:
             raise ConnectionError
-        response = self.server.finish_headers(error.response())
+        response = self.finish_headers(error.response())
         response.force_close()
         return response
+
+
+def _new_id() -> str:
+    return os.urandom(12).hex()
+
+
+def id_of(request: web.BaseRequest) -> str:
+    return _connection_of(request).request_id
 
 
 def _connection_of(request: web.BaseRequest) -> _Connection:
@@ -161,7 +173,7 @@ def _connection_of(request: web.BaseRequest) -> _Connection:
 
 
 async def begin_answer(request: web.BaseRequest, response: web.StreamResponse) -> None:
-    await _connection_of(request).server.finish_headers(response).prepare(request)
+    await _connection_of(request).finish_headers(response).prepare(request)
 
 
 async def ask_for_body(request: web.BaseRequest) -> None:

@@ -48,8 +48,8 @@ def deploy(
     return {"changed": changed or is_new, "status": status}
 
 
-def gateway_facts(code: Code, users: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return {"gateway": describe_gateway(code, users)}
+def gateway_facts(code: Code, users: Sequence[dict[str, Any]], alerts: str) -> dict[str, Any]:
+    return {"gateway": describe_gateway(code, users, alerts)}
 
 
 def gateway_key(code: Code, check_mode: bool) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def gateway_key(code: Code, check_mode: bool) -> dict[str, Any]:
     if changed and not check_mode:
         with host_lock("gateway"):
             make_key_pair(folder, openssl)
-    return {**describe_gateway(code, []), "users": None, "changed": changed}
+    return {**describe_gateway(code, [], ""), "users": None, "changed": changed}
 
 
 def trust(gateway: str, certificate: str, check_mode: bool) -> dict[str, Any]:

@@ -6,11 +6,13 @@ import os
 from pathlib import Path
 from typing import Any, Sequence
 
+from .._contract.digest import digest
 from .._contract.machine import machine_identity
 from .._contract.migrations import BACKENDS_FILE, TABLE_FILE, models_in_backends, users_in_table
 from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, UNITS
 from .._contract.records import finished_work
 from .._contract.services import (
+    ALERTS_FILE,
     CERTIFICATE_FILE,
     HOSTS_FILE,
     USERS_FILE,
@@ -27,8 +29,8 @@ from .._system.files import read_json, read_text
 from .certificates import has_key_pair
 
 
-def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> GatewayFacts:
-    """Beside the code and the users that it is to have."""
+def describe_gateway(code: Code, users: Sequence[dict[str, Any]], alerts: str) -> GatewayFacts:
+    """Beside the code and the users that it is to have, and the digest of its file for alerts."""
     folder, service = Path(folder_of("gateway")), describe("gateway")
     stored = folder / (USERS_FILE if service["runtime"] else TABLE_FILE)
     had = read_json(stored).get("users", []) if service["runtime"] else users_in_table(read_text(stored))
@@ -44,6 +46,8 @@ def describe_gateway(code: Code, users: Sequence[dict[str, Any]]) -> GatewayFact
         "has_account": Account.named(code["account"]).uid is not None,
         "models": _forwarded() if service["runtime"] else models_in_backends(read_text(folder / BACKENDS_FILE)),
         "users": None if stored.exists() and not os.access(stored, os.R_OK) else user_changes(had, users),
+        "has_other_alerts": os.access(folder / ALERTS_FILE, os.R_OK)
+        and digest(read_text(folder / ALERTS_FILE)) != alerts,
         "certificate": read_text(folder / CERTIFICATE_FILE) if has_key_pair(folder) else "",
         "hosts": read_json(folder / HOSTS_FILE).get("hosts", []),
     }

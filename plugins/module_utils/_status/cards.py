@@ -2,33 +2,87 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import pwd
+import shutil
+from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator
 
 from .._contract.paths import unit_name
+from .._contract.survey import CardFacts
 from .._gpu import diagnosis, nvml
 from .._system.files import read_fields
 from .snapshot import Snapshot
 
+_LITTLE_ROOM = 2**28
+
 
 def print_host() -> None:
-    print(json.dumps(describe_host(Snapshot(nvml.load_bindings()))))
+    bindings = nvml.load_bindings()
+    print(json.dumps(describe_host(Snapshot(bindings), nvml.readings(bindings))))
 
 
-def describe_host(snapshot: Snapshot) -> dict[str, Any]:
-    report, models = snapshot.report(), {unit_name(name): name for name in snapshot.services}
-    cards = []
-    for card, facts in zip(report["cards"], snapshot.gpu["cards"]):
-        held: dict[tuple[str, bool], int] = {}
-        for process in facts["processes"]:
-            model = models.get(process["unit"] or "")
-            holder = model or process["name"] or "a process", bool(model)
-            held[holder] = held.get(holder, 0) + (process["memory"] or 0)
-        holders = [{"name": name, "ours": ours, "memory": size or None} for (name, ours), size in sorted(held.items())]
-        cards.append({**card, "holders": holders})
-    problems = [{"severity": severity, "message": message} for severity, message in driver_findings(snapshot)]
-    return {"driver": report["driver"], "cards": cards, "problems": problems}
+def describe_host(snapshot: Snapshot, readings: dict[int, dict[str, float | None]]) -> dict[str, Any]:
+    report, found, disks = snapshot.report(), list(driver_findings(snapshot)), disk_faults(snapshot)
+    cards = [
+        {
+            **card,
+            **readings.get(card["index"], {}),
+            "pci_address": facts["pci_address"],
+            "holders": _holders(facts, snapshot),
+            "models": [name for name, info in snapshot.services.items() if card["uuid"] in info.cards],
+        }
+        for card, facts in zip(report["cards"], snapshot.gpu["cards"])
+    ]
+    conditions = {"driver": next((message for severity, message in found if severity == "error"), None)}
+    for card in (one for one in cards if one["state"] != "unknown"):
+        lost = f"This {card['name'] or 'card'} is lost. Check `dmesg` and its power."
+        conditions[f"card {card['pci_address']}"] = lost if card["state"] == "lost" else None
+    conditions.update({f"disk of {place}": fault for place, fault in disks.items()})
+    found += [("error", fault) for fault in disks.values() if fault]
+    problems = [{"severity": severity, "message": message} for severity, message in found]
+    return {
+        "driver": report["driver"],
+        "cards": cards,
+        "problems": problems,
+        "conditions": conditions,
+        "working": snapshot.working,
+    }
+
+
+def _holders(card: CardFacts, snapshot: Snapshot) -> list[dict[str, Any]]:
+    models = {unit_name(name): name for name in snapshot.services}
+    held: Counter[tuple[str, bool, str]] = Counter()
+    for process in card["processes"]:
+        model = models.get(process["unit"] or "")
+        holder = (model, True, "") if model else (process["name"] or "a process", False, _owner(process["pid"]))
+        held[holder] += process["memory"] or 0
+    return [
+        {"name": name, "ours": ours, "user": user or None, "memory": size or None}
+        for (name, ours, user), size in sorted(held.items())
+    ]
+
+
+def _owner(pid: int) -> str:
+    uid = "".join(read_fields(Path(f"/proc/{pid}/status"), ":").get("Uid", "").split()[:1])
+    with contextlib.suppress(KeyError, ValueError):
+        return pwd.getpwuid(int(uid)).pw_name
+    return uid
+
+
+def disk_faults(snapshot: Snapshot) -> dict[str, str | None]:
+    """By a folder that we write to, one for each disk."""
+    installs = sorted(os.path.dirname(saved.installs[0]) for saved in snapshot.state.models.values() if saved.installs)
+    places = {os.stat(place).st_dev: place for place in reversed(["/var/lib", *installs]) if os.path.isdir(place)}
+    return {
+        place: f"The disk of {place} is full. Make room, and run site.yml."
+        if shutil.disk_usage(place).free < _LITTLE_ROOM
+        else None
+        for place in sorted(places.values())
+    }
 
 
 def driver_findings(snapshot: Snapshot) -> Iterator[tuple[str, str]]:

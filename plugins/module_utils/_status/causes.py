@@ -8,6 +8,7 @@ from typing import Sequence
 from .._engines import ENGINES_ON_HOST
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+LAST_MOMENTS = 20  # seconds; in a serving engine's log, an error before them is some client's
 _ENGINES = ENGINES_ON_HOST.values()
 _PREFIX = re.compile("".join(f"(?:{prefix})?" for engine in _ENGINES for prefix in engine.log_prefixes))
 _ERROR = re.compile(r"\berror\b|Error\b|Exception\b|\bfailed\b|out of memory|No space left|\bE [a-z]", re.IGNORECASE)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from .._system import systemd
-from .causes import cause_at, fix_for, is_explained_by_log
+from .causes import LAST_MOMENTS, cause_at, fix_for, is_explained_by_log
 from .journal import LogLine, journal
-
-_LAST_MOMENTS = 20  # seconds; in a serving engine's log, an error before them is some client's
 
 
 def why_it_failed(unit: str, since: float = 0) -> str | None:
@@ -38,7 +36,7 @@ def _explain(end: LogLine, lines: list[LogLine]) -> str:
     start = max((number for number, entry in enumerate(lines) if entry.event == "loading"), default=-1)
     lines = lines[start + 1 :]
     if any(entry.event == "serving" for entry in lines):
-        lines = [entry for entry in lines if entry.time > end.time - _LAST_MOMENTS]
+        lines = [entry for entry in lines if entry.time > end.time - LAST_MOMENTS]
     return _quote(end, verdict, lines if is_explained_by_log(verdict) else [])
 
 

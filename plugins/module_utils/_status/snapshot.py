@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import os
 import platform
+from pathlib import Path
 from typing import Any
 
 from .._contract.paths import GATEWAY_UNIT, unit_name
 from .._contract.shapes import fits
-from .._contract.survey import CardFacts
+from .._contract.survey import CardFacts, GpuFacts
 from .._contract.unit_files import note_in
 from .._survey import cards, deployed
 from .._system import systemd
 from .states import PROPERTIES, ModelStatus, model_status, service_state
 
-_HOLDING = ("ready", "loading")
+_HOLDING = ("ready", "loading", "unresponsive")
+
+
+def _working_cards(gpu: GpuFacts) -> list[str] | None:
+    """None where that cannot be told. Behind a device filter, as in a job of Slurm, other cards look lost."""
+    if gpu["driver"]["state"] != "ok" or not all(
+        os.access(node, os.R_OK) for node in Path("/dev").glob("nvidia[0-9]*")
+    ):
+        return None
+    return [card["uuid"] for card in gpu["cards"] if card["uuid"] and card["state"] != "lost"]
 
 
 class Snapshot:
@@ -23,6 +34,7 @@ class Snapshot:
         gateway = self.units.get(GATEWAY_UNIT)  # one that has left the group keeps its unit, disabled and stopped
         self.is_gateway = bool(gateway and gateway["ours"] and (gateway["enabled"] or gateway["state"] != "stopped"))
         self.gpu = cards.describe(bindings, with_power=False)
+        self.working = _working_cards(self.gpu)
         watched = [*map(unit_name, self.services), *([GATEWAY_UNIT] if self.is_gateway else [])]
         self.shown = systemd.show(watched if systemd.is_init() else [], *PROPERTIES)
 
@@ -60,7 +72,7 @@ class Snapshot:
             "index": card["index"],
             "uuid": card["uuid"],
             "name": card["name"],
-            "state": card["state"],
+            "state": card["state"] if self.gpu["driver"]["state"] == "ok" else "unknown",
             "memory": memory,
         }
 
@@ -69,7 +81,7 @@ class Snapshot:
         return {uuid: self.state.models[name].claims.get(uuid) for uuid in self.services[name].cards}
 
     def status_of(self, name: str) -> ModelStatus:
-        return model_status(name, self.services[name], self.units, self.shown.get(unit_name(name), {}))
+        return model_status(name, self.services[name], self.units, self.shown.get(unit_name(name), {}), self.working)
 
     def is_well(self, name: str) -> bool:
         state = self.status_of(name).state

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple
+from typing import Collection, Mapping, NamedTuple
 
-from .._contract.events import ASLEEP, SERVING, UNLOADING
+from .._contract.events import ASLEEP, NO_PROGRESS, PAUSING, SERVING, UNLOADING, WAITING
 from .._contract.paths import socket_name, unit_name
 from .._contract.run_folder import RunFolder
 from .._contract.state import ServiceInfo
 from .._contract.survey import UnitFacts
 
 PROPERTIES = ("ActiveState", "StatusText", "NRestarts", "Job")  # to ask systemd for
+CARD_LOST = "One of its cards is lost. Check `dmesg` and the card's power, and reboot."
 _BY_WHOM = "by hand, or by a run that has not finished."
 
 
@@ -18,10 +19,17 @@ class ModelStatus(NamedTuple):
     state: str
     cause: str | None
     restarts: int
+    is_faulty: bool  # by its state, or since it loads after a failure
 
 
-def model_status(name: str, info: ServiceInfo, units: Mapping[str, UnitFacts], shown: Mapping[str, str]) -> ModelStatus:
-    """`shown` is what systemd says of its unit."""
+def model_status(
+    name: str,
+    info: ServiceInfo,
+    units: Mapping[str, UnitFacts],
+    shown: Mapping[str, str],
+    working: Collection[str] | None,
+) -> ModelStatus:
+    """`shown` is what systemd says of its unit, and `working` has the cards that answer, if that is known."""
     unit = unit_name(name)
     if info.on_demand and info.started:
         state = _on_demand(units.get(unit), units.get(socket_name(unit)), shown)
@@ -29,7 +37,16 @@ def model_status(name: str, info: ServiceInfo, units: Mapping[str, UnitFacts], s
         state = "down"
     else:
         state = service_state(units[unit]["state"] if unit in units else "stopped", is_wanted=info.started)
-    return ModelStatus(state, _cause(state, unit, info, shown), int(shown.get("NRestarts") or 0))
+    restarts, said = int(shown.get("NRestarts") or 0), shown.get("StatusText", "")
+    if state in ("ready", "asleep") and working is not None and not set(info.cards).issubset(working):
+        return ModelStatus("failed", CARD_LOST, restarts, True)
+    if state == "ready" and NO_PROGRESS in said:
+        return ModelStatus("unresponsive", said[said.index(NO_PROGRESS) :], restarts, True)
+    is_waiting = said.startswith(WAITING) and not said.startswith(PAUSING)
+    if state in ("loading", "failed") and not (info.on_demand or is_waiting) and (last := RunFolder.of(unit).failure()):
+        how_often = f"It has failed {last.in_a_row} times in a row." if last.in_a_row > 1 else "It has failed."
+        return ModelStatus(state, f"{how_often} {last.cause.rstrip('.')}.", restarts, True)
+    return ModelStatus(state, _cause(state, unit, info, shown), restarts, state in ("failed", "down"))
 
 
 def service_state(unit_state: str, *, is_wanted: bool) -> str:

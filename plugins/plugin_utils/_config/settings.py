@@ -22,7 +22,7 @@ from .gpus import parse_selectors
 from .hints import variable_hint
 from .lab_models import LabModels, parse_lab_models
 from .models import parse_specs
-from .users import UserSpec, parse_users
+from .users import Groups, UserSpec, parse_groups, parse_users, with_groups
 from .values import (
     PowerLimit,
     parse_account,
@@ -38,6 +38,7 @@ from .values import (
     parse_secrets,
     parse_source,
     parse_text_or_nothing,
+    parse_webhook,
     parse_words,
 )
 from .variants import parse_variants
@@ -220,6 +221,11 @@ class Settings:
     adopt_overwrite: bool = variable(
         False, "run", parsers.boolean, "Whether `adopt` may replace that file.", kind="bool"
     )
+    keys_from: str | None = variable(None, "run", parsers.text, "The CSV file of people that `keys` reads.")
+    keys_to: str | None = variable(
+        None, "run", parsers.text, "The YAML file in which `keys` keeps `llm_gateway_users`, with hashes only."
+    )
+    keys_out: str | None = variable(None, "run", parsers.text, "The CSV file to which `keys` adds the new keys.")
     remove_weights: bool = variable(
         False, "run", parsers.boolean, "Whether `remove` deletes downloads and conversions too.", kind="bool"
     )
@@ -247,11 +253,28 @@ class Settings:
         (),
         "gateway",
         parse_users,
-        "People with keys of their own. Each has `name`, and `key` or `key_sha256`. The other keys are `models`, "
-        "`max_requests`, `requests_per_minute`, `expires` and `admin`.",
+        "People with keys of their own. Each has `name`, and `key` or `key_sha256`. The other keys are `group`, "
+        "`models`, `max_requests`, `requests_per_minute`, `tokens_per_day`, `priority`, `shares_cache`, `expires`, "
+        "`admin` and `metrics_only`.",
         kind="list",
         secret=True,
         if_blank="Write `llm_gateway_users: []` to remove all users.",
+    )
+    gateway_groups: Groups = variable(
+        {},
+        "gateway",
+        parse_groups,
+        "Each has `name`, and settings of a user. They hold for each member alone, and a member's own win.",
+        kind="list",
+        if_blank="Give it groups, or take it out.",
+    )
+    alert_webhook: str | None = variable(
+        None,
+        "gateway",
+        parse_webhook,
+        "An address that gets a JSON object with `text` when something has gone down, and when it is back.",
+        secret=True,
+        if_blank="Give it an address, or take it out for no alerts.",
     )
     gateway_usage_days: int = variable(
         90,
@@ -289,6 +312,10 @@ class Settings:
     @property
     def places(self) -> Places:
         return Places(self.prefix, self.weights_dir, self.user)
+
+    @property
+    def users(self) -> list[UserSpec]:
+        return list(with_groups(self.gateway_users, self.gateway_groups))
 
     @property
     def present_models(self) -> list[ModelSpec]:

@@ -1,22 +1,28 @@
-"""Reads `llm_gateway_users`. No message shows a key."""
+"""Reads `llm_gateway_users` and `llm_gateway_groups`. No message shows a key."""
 
 from __future__ import annotations
 
 import hashlib
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ...module_utils._contract.users import DEFAULT_USER
 from .._types import parsers
-from .._types.problems import BadInput, listed
+from .._types.problems import BadInput, did_you_mean, listed
 from .._types.secrecy import holds_key, shown
 from .days import parse_day
-from .values import parse_secret, parse_words
+from .values import parse_secret, parse_tokens, parse_words
 
 USER_LIMIT = 5000
-_KEYS = ("name", "key", "key_sha256", "models", "max_requests", "requests_per_minute", "expires", "admin")
+_OF_A_GROUP = (
+    "name", "models", "max_requests", "requests_per_minute", "tokens_per_day", "priority", "shares_cache", "expires",
+    "admin", "metrics_only",
+)  # fmt: skip
+USER_KEYS = ("name", "key", "key_sha256", "group", *_OF_A_GROUP[1:])
 _MOST_OPEN = 1024
 _SHORTEST_KEY = 20  # of those that programs make. `sk-lab` can be a name
 # A blank one is a slip more often than the wish for no limit.
@@ -24,7 +30,21 @@ _IF_BLANK = {
     "models": "Take it out to allow all models, or write `models: []` to allow none.",
     "max_requests": "Give a number, or take it out for no limit.",
     "requests_per_minute": "Give a number, or take it out for no limit.",
+    "tokens_per_day": "Give a number, or take it out for no limit.",
+    "group": "Name a group, or take it out.",
     "expires": "Give the key's last day, or take it out for a key that never expires.",
+}
+_PARSERS: dict[str, parsers.Parser] = {
+    "group": lambda key, value: _name(key, value),
+    "models": parse_words,
+    "max_requests": partial(parsers.whole_number, most=_MOST_OPEN),
+    "requests_per_minute": partial(parsers.whole_number, most=1_000_000),
+    "tokens_per_day": parse_tokens,
+    "priority": partial(parsers.choice, options=("low", "normal", "high")),
+    "shares_cache": parsers.boolean,
+    "expires": parse_day,
+    "admin": parsers.boolean,
+    "metrics_only": parsers.boolean,
 }
 
 
@@ -32,15 +52,14 @@ _IF_BLANK = {
 class UserSpec:
     name: str
     key_sha256: str
-    models: tuple[str, ...] | None = None  # None for all
-    max_requests: int | None = None
-    requests_per_minute: int | None = None
-    expires: str | None = None  # its last day
-    admin: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)  # only those that were given
 
     @property
     def is_limited(self) -> bool:
-        return any(one is not None for one in (self.models, self.max_requests, self.requests_per_minute, self.expires))
+        return not (_IF_BLANK.keys() - {"group"}).isdisjoint(self.settings)
+
+
+Groups = Mapping[str, Mapping[str, Any]]  # their settings, by name
 
 
 def hash_of(key: str) -> str:
@@ -55,7 +74,7 @@ def parse_users(key: str, value: object) -> tuple[UserSpec, ...]:
     users = []
     for position, item in enumerate(value, 1):
         try:
-            users.append(_user(parsers.mapping("the entry", item, _KEYS)))
+            users.append(parse_user(parsers.mapping("the entry", item, USER_KEYS)))
         except BadInput as mistake:
             raise BadInput(f"User {position} of `{key}`: {mistake.message}") from None
     for name, count in Counter(user.name for user in users).items():
@@ -75,30 +94,61 @@ def _label(user: UserSpec, position: int) -> str:
     return user.name if shown(user.name) == user.name else f"user {position}"
 
 
-def _user(entry: dict[str, Any]) -> UserSpec:
-    typed = entry.get("name")
-    name = parsers.text("name", str(typed) if type(typed) is int else typed)
-    if len(name) > 64 or not name.isprintable() or name in (DEFAULT_USER, "0"):
-        raise BadInput(f"`name` takes up to 64 printable characters, and cannot be `{DEFAULT_USER}` or `0`. Rename it.")
-    if len(name) >= _SHORTEST_KEY and holds_key(name):
-        raise BadInput("`name` looks like a key, or holds one, and names show in plans and records. Put it in `key`.")
+def parse_groups(key: str, value: object) -> Groups:
+    if not isinstance(value, list):
+        raise BadInput(f"`{key}` must be a list, but is {parsers.kind_of(value)}. Start each group with `- name:`.")
+    if len(value) > USER_LIMIT:
+        raise BadInput(f"`{key}` has {len(value)} groups. The limit is {USER_LIMIT}.")
+    groups = {}
+    for position, item in enumerate(value, 1):
+        try:
+            entry = parsers.mapping("the entry", item, _OF_A_GROUP)
+            if (name := _name("name", entry.get("name"))) in groups:
+                raise BadInput(f"There is a group named {shown(name)} already. Give each a name of its own.")
+            groups[name] = _settings(entry)
+        except BadInput as mistake:
+            raise BadInput(f"Group {position} of `{key}`: {mistake.message}") from None
+    return groups
+
+
+def with_groups(users: Sequence[UserSpec], groups: Groups) -> Iterator[UserSpec]:
+    """Each with its group's settings, where it has none of its own."""
+    for user in users:
+        if (name := user.settings.get("group")) and name not in groups:
+            hint = did_you_mean(name, sorted(groups)) or " Add it there, and check that its file is loaded."
+            raise BadInput(
+                f"The user {user.name} is in the group {shown(name)}, which `llm_gateway_groups` lacks.{hint}"
+            )
+        yield replace(user, settings={**groups[name], **user.settings}) if name else user
+
+
+def parse_user(entry: Mapping[str, Any]) -> UserSpec:
+    if (name := _name("name", entry.get("name"))) in (DEFAULT_USER, "0"):
+        raise BadInput(f"`name` cannot be `{DEFAULT_USER}` or `0`. Rename it.")
     if ("key" in entry) == ("key_sha256" in entry):
         raise BadInput("It needs either `key` or `key_sha256`, and not both.")
+    digest = hash_of(parse_secret("key", entry["key"])) if "key" in entry else _digest(entry["key_sha256"])
+    return UserSpec(name, digest, _settings(entry))
+
+
+def parse_setting(key: str, value: object) -> object:
+    return _PARSERS[key](key, value)
+
+
+def _name(key: str, typed: object) -> str:
+    name = parsers.text(key, str(typed) if type(typed) is int else typed)
+    if len(name) > 64 or not name.isprintable():
+        raise BadInput(f"`{key}` takes up to 64 printable characters. Rename it.")
+    if len(name) >= _SHORTEST_KEY and holds_key(name):
+        raise BadInput(f"`{key}` looks like a key, or holds one, and names show in plans and records. Put it in `key`.")
+    return name
+
+
+def _settings(entry: Mapping[str, Any]) -> dict[str, Any]:
     for key, fix in _IF_BLANK.items():
         if key in entry and parsers.is_blank(entry[key]):
             raise BadInput(f"`{key}` is empty. {fix}")
-    given = {key: value for key, value in entry.items() if value is not None}
-    most = {"max_requests": _MOST_OPEN, "requests_per_minute": 1_000_000}
-    limits = {key: parsers.whole_number(key, given[key], most=most[key]) for key in most if key in given}
-    return UserSpec(
-        name,
-        hash_of(parse_secret("key", entry["key"])) if "key" in entry else _digest(entry["key_sha256"]),
-        parse_words("models", given["models"]) if "models" in given else None,
-        limits.get("max_requests"),
-        limits.get("requests_per_minute"),
-        parse_day("expires", given["expires"]) if "expires" in given else None,
-        parsers.boolean("admin", given.get("admin", False)),
-    )
+    return {key: parse(key, entry[key]) for key, parse in _PARSERS.items() if entry.get(key) is not None}
 
 
 def _digest(value: object) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 from ...module_utils._contract.distributions import DRIVER_SOURCES
 from .._types import parsers
@@ -24,6 +25,27 @@ def parse_secret(key: str, value: object) -> str:
     # Commas part llama.cpp's keys, and the rest would need quoting in an environment file.
     if not isinstance(value, str) or not re.fullmatch(r"[!-~]+", value.strip()) or re.search(r"""["',\\]""", value):
         raise BadInput(f"`{key}` must be text in ASCII, without spaces, quotes, commas or backslashes, and not empty.")
+    return value.strip()
+
+
+def parse_tokens(key: str, value: object) -> int:
+    """A count and no size, so `2M` is two million. Spreadsheets part the thousands, or write 2.00E+06."""
+    typed = str(value).strip().lower()
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", typed) or (isinstance(value, float) and value < 1000):
+        raise BadInput(f"The dot in `{key}` is ambiguous, as 500.000 may be five hundred. Write it as in 500000.")
+    if match := re.fullmatch(r"([1-9]\d{0,2}([,.'_\s\u2019])\d{3}(?:\2\d{3})*)(?:[.,]0{1,2})?", typed):
+        typed = re.sub(r"\D", "", match[1])
+    factors = {"": 1, "k": 10**3, "m": 10**6, "million": 10**6, "g": 10**9, "b": 10**9, "billion": 10**9}
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,6}|,[0-9]{1,2})?(?:e\+?[0-9]{1,2})?) ?([a-z]*)", typed)
+    found = Decimal(match[1].replace(",", ".")) * factors.get(match[2], 0) if match else Decimal(0)
+    if not 1 <= found <= 10**15 or found % 1:
+        raise BadInput(f"{parsers.cannot_be(key, value)} Use a positive whole number, as in 500000 or 2M.")
+    return int(found)
+
+
+def parse_webhook(key: str, value: object) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"https?://[^\s/]+\S*", value.strip()) and value.isascii()):
+        raise BadInput(f"`{key}` must be an address that starts with https:// or http://.")
     return value.strip()
 
 

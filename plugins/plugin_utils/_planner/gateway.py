@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ...module_utils._contract.services import SETTINGS_FILE, USERS_FILE, Code, needs_restart
+from ...module_utils._contract.services import ALERTS_FILE, SETTINGS_FILE, USERS_FILE, Code, needs_restart
 from ...module_utils._contract.survey import GatewayFacts
 from ...module_utils._contract.users import DEFAULT_USER, user_changes
 from ...module_utils._contract.work import Work
@@ -62,6 +62,7 @@ def bare(code: Code, users: Sequence[Mapping[str, Any]]) -> GatewayFacts:
         "has_account": False,
         "models": {},
         "users": user_changes([], users),
+        "has_other_alerts": False,
     }
 
 
@@ -90,6 +91,7 @@ def installing(work: Work, host: Host, bundle: AskBundle | None, settings: Setti
 def early_files(found: GatewayFacts, code: Code, settings: Settings) -> list[str]:
     """Those that a running gateway gets before any host changes, so that no fault of a model holds them up."""
     names = [USERS_FILE] if any((found["users"] or {}).values()) else []
+    names += [ALERTS_FILE] if found["has_other_alerts"] else []
     # TLS and `llm_allow_from` may be loosened only together with a new address.
     is_new = found["service"]["settings"] != settings_files(settings)[SETTINGS_FILE]
     if is_new and not needs_restart(found["units"], code["units"]):
@@ -113,6 +115,8 @@ def to_do(found: GatewayFacts, code: Code, settings: Settings) -> Iterator[str]:
         yield "hand over to the gateway's new code"
     elif service["settings"] != settings_files(settings)[SETTINGS_FILE] or found["units"] != code["units"]:
         yield "load the gateway's new settings"
+    if found["has_other_alerts"]:
+        yield "send alerts to the new `llm_alert_webhook`" if settings.alert_webhook else "send no more alerts"
     if users := found["users"]:
         changed = [f"{name} ({', '.join(keys)})" for name, keys in users["changed"].items()]
         for verb, names in (("add", users["added"]), ("change", changed), ("remove", users["removed"])):

@@ -35,7 +35,7 @@ def check_gateway(
 ) -> Iterator[Problem]:
     if host.name in gateways:
         keyless = [model.spec.name for model in serving if model.url("") and not model.launch.has_key]
-        yield from check_bypass(settings.gateway_users, keyless, host.name)
+        yield from check_bypass(settings.users, keyless, host.name)
     for name in sorted({*host.state.gateways} - {*gateways, host.name, host.state.host}):
         message = f"{name} has left the group `llm_gateway`. It takes requests with its old keys"
         yield warning(None, "exposure", f"{message} until a run of `site` or `remove` reaches it.")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
 from ...module_utils._contract.paths import GATEWAY_UNIT, PRUNE_UNIT, with_port
-from ...module_utils._contract.services import SETTINGS_FILE, USERS_FILE, Code
+from ...module_utils._contract.services import ALERTS_FILE, SETTINGS_FILE, USERS_FILE, Code
 from ...module_utils._contract.unit_files import with_note
 from ...module_utils._contract.users import DEFAULT_USER
 from .._config.settings import Settings
@@ -27,8 +26,8 @@ def check_keys(settings: Settings, gateway: str) -> None:
 
 def users_of(settings: Settings) -> list[dict[str, Any]]:
     key = settings.gateway_api_key or settings.api_key
-    default = [UserSpec(DEFAULT_USER, hash_of(key), admin=True)] if key else []
-    return [asdict(user) for user in [*default, *settings.gateway_users]]
+    default = [UserSpec(DEFAULT_USER, hash_of(key), {"admin": True})] if key else []
+    return [{"name": one.name, "key_sha256": one.key_sha256, **one.settings} for one in [*default, *settings.users]]
 
 
 def gateway_url(gateway: str, settings: Settings) -> str:
@@ -42,6 +41,7 @@ def settings_files(settings: Settings) -> dict[str, str]:
         raise BadInput("TLS needs both `llm_gateway_tls_certificate` and `llm_gateway_tls_key`. Set the other.")
     return {
         SETTINGS_FILE: stored(allow_from=settings.allow_from, tls=[certificate, key] if key else None),
+        ALERTS_FILE: stored(webhook=settings.alert_webhook),
         USERS_FILE: stored(users=users_of(settings)),
     }
 

@@ -6,12 +6,13 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._contract.services import Code, ServiceSpec
+from ...module_utils._contract.digest import digest
+from ...module_utils._contract.services import ALERTS_FILE, Code, ServiceSpec
 from ...module_utils._contract.survey import GatewayFacts
 from .._config.settings import Settings
 from .._planner.gateway import check_backends, check_users
 from .._planner.user_checks import check_user_keys
-from .._render.gateway import users_of
+from .._render.gateway import settings_files, users_of
 from .._types.problems import BadInput, Problem
 from .action import Result
 from .hosts import HostAction
@@ -20,6 +21,7 @@ from .variables import read_settings
 _SETTINGS = (
     *("gateway_listen", "gateway_port", "gateway_tls_certificate", "gateway_tls_key", "gateway_usage_days"),
     *("gateway_api_key", "gateway_users", "api_key", "user", "allow_from", "prefix", "bundle"),
+    *("gateway_groups", "alert_webhook"),
 )
 
 
@@ -28,7 +30,10 @@ class GatewayAction(HostAction):
         return read_settings(self.templar_of(variables), variables, *_SETTINGS)
 
     def describe(self, code: Code, settings: Settings) -> GatewayFacts:
-        found: GatewayFacts = self.call("service.gateway_facts", code=code, users=users_of(settings))["gateway"]
+        alerts = digest(settings_files(settings)[ALERTS_FILE])
+        found: GatewayFacts = self.call("service.gateway_facts", code=code, users=users_of(settings), alerts=alerts)[
+            "gateway"
+        ]
         return found
 
     def deploy(self, files: dict[str, str], code: Code | None = None, **options: Any) -> Result:

@@ -17,7 +17,7 @@ from .._types.secrecy import shown
 from .internals import origin_of
 
 # A number under these keys stands for its digits, so every one of them counts.
-_NAMES = ("name", "models", "prompt", "expect", "cuda", "llm_refresh")
+_NAMES = ("name", "group", "models", "prompt", "expect", "cuda", "llm_refresh")
 _NUMBER = re.compile(r"(?:[&!]\S+\s+)*([-+]?[0-9.][\w.:+-]*)")
 
 

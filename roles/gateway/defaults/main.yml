@@ -4,9 +4,16 @@
 # The key of the admin `default`, by default that host's `llm_api_key`. There must be one, or a user.
 # llm_gateway_api_key:
 
-# People with keys of their own. Each has `name`, and `key` or `key_sha256`. The other keys are `models`,
-# `max_requests`, `requests_per_minute`, `expires` and `admin`.
+# People with keys of their own. Each has `name`, and `key` or `key_sha256`. The other keys are `group`, `models`,
+# `max_requests`, `requests_per_minute`, `tokens_per_day`, `priority`, `shares_cache`, `expires`, `admin` and
+# `metrics_only`.
 # llm_gateway_users:
+
+# Each has `name`, and settings of a user. They hold for each member alone, and a member's own win.
+# llm_gateway_groups:
+
+# An address that gets a JSON object with `text` when something has gone down, and when it is back.
+# llm_alert_webhook:
 
 # How long records of usage are kept.
 llm_gateway_usage_days: 90 # noqa: var-naming[no-role-prefix]

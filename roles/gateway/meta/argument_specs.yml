@@ -14,7 +14,16 @@ argument_specs:
       llm_gateway_users:
         type: list
         description: People with keys of their own. Each has `name`, and `key` or `key_sha256`. The other keys are
-          `models`, `max_requests`, `requests_per_minute`, `expires` and `admin`.
+          `group`, `models`, `max_requests`, `requests_per_minute`, `tokens_per_day`, `priority`, `shares_cache`,
+          `expires`, `admin` and `metrics_only`.
+      llm_gateway_groups:
+        type: list
+        description: Each has `name`, and settings of a user. They hold for each member alone, and a member's own
+          win.
+      llm_alert_webhook:
+        type: str
+        description: An address that gets a JSON object with `text` when something has gone down, and when it is
+          back.
       llm_gateway_usage_days:
         type: int
         description: How long records of usage are kept.

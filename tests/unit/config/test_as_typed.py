@@ -65,7 +65,7 @@ def test_a_blank_limit_of_a_user_is_refused(tmp_path, key):
 def test_empty_lists_harmless_blanks_and_the_roles_defaults_are_taken(tmp_path):
     text = "{llm_gateway_users: [], llm_allow_from: [], llm_reserved_gpus: [], llm_prefix: ~, llm_address: ~}"
     assert not VarsFile(tmp_path, text).messages()
-    assert user(tmp_path, "models: []").models == () and not user(tmp_path, "admin:").admin
+    assert user(tmp_path, "models: []").settings["models"] == () and not user(tmp_path, "admin:").settings
     for path in ROOT.glob("roles/*/defaults/main.yml"):
         assert parse_settings(yaml.safe_load(path.read_text()) or {})[1:] == ([], True)
 
@@ -79,12 +79,12 @@ def test_empty_lists_harmless_blanks_and_the_roles_defaults_are_taken(tmp_path):
     ],
 )
 def test_a_day_as_people_write_it(tmp_path, typed):
-    assert user(tmp_path, f"expires: {typed}").expires == "2027-06-30"
+    assert user(tmp_path, f"expires: {typed}").settings["expires"] == "2027-06-30"
 
 
 @pytest.mark.parametrize(("typed", "day"), [("06/06/2027", "2027-06-06"), ("03.06.2027", "2027-06-03")])
 def test_a_day_with_one_reading(tmp_path, typed, day):
-    assert user(tmp_path, f"expires: {typed}").expires == day
+    assert user(tmp_path, f"expires: {typed}").settings["expires"] == day
 
 
 @pytest.mark.parametrize("typed", ["03/06/2027", "3-6-2027"])

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 import yaml
-from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_users
+from ansible_collections.gpulab.llm.plugins.plugin_utils._config.users import parse_groups, parse_users, with_groups
 from ansible_collections.gpulab.llm.plugins.plugin_utils._types.problems import BadInput
 
 DIGEST = hashlib.sha256(b"sk-secret").hexdigest()
@@ -24,7 +24,8 @@ def users(text):
 )
 def test_spellings_of_one_user(typed):
     (user,) = users(f"[{{name: Zo\u00eb, {typed}}}]")
-    assert (user.key_sha256, user.models, user.expires, user.admin) == (DIGEST, ("a", "b"), "2027-06-03", False)
+    assert user.key_sha256 == DIGEST
+    assert {"admin": False, **user.settings} == {"models": ("a", "b"), "expires": "2027-06-03", "admin": False}
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,11 @@ def test_spellings_of_one_user(typed):
         ("[{name: a, key: sk-secret, models: null}]", "to allow none"),
         ("[{name: a, key: sk-secret, expires: 31.06.2027}]", "as in 2027-06-30"),
         ("[{name: a, key: sk-secret, max_requests: 0}]", "from 1 to 1024"),
+        ("[{name: a, key: sk-secret, priority: hihg}]", "Did you mean `high`"),
+        ("[{name: a, key: sk-secret, tokens_per_day: }]", "for no limit"),
+        ("[{name: a, key: sk-secret, tokens_per_day: 0}]", "positive whole number"),
+        ("[{name: a, key: sk-secret, tokens_per_day: 500.000}]", "ambiguous"),
+        ("[{name: a, key: sk-secret, tokens_per_day: '2,500k'}]", "positive whole number"),
         ("[{name: a, key: sk-secret}, {name: a, key: b}]", "2 users named a"),
         (f"[{{name: a, key: sk-secret}}, {{name: b, key_sha256: {DIGEST}}}]", "a and b have the same key"),
     ],
@@ -49,3 +55,36 @@ def test_a_mistake_is_named_without_the_key(text, words):
     with pytest.raises(BadInput, match=words) as mistake:
         users(text)
     assert "sk-secret" not in mistake.value.message
+
+
+@pytest.mark.parametrize(
+    "typed", [2000000, "2M", "2 m", "2000k", "2,000,000", "2.000.000", "2 000 000", "2_000_000", "2.00E+06", "2,00E+06"]
+)
+def test_spellings_of_a_budget(typed):
+    (user,) = parse_users("users", [{"name": "a", "key": "k", "tokens_per_day": typed}])
+    assert user.settings == {"tokens_per_day": 2_000_000}
+
+
+def members(text, groups="[{name: course, models: [chat], admin: true, tokens_per_day: 1k}]"):
+    return list(with_groups(users(text), parse_groups("llm_gateway_groups", yaml.safe_load(groups))))
+
+
+def test_a_groups_settings_hold_where_a_member_has_none():
+    ann, bob = members("[{name: ann, key: a, group: course, admin: false, models: []}, {name: bob, key: b}]")
+    assert ann.settings == {"group": "course", "models": (), "admin": False, "tokens_per_day": 1000}
+    assert bob.settings == {}
+
+
+@pytest.mark.parametrize(
+    ("groups", "words"),
+    [
+        ("[{name: courses}]", "Did you mean `courses`"),
+        ("[]", "check that its file is loaded"),
+        ("[{name: course, key: sk-secret}]", "no key `key`"),
+        ("[{name: course}, {name: course}]", "Group 2 .* named course already"),
+        ("{course: {}}", "must be a list"),
+    ],
+)
+def test_a_mistake_in_the_groups_gives_nobody_a_key_without_limits(groups, words):
+    with pytest.raises(BadInput, match=words):
+        members("[{name: ann, key: a, group: course}]", groups)

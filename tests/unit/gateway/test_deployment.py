@@ -123,7 +123,7 @@ def test_the_next_run_finishes_one_that_was_cut_short(gateway):
 def test_the_gateway_needs_a_key_or_a_user_and_no_user_may_have_the_admins():
     users = parse_users("llm_gateway_users", [{"name": "a", "key": "k"}])
     assert [user["name"] for user in users_of(Settings(gateway_users=users))] == ["a"]
-    assert [user["admin"] for user in users_of(Settings(gateway_users=users, api_key="x"))] == [True, False]
+    assert [user.get("admin", False) for user in users_of(Settings(gateway_users=users, api_key="x"))] == [True, False]
     for settings in (Settings(), Settings(gateway_users=users, gateway_api_key="k")):
         with pytest.raises(BadInput):
             check_keys(settings, "g")

@@ -92,7 +92,8 @@ def test_open_requests_end_when_their_host_or_replica_falls_silent(hasty, lab, s
         streamed.read()
     assert Reply(plain.getresponse()).error == (502, "request_failed")
     until(lambda: recorded(lab)["errors"] == 2)
-    until(lambda: lab.ask("/status.json").json["models"][0]["state"] == "unknown")
+    state = {"host": "unknown", "replica": "unresponsive"}[silent]
+    until(lambda: lab.ask("/status.json").json["models"][0]["state"] == state)
 
 
 def test_clients_that_give_up_on_a_model_that_is_down_free_their_places(lab, monkeypatch):

@@ -52,7 +52,7 @@ def test_a_model_is_expected_for_as_long_as_its_host_last_said():
     replicas.hear("a", [report("X", back_within=1800)])
     replicas.hosts["a"].is_up, (replica,) = False, replicas
     for now[0], expected in [(1899, True), (1901, False)]:
-        assert replicas.is_expected(replica) == expected and replicas.choose([replica], ()) is None
+        assert replicas.is_expected(replica) == expected and replicas.usable([replica]) == []
 
 
 def test_a_rate_refills_evenly_up_to_a_minutes_worth():

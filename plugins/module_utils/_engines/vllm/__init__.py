@@ -71,6 +71,10 @@ class VllmOnHost(EngineOnHost):
     log_echoes = ("See root cause above",)
     fixes = _FIXES
 
+    def copies(self, argv: Sequence[str]) -> int:
+        given = re.findall(r"\0(?:--data[-_]parallel[-_]size|-dp)[=\0](\d+)", "\0".join(argv))
+        return int(given[-1]) if given else 1
+
     def cache_tokens(self, client: Client) -> int | None:
         info = re.search(r"^vllm:cache_config_info\{(.*)\}", client.get("/metrics", 5) or "", re.MULTILINE)
         labels = {name: int(value) for name, value in re.findall(r'(\w+)="(\d+)"', info[1] if info else "")}

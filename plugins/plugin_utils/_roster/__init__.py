@@ -1,0 +1,1 @@
+"""The playbook `keys`, which turns a table of people into users of the gateway."""
