@@ -41,7 +41,7 @@ test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target scenario-mixed lint
 
 # The longest come first, so that no core idles at the end.
-SUITES := hosts-test_slips scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed \
+SUITES := hosts-test_slips scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed hosts-test_class \
 	scenario-upgrade hosts-test_gpu_unit integration scenario-busy scenario-volta hosts-test_third_engine lint
 HOST_SUITES := hosts-test_driver hosts-test_agents hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts
 JOBS ?= 3
@@ -52,16 +52,18 @@ define suites
 @PYTEST_PLUGINS=testlab.failures $(MAKE) --no-print-directory --jobs=$(JOBS) --output-sync=target $(1) || { cat build/failures.txt; exit 1; }
 endef
 
-test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready build/llama.cpp-source build/trl/ready browser ## all that CI runs
+test: host-tools check build/newest/ready build/python3.8/ready build/llama.cpp/ready build/nginx/ready build/prometheus/ready build/llama.cpp-source build/trl/ready build/agents/ready browser ## all that CI runs
 	$(call suites,$(SUITES))
 
 test-hosts: host-tools build/dev/ready build/python3.8/ready build/llama.cpp/ready build/prometheus/ready ## faults, the gateway, builds, rollouts and the tutorial
 	$(call suites,$(HOST_SUITES))
 
-integration: browser build/trl/ready build/llama.cpp-source build/importer/ready build/nginx/ready
+integration: browser build/prometheus/ready build/trl/ready build/llama.cpp-source build/importer/ready build/nginx/ready
 	$(call in_env,$(DEV)) pytest -q tests/integration
 
 hosts-test_page: browser
+
+hosts-test_class: browser build/prometheus/ready build/agents/ready
 
 hosts-test_gpu_unit: gpu-kit
 
@@ -191,7 +193,16 @@ build/nginx/ready: plugins/plugin_utils/_install/locks/nginx.conda.txt | build/d
 
 # Before Debian 13, promtool is part of the server's package.
 build/prometheus/ready: tools/unpack.sh
-	@{ $< $(@D) promtool 2>/dev/null || $< $(@D) prometheus; } && touch $@
+	@{ $< $(@D) prometheus promtool 2>/dev/null || $< $(@D) prometheus; } && touch $@
+
+# Two coding agents, each one program. A line has a name, its package, and the package's checksum.
+build/agents/ready: requirements/agents.npm.txt
+	@tools/need.sh npm:npm
+	@echo "Installing $< into $(@D)"
+	@rm -rf $(@D) && mkdir -p $(@D) && cd $(@D) && while read -r name package sum; do \
+		file=$$(npm pack --silent "$$package") && echo "$$sum  $$file" | sha512sum --check --quiet && \
+		mkdir $$name && tar -xf $$file -C $$name --strip-components=1 && rm $$file || exit 1; done <$(CURDIR)/$<
+	@touch $@
 
 build/llama.cpp/ready: plugins/plugin_utils/_engines/llama_cpp/locks/llama-cpu.conda.txt | build/dev/ready
 	$(from_conda)

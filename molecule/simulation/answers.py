@@ -4,6 +4,8 @@ import hashlib
 import json
 import time
 
+from . import tool_calls
+
 WORDS = ["Paris", " is", " the", " capital", " of", " Fran\u00e7e", ' "usage":{"prompt_tokens":1}', " <img src=x>"]
 USAGE = {"prompt_tokens": 11, "completion_tokens": len(WORDS), "prompt_tokens_details": {"cached_tokens": 0}}
 
@@ -29,7 +31,7 @@ def stream(request, asked: dict) -> None:
     request.send_response(200)
     request.send_header("Content-Type", "text/event-stream; charset=utf-8")
     request.end_headers()
-    for data in events_of(asked):
+    for data in tool_calls.events_of(request.path, asked) if tool_calls.TASK in str(asked) else events_of(asked):
         for start in range(0, len(data), size):
             request.wfile.write(data[start : start + size])
             time.sleep(0.002)

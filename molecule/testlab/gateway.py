@@ -97,7 +97,7 @@ def as_gateway(inventory, name, folder, playbook="site", **variables):
 
 
 @contextlib.contextmanager
-def gateway_host(folder, name, suite, **options):
+def gateway_host(folder, name, suite, variables=(), **options):
     variables = {
         "ansible_ssh_common_args": f"-F {hosts.ssh_config(name)}",
         "llm_engines": [{"name": "stock", "source": {"path": "/opt/stand-in/engine"}}],
@@ -105,6 +105,7 @@ def gateway_host(folder, name, suite, **options):
         "llm_api_key": "sk-models",
         "llm_gateway_api_key": "sk-default",
         "llm_gateway_users": USERS,
+        **dict(variables),
     }
     groups = {"llm_gateway": {"hosts": {name: None}}}
     (folder / "inventory.yml").write_text(yaml.safe_dump({"all": {"hosts": {name: variables}, "children": groups}}))

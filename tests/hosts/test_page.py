@@ -1,5 +1,7 @@
-"""The lab's page in Chromium, against a real gateway. Screenshots of each view go to build/screenshots."""
+"""The lab's page in Chromium, against a gateway on a host. The tests run in order."""
 
+import contextlib
+import json
 import random
 import shlex
 import subprocess
@@ -7,12 +9,13 @@ import sys
 import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from simulation.hardware import LABS, R580
 from testlab import hosts
+from testlab.browser import chromium, settings_for, visits
 from testlab.gateway import ODD, gateway_host
 
-SCREENS = {"desk": {"width": 1280, "height": 860}, "phone": {"width": 375, "height": 740}}
-expect.set_options(timeout=60_000)
+CHAT = "/v1/chat/completions"
 
 
 def a_month_of_records():
@@ -38,31 +41,14 @@ def gateway(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path="/usr/bin/chromium", args=["--disable-background-networking"])
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture
 def visit(browser, gateway):
-    """Every visit must break no rule of the page's policy, and ask nothing of another site."""
-    faults, contexts, address = [], [], f"http://127.0.0.1:{gateway.port}/"
-
-    def opened(key, screen="desk", scheme="light"):
-        contexts.append(browser.new_context(viewport=SCREENS[screen], color_scheme=scheme))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda said: faults.extend([said.text] * ("Failed to load" not in said.text)))
-        page.on("request", lambda request: faults.extend([request.url] * (not request.url.startswith(address))))
-        assert "default-src 'none'" in page.goto(address).headers["content-security-policy"]
-        expect(page.get_by_label("API key")).to_be_focused()
-        if key:
-            page.keyboard.type(f"{key}\n")
-        return page
-
-    yield opened
-    for context in contexts:
-        context.close()
-    assert faults == []
+    with visits(browser, gateway.port) as opened:
+        yield opened
 
 
 def test_it_holds_nothing_until_it_has_a_right_key(visit):
@@ -88,7 +74,7 @@ def test_the_snippets_work_as_pasted(visit):
     page = visit("sk-class")
     page.get_by_role("button", name=ODD).click()
     for title, interpreter in [("curl", "sh"), ("Python", sys.executable)]:
-        code = page.get_by_label(title, exact=True).inner_text()
+        code = settings_for(page, title)
         assert "Paris" in subprocess.run([interpreter, "-c", code], capture_output=True, text=True, check=True).stdout
 
 
@@ -104,7 +90,7 @@ def test_a_chat_streams_stays_text_and_takes_only_the_keyboard(visit):
     expect(answer).to_contain_text("Paris")
     assert "<img" not in answer.inner_text()
     expect(answer).to_contain_text("<img src=x>")
-    expect(page.get_by_role("button", name="Send")).to_be_visible()
+    expect(page.get_by_role("button", name="Send")).to_be_enabled()
     expect(page.get_by_label("Your message")).to_be_focused()  # through two refreshes
     assert page.locator("#messages i, #messages img").count() == 0
 
@@ -120,7 +106,7 @@ def test_an_admin_sees_who_holds_the_cards_and_what_is_down(visit, gateway):
     page.locator("#by").select_option("user")
     expect(page.locator("tbody th").first).to_have_text("staff")
     expect(page.locator("tbody th")).to_have_count(3)
-    assert page.locator(".day").count() == 30
+    assert page.locator(".day").count() == 31
     assert hosts.ssh("page", "systemctl is-active llm-sleepy.service").returncode  # all that looking has not woken it
 
 
@@ -135,18 +121,99 @@ def test_stale_figures_are_marked(visit, gateway):
     expect(page.get_by_role("status")).to_have_text("")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("screen", SCREENS)
-def test_no_view_is_wider_than_its_screen(visit, screen, scheme):
-    page = visit(None, screen, scheme)
-    for view in ("sign-in", "models", "usage", "hosts"):
-        if view == "models":
-            page.keyboard.type("sk-ops\n")
-            page.get_by_label("Your message").fill("What is the capital of France?")
-            page.get_by_role("button", name="Send").click()
-            expect(page.locator(".message.assistant")).to_contain_text("<img")
-        elif view != "sign-in":
-            page.get_by_role("link", name=view).click()
-        expect(page.locator(f"#{view}")).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= SCREENS[screen]["width"]
-        page.screenshot(path=hosts.ROOT / f"build/screenshots/{view}-{screen}-{scheme}.png", full_page=True)
+@pytest.fixture
+def admin(visit):
+    page = visit("sk-ops")
+    page.get_by_role("link", name="Hosts").click()
+    return page
+
+
+def root(gateway, command):
+    return gateway.on_host(f"sudo sh -c {shlex.quote(command)}")
+
+
+@contextlib.contextmanager
+def with_environment(gateway, model, variables):
+    folder = f"/run/systemd/system/llm-{model}.service.d"
+    text = shlex.quote(f"[Service]\nEnvironment={variables}\n")
+    root(gateway, f"mkdir -p {folder}; echo {text} >{folder}/test.conf; systemctl daemon-reload")
+    try:
+        yield
+    finally:
+        root(gateway, f"rm -r {folder}; systemctl daemon-reload")
+
+
+def doctor_on(model, sudo="sudo"):
+    problems = json.loads(hosts.ssh("page", f"{sudo} gpulab doctor --json").stdout)["problems"]
+    return " ".join(one["message"] for one in problems if (one["model"], one["severity"]) == (model, "error"))
+
+
+def state_of(page, model):
+    return page.locator(".served li", has_text=model).locator(".badge")
+
+
+def test_a_card_shows_its_people_its_load_and_the_models_that_are_not_loaded(admin, gateway):
+    expect(admin.locator(".card").nth(0)).to_contain_text("private (down)")
+    expect(admin.locator(".card").nth(1)).to_contain_text("sleepy (asleep)0% load \N{MIDDLE DOT} 34 \N{DEGREE SIGN}C")
+    assert "free" not in admin.locator(".hosts").inner_text()
+    hold = "cd /etc/simulated-gpus; echo 2147483648 >holds/$$$$_$(grep -o 'GPU-[^ ]*' cards | tail -1); exec sleep 600"
+    for user in ("ann", "bob"):
+        root(gateway, f"useradd {user}; systemd-run -u job-{user} --uid={user} sh -c {shlex.quote(hold)}")
+    expect(admin.locator(".card").nth(1)).to_contain_text("ann: sleep 2.0 GiBbob: sleep 2.0 GiB")
+    expect(admin.locator(".card").nth(1)).to_contain_text(
+        "87% load \N{MIDDLE DOT} 71 \N{DEGREE SIGN}C \N{MIDDLE DOT} 251 W"
+    )
+    root(gateway, "systemctl stop job-ann job-bob")
+
+
+CAUSE = "ValueError: No available memory for the cache blocks"
+
+
+def test_a_model_that_cannot_load_on_demand_has_the_doctors_cause(admin, gateway):
+    with with_environment(gateway, "sleepy", f'"STANDIN_FAILURE={CAUSE}"'):
+        assert gateway.ask(CHAT, {"model": "sleepy"}).status == 503
+        expect(admin.locator(".trouble")).to_contain_text(CAUSE)
+        assert CAUSE in doctor_on("sleepy")
+    root(gateway, "systemctl stop llm-sleepy.service; gpulab load sleepy; gpulab unload sleepy")
+
+
+def test_a_model_that_keeps_dying_has_its_cause_all_the_time(admin, gateway):
+    with with_environment(gateway, "private", f'STANDIN_SECONDS=7 "STANDIN_FAILURE={CAUSE}"'):
+        root(gateway, "systemctl restart --no-block llm-private")
+        expect(admin.locator(".trouble")).to_contain_text(CAUSE)
+        states = set()
+        while "3 times in a row" not in (shown := admin.locator(".trouble").inner_text()):
+            assert CAUSE in shown and CAUSE in doctor_on("private") and CAUSE in doctor_on("private", sudo="")
+            states.add(state_of(admin, "private").inner_text())
+        assert "loading" in states
+    root(gateway, "systemctl restart llm-private")
+    expect(admin.locator(".trouble")).to_have_count(0)
+
+
+def test_a_model_that_hangs_is_not_green(admin, gateway):
+    url = next(
+        one["url"] for one in json.loads(gateway.on_host("gpulab status --json"))["models"] if one["name"] == "private"
+    )
+    gateway.on_host(f"curl -s {url.removesuffix('/v1')}/become/hung")
+    expect(state_of(admin, "private")).to_have_text("unresponsive", timeout=150_000)
+    assert "no answer and no progress" in admin.locator(".trouble").inner_text()
+    assert "no answer and no progress" in doctor_on("private")
+    assert b'model_ready{model="private"} 0' in gateway.ask("/metrics", key="sk-ops").body
+    root(gateway, "systemctl kill -s KILL llm-private")
+    expect(state_of(admin, "private")).to_have_text("ready")
+
+
+def test_a_driver_that_waits_for_a_reboot_loses_no_card_and_a_lost_card_fails_its_model(admin, gateway):
+    def kernel(**more):
+        given = shlex.quote(json.dumps({"lab": "busy", "loaded": R580, **more}))
+        root(gateway, f"cd /opt/simulation && python3 -B -m simulation.kernel {given}")
+
+    kernel(library="580.200.01")
+    expect(admin.locator(".trouble")).to_contain_text("Reboot. Running models keep serving")
+    assert "lost" not in admin.locator(".hosts").inner_text() and state_of(admin, "chat").inner_text() == "ready"
+    kernel(drops=[LABS["busy"][0].serial])
+    expect(state_of(admin, "chat")).to_have_text("failed")
+    expect(admin.locator(".trouble")).to_contain_text(f"chat on page {doctor_on('chat')}")
+    assert "One of its cards is lost" in doctor_on("chat") and state_of(admin, "sleepy").inner_text() == "asleep"
+    kernel()
+    expect(state_of(admin, "chat")).to_have_text("ready")

@@ -205,7 +205,7 @@ def test_a_late_answer_for_the_admin_is_not_drawn_for_the_next_user(gateway, new
         return {ok: true, json: () => held.then(() => content)};
       }""")
     tab.type_key("sk-admin")
-    tab.until("answered === 2")
+    tab.until("answered === 1")
     tab.sign_in("sk-ann", "ann")
     tab.run("release(); setTimeout(() => window.isDelivered = true)")
     tab.until("window.isDelivered")

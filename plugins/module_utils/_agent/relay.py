@@ -79,11 +79,9 @@ async def _exchange(
     with contextlib.ExitStack() as stack:
         async with accepting():
             engine = await Connection.open(*model.address, _ANY_CERTIFICATE if model.scheme == "https" else None)
-        stack.callback(engine.close)
-        # While the body is on its way, the engine has time to accept.
+            stack.callback(engine.close)
+            await until_with_unit(engine.transport, model.listener)  # while the body is on its way
         body = await request.content.read() if length < limits.LARGE_BYTES else None
-        async with accepting():
-            await until_with_unit(engine.transport, model.listener)
         await engine.begin(request.method, target, headers)
         await engine.send(request.content.iter_any() if body is None else body)
         while (answer := await engine.answer()).status < 200:

@@ -9,7 +9,9 @@ import asyncio
 import contextlib
 import socket
 import struct
+import threading
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, AsyncIterator, NamedTuple, Tuple
 
 import aiohttp
@@ -21,6 +23,7 @@ Address = Tuple[str, int]
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST = 4, 20, 1
 _ESTABLISHED, _SYN_RECEIVED, _LISTENING = 1, 3, 10
 _ANY = 0xFFFFFFFF
+_ASKING = threading.Lock()
 
 
 class Socket(NamedTuple):
@@ -33,15 +36,20 @@ class NotAccepted(Exception):
     """Nothing has been sent."""
 
 
+@cache
+def _kernel() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
+
+
 def find(own: Address, peer: Address | None = None) -> Socket | None:
     """That connection's socket, or else the one that would get a connection to `own`."""
     family = socket.AF_INET6 if ":" in own[0] else socket.AF_INET
     ends = socket.inet_pton(family, own[0]), socket.inet_pton(family, peer[0]) if peer else b""
     question = struct.pack("=BBxxI", family, socket.IPPROTO_TCP, _ANY)
     question += struct.pack("!HH16s16sIII", own[1], peer[1] if peer else 0, *ends, 0, _ANY, _ANY)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
-        kernel.send(struct.pack("=IHHII", 16 + len(question), _BY_FAMILY, _REQUEST, 0, 0) + question)
-        answer = kernel.recv(1024)
+    with _ASKING:
+        _kernel().send(struct.pack("=IHHII", 16 + len(question), _BY_FAMILY, _REQUEST, 0, 0) + question)
+        answer = _kernel().recv(1024)
     if struct.unpack_from("=H", answer, 4)[0] != _BY_FAMILY:
         return None
     return Socket(answer[17], *struct.unpack_from("=II", answer, 80))

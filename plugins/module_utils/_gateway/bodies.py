@@ -18,6 +18,7 @@ from .._relay import limits
 from .._relay.errors import HttpError
 from .._relay.server import ask_for_body
 from . import scan
+from .openings import opening_of
 from .users import too_many
 
 _PIECE, _SCANNED_HERE = 2**16, 2**19
@@ -54,6 +55,9 @@ class Body:
     def read(self, start: int, end: int) -> bytes:
         return self._content[start:end] if self.file is None else os.pread(self.file, end - start, start)
 
+    def opening(self) -> str | None:
+        return self.found.opening if self.size > _SCANNED_HERE else opening_of(self.read(0, self.size))
+
     def with_members(self, members: Mapping[str, Any]) -> tuple[int, bytes | AsyncIterator[bytes]]:
         """Its size and its content. The members go in as text, since writing a body anew would change its numbers."""
         end = self.found.end if members and self.found.end else self.size
@@ -71,7 +75,7 @@ class Body:
 
 class Bodies:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._in_ram, self._children = folder, 0, asyncio.Semaphore(2)
+        self._folder, self._in_ram, self._child = folder, 0, asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def take(self, request: web.BaseRequest, count_as_large: Callable[[], None]) -> AsyncIterator[Body]:
@@ -125,7 +129,7 @@ class Bodies:
     async def _scan(self, body: Body, content_type: str) -> scan.Scan:
         if body.size <= _SCANNED_HERE:
             return await scan.scan(body.read(0, body.size), content_type)
-        async with self._children:
+        async with self._child:  # one at a time, as it maps the whole body
             argv = [sys.executable, "-I", "-c", _CHILD, content_type, *sys.path]
             child = await asyncio.create_subprocess_exec(*argv, stdin=body.file, stdout=asyncio.subprocess.PIPE)
             try:

@@ -9,8 +9,8 @@ from typing import Callable, Mapping
 
 from .._engines import APIS
 from .._relay import limits
+from .bodies import Body
 from .replicas import Replica
-from .scan import Scan
 
 _HEADERS = (
     "X-Claude-Code-Session-Id", "X-Claude-Code-Agent-Id",
@@ -24,12 +24,12 @@ _WORTH_SHARING = 1  # seconds
 _LEAST_TO_MEASURE = 256  # tokens
 
 
-def conversation_key(salt: str, name: str, path: str, headers: Mapping[str, str], found: Scan) -> bytes | None:
+def conversation_key(salt: str, name: str, path: str, headers: Mapping[str, str], body: Body) -> bytes | None:
     """`salt` tells whose cache it is."""
     if not path.endswith(_ROUTES):
         return None
     named = [headers[header] for header in _HEADERS if header in headers]
-    if not (sign := found.members.get("prompt_cache_key") or named or found.opening):
+    if not (sign := body.found.members.get("prompt_cache_key") or named or body.opening()):
         return None
     return hashlib.blake2b(ascii((salt, name, sign)).encode(), digest_size=16).digest()
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import mmap
 import re
-from typing import Iterator, Mapping
+from typing import Iterator
 
 from msgspec import DecodeError, Raw, Struct
 from msgspec.json import Decoder
 
-MEMBERS = ("system", "instructions", "messages", "input", "prompt")
 _OF_A_TEXT, _OF_A_PROMPT = 2**16, 256  # bytes. A bare prompt has no first message, and grows at its end
 # Claude Code begins its system prompt with this line, which in some versions changes with each request.
 _BILLING = re.compile(rb"x-anthropic-billing-header:[^\\]*(?:\\n)*")
@@ -33,24 +33,32 @@ class _FirstParts(Struct, array_like=True):
     f: _Part | None = None
 
 
-_PARTS = Decoder(_FirstParts)
+class _Asked(Struct):
+    system: Raw = Raw()
+    instructions: Raw = Raw()
+    messages: Raw = Raw()
+    input: Raw = Raw()
+    prompt: Raw = Raw()
 
 
-def opening_of(members: Mapping[str, Raw]) -> str | None:
+_PARTS, _ASKED = Decoder(_FirstParts), Decoder(_Asked)
+
+
+def opening_of(body: bytes | mmap.mmap) -> str | None:
     """Of the system prompt and the first message of the user."""
     with contextlib.suppress(DecodeError, UnicodeDecodeError):
-        if texts := list(_opening(members)):
+        if texts := list(_opening(_ASKED.decode(body))):
             return hashlib.blake2b(b"".join(texts), digest_size=16).hexdigest()
     return None
 
 
-def _opening(members: Mapping[str, Raw]) -> Iterator[bytes]:
-    if prompt := members.get("prompt"):
+def _opening(asked: _Asked) -> Iterator[bytes]:
+    if prompt := asked.prompt:
         if len(prompt) > _OF_A_PROMPT:
             yield bytes(memoryview(prompt)[:_OF_A_PROMPT])
         return
-    yield from _texts(members.get("system") or members.get("instructions") or Raw())
-    messages = members.get("messages") or members.get("input") or Raw()
+    yield from _texts(asked.system or asked.instructions)
+    messages = asked.messages or asked.input
     if _is_text(messages):
         yield from _texts(messages)
     for message in _parts(messages):

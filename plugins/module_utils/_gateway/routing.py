@@ -48,7 +48,7 @@ class Router:
     def _conversation_of(self, call: Call, secret: Secret) -> Conversation | None:
         if not call.body or len(self._replicas.by_name.get(call.name, ())) < 2:
             return None
-        key = conversation_key(secret.salt(call.user), call.name, call.path, call.request.headers, call.body.found)
+        key = conversation_key(secret.salt(call.user), call.name, call.path, call.request.headers, call.body)
         found = self._conversations.find(key) if key else None
         return found if found and found.is_worth_joining else None
 

@@ -13,7 +13,7 @@ import msgspec
 
 from .._engines import ENGINES_ON_HOST
 from .._relay import limits
-from . import openings
+from .openings import opening_of
 
 Buffer = Union[bytes, mmap.mmap]
 _MEMBERS = {"model", "stream", "stream_options", "previous_response_id", "prompt_cache_key"}
@@ -31,7 +31,7 @@ class Scan(msgspec.Struct):
     members: dict[str, Any] = {}
     end: int | None = None  # where a JSON object's last brace is
     fault: str | None = None
-    opening: str | None = None
+    opening: str | None = None  # only from the child. Here it is found when it is needed
     text_bytes: int = 0  # for an estimate of its tokens
 
 
@@ -52,7 +52,7 @@ async def scan(body: Buffer, content_type: str) -> Scan:
 
 @lru_cache(maxsize=None)
 def _decoder() -> msgspec.json.Decoder[Any]:
-    names = _MEMBERS.union(openings.MEMBERS, *(engine.api.read_members for engine in ENGINES_ON_HOST.values()))
+    names = _MEMBERS.union(*(engine.api.read_members for engine in ENGINES_ON_HOST.values()))
     fields = [(name, msgspec.Raw, msgspec.Raw()) for name in sorted(names)]
     return msgspec.json.Decoder(msgspec.defstruct("Members", fields))
 
@@ -64,11 +64,10 @@ def scan_json(body: Buffer) -> Scan:
     try:
         found = _decoder().decode(memoryview(body)[3:] if body[:3] == _BYTE_ORDER_MARK else body)
         raw = {name: value for name, value in msgspec.structs.asdict(found).items() if len(value)}
-        opening = openings.opening_of({name: raw.pop(name) for name in openings.MEMBERS if name in raw})
         members = {name: msgspec.json.decode(one) if len(one) <= _LONGEST_VALUE else None for name, one in raw.items()}
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return Scan(fault=f"{_NO_OBJECT} {error}".rstrip(".") + ".")
-    return Scan(members, body.rfind(b"}", 0), None, opening, _text_bytes(body))
+    return Scan(members, body.rfind(b"}", 0), text_bytes=_text_bytes(body))
 
 
 def _text_bytes(body: Buffer) -> int:
@@ -98,4 +97,5 @@ def main() -> None:
         found = asyncio.run(scan(body, sys.argv[1]))
     else:
         found = scan_json(body)
+        found.opening = None if found.fault else opening_of(body)
     sys.stdout.buffer.write(msgspec.json.encode(found))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Awaitable, Callable, Collection, Mapping
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp.http import StreamWriter
 from multidict import CIMultiDict
 
 from . import limits
@@ -37,6 +38,11 @@ class Deadline:
             return False
         self._timeout.reschedule(None if seconds is None else self._loop.time() + seconds)
         return True
+
+    def renew(self, seconds: float) -> None:
+        """Only once a hundredth of them has passed, since a timer for each token costs as much as relaying it."""
+        if (self._timeout.when() or 0) - self._loop.time() < 0.99 * seconds:
+            self.allow(seconds)
 
     def cut(self) -> None:
         self.allow(0)
@@ -104,19 +110,32 @@ async def send_answer(
     if body.keeps_length and "Content-Length" in answer.headers:
         response.content_length = int(answer.headers["Content-Length"])
     await begin_answer(request, response)
+    deadline.allow(patience)
+    writer = request.writer
+    assert isinstance(writer, StreamWriter)
     while True:
-        deadline.allow(patience)
         piece = await answer.content.readany()
-        deadline.allow(None)
-        is_last = answer.content.at_eof()
+        if answer.content.at_eof():
+            await _at_the_clients_pace(response.write_eof(body.feed(piece) + body.finish()), deadline)
+            return response
         try:
-            async with asyncio.timeout(limits.READING_SECONDS):
-                if is_last:
-                    await response.write_eof(body.feed(piece) + body.finish())
-                    return response
-                await response.write(body.feed(piece))
-        except (TimeoutError, ConnectionError):
+            await writer.write(body.feed(piece), drain=False)
+        except ConnectionError:
             raise ClientGone from None
+        if request.protocol.writing_paused:
+            await _at_the_clients_pace(writer.drain(), deadline)
+            deadline.allow(patience)
+        elif patience:
+            deadline.renew(patience)
+
+
+async def _at_the_clients_pace(writing: Awaitable[None], deadline: Deadline) -> None:
+    deadline.allow(None)
+    try:
+        async with asyncio.timeout(limits.READING_SECONDS):
+            await writing
+    except (TimeoutError, ConnectionError):
+        raise ClientGone from None
 
 
 def has_begun(request: web.BaseRequest) -> bool:

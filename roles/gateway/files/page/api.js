@@ -1,9 +1,9 @@
 import {key} from './key.js';
 
 export class Refused extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, {status, code});
   }
 }
 
@@ -12,7 +12,7 @@ export async function call(path, options = {}) {
   const response = await fetch(path, {headers, cache: 'no-store', signal: AbortSignal.timeout(15000), ...options});
   if (!response.ok) {
     const body = await response.json().catch(() => ({}));
-    throw new Refused(response.status, body.error?.message ?? `The gateway answers with ${response.status}.`);
+    throw new Refused(response.status, body.error?.message ?? `The gateway answers with ${response.status}.`, body.error?.code);
   }
   return response;
 }

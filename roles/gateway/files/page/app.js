@@ -1,12 +1,14 @@
 import {call} from './api.js';
+import {endChat} from './chat.js';
 import {byId} from './dom.js';
 import {showHosts} from './hosts.js';
 import {key} from './key.js';
 import {showModels} from './models.js';
-import {showUsage} from './usage.js';
+import {endUsage, showUsage} from './usage.js';
 
 const REFRESH_MS = 5000, STALE_MS = 3 * REFRESH_MS;
-let status, usage, updated, timer, hasFailed = false, isErased = false;
+const REVOKED = 'Your key has been withdrawn or replaced. Ask the lab\'s admin for a new one.';
+let status, updated, timer, hasFailed = false, isErased = false;
 
 function view() {
   const views = ['models', 'usage', ...(status.hosts ? ['hosts'] : [])], named = location.hash.slice(1);
@@ -28,7 +30,9 @@ function render() {
   }
   byId('who').textContent = status.user.name;
   showModels(status);
-  showUsage(usage, status.user);
+  if (view() === 'usage') {
+    showUsage(status.user);
+  }
   showHosts(status.hosts ?? []);
   markAge();
 }
@@ -46,6 +50,8 @@ function markAge() {
 // Only a reload fills the page again, so that nothing that was drawn for one key is ever shown with another.
 function erase() {
   isErased = true;
+  endChat();
+  endUsage();
   clearInterval(clock);
   clearTimeout(timer);
   window.onhashchange = window.onstorage = document.onvisibilitychange = null;
@@ -61,26 +67,25 @@ function signOut(message = '') {
 
 async function refresh() {
   const used = key.get();
-  // Earlier days no longer change, and are megabytes for an admin of many users.
-  const since = usage ? new Date(usage.time * 1000).toISOString().slice(0, 10) : '';
-  let answers, failure;
+  let answer, failure;
   try {
-    answers = await Promise.all(['/status.json', `/usage.json?since=${since}`].map(async path => (await call(path)).json()));
+    answer = await (await call('/status.json')).json();
   } catch (error) {
     failure = error;
   }
   if (isErased || key.get() !== used) {
     return;
   }
-  if (failure?.status === 401) {
-    return signOut(failure.message);
+  if (failure?.status === 401 || failure?.code === 'metrics_only') {
+    const isRevoked = sessionStorage.getItem('worked') && failure.message.includes('missing or wrong');
+    return signOut(isRevoked ? REVOKED : failure.message);
   }
   hasFailed = Boolean(failure);
   if (failure) {
     byId('sign-in-error').textContent = failure.status ? failure.message : 'The gateway does not answer.';
   } else {
-    const earlier = usage?.rows.filter(row => row.day < since) ?? [];
-    [status, usage, updated] = [answers[0], {...answers[1], rows: [...earlier, ...answers[1].rows]}, new Date()];
+    [status, updated] = [answer, new Date()];
+    sessionStorage.setItem('worked', 'yes');
     byId('key').value = '';
   }
   render();
@@ -92,6 +97,7 @@ byId('sign-in').onsubmit = event => {
   event.preventDefault();
   const typed = byId('key').value.trim();
   if (/^[!-~]+$/.test(typed)) {
+    key.forget();
     key.set(typed);
     refresh();
   } else {
@@ -114,7 +120,7 @@ window.onpageshow = event => {
     location.reload();
   }
 };
-byId('days').onchange = byId('by').onchange = window.onhashchange = render;
+window.onhashchange = render;
 document.onvisibilitychange = () => document.hidden || !key.get() || refresh();
 const clock = setInterval(markAge, 1000);
 

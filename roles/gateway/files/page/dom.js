@@ -25,15 +25,17 @@ export function show(parent, data, build) {
   if (shown.get(parent) !== text) {
     shown.set(parent, text);
     parent.replaceChildren(...[build()].flat().filter(Boolean));
-    byId(focused)?.focus();
+    byId(focused)?.focus({preventScroll: true});
   }
 }
 
 export const number = value => value.toLocaleString('en');
 export const compact = value => value.toLocaleString('en', {notation: 'compact', maximumFractionDigits: 1});
 export const gib = bytes => (bytes / 2 ** 30).toFixed(1);
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const moment = seconds => new Date(seconds * 1000).toLocaleString('en', {weekday: 'short', hour: 'numeric', minute: '2-digit', timeZoneName: 'short'});
 
-export function badge(state) {
-  const tone = {ready: 'good', ok: 'good', loading: 'busy', failed: 'bad', down: 'bad'}[state] ?? 'idle';
+export function badge(state, isFaulty = false) {
+  const tone = isFaulty ? 'bad' : {ready: 'good', ok: 'good', loading: 'busy', failed: 'bad', down: 'bad', lost: 'bad'}[state] ?? 'idle';
   return element(`span.badge.${tone}`, {}, state);
 }

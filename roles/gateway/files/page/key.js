@@ -10,7 +10,7 @@ export const key = {
     sessionStorage.setItem('session', session);
     sessionStorage.setItem('key', value);
   },
-  forget: () => sessionStorage.removeItem('key'),
+  forget: () => sessionStorage.clear(),  // with all else that is its owner's, such as the chats
   forgetInAllTabs: () => localStorage.removeItem('session'),
 };
 

@@ -1,3 +1,5 @@
+import {SECRET, toolSettings} from './tools.js';
+
 const QUESTION = 'What is the capital of France?';
 const forShell = text => text.replaceAll("'", "'\\''");
 const quoted = JSON.stringify;  // which is a string of Python too
@@ -44,7 +46,8 @@ export function snippets(model, key) {
   const call = lines?.(quoted(model.name)) ?? `print(client.post("${url}", body=${JSON.stringify(body)}, cast_to=object))`;
   const client = `from openai import OpenAI  # pip install openai\n\nclient = OpenAI(base_url="${location.origin}/v1", api_key=`;
   return [
-    {title: 'curl', parts: [`curl '${url}' \\\n  -H 'Authorization: Bearer `, {secret: forShell(key)}, `' \\\n  ${data}`]},
-    {title: 'Python', parts: [client, {secret: quoted(key)}, `)\n${call}`]},
+    {title: 'curl', text: `curl '${url}' \\\n  -H 'Authorization: Bearer ${SECRET}' \\\n  ${data}`, secret: forShell(key)},
+    {title: 'Python', text: `${client}${SECRET})\n${call}`, secret: quoted(key)},
+    ...toolSettings(model, key),
   ];
 }
