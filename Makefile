@@ -102,6 +102,7 @@ bench: host-tools build/dev/ready ## the planner, re-runs and starts; writes bui
 	$(call in_env,$(DEV)) python tests/bench/lab_rerun_speed.py
 	$(call in_env,$(DEV)) python tests/bench/on_demand_speed.py
 	$(call in_env,$(DEV)) python tests/bench/gateway_speed.py
+	$(call in_env,$(DEV)) python tests/bench/sharing_speed.py
 	$(call in_env,$(DEV)) python tests/bench/cpu_speed.py
 
 VLLM := plugins/plugin_utils/_engines/vllm/locks

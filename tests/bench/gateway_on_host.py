@@ -176,7 +176,8 @@ def usage_seconds():
     for age in range(50):
         moment = time.time() - age * 86400
         lines = [
-            f"{moment:.3f}\t1.234\tuser{chance.randrange(50)}\tmodel{chance.randrange(10)}\t200\t{n}\t{n % 500}\n"
+            f"{moment:.3f}\t1.234\tuser{chance.randrange(50)}\tmodel{chance.randrange(10)}\t200\t{n}\t{n % 500}"
+            f"\t{chance.randbytes(12).hex()}\tcourse\tlab1\t0.000\t0.123\t\n"
             for n in range(20_000)
         ]
         Path(f"/var/log/gpulab-gateway/{time.strftime('%F', time.gmtime(moment))}.tsv").write_text("".join(lines))

@@ -10,16 +10,21 @@ from pathlib import Path
 
 from figures import report
 from testlab import hosts
-from testlab.gateway import gateway_host
+from testlab.gateway import MODELS, gateway_host
 
 PEER = "litellm[proxy]==1.108.22"
+# With a place for each stream.
+VARIABLES = {"llm_models": [{**MODELS[0], "concurrency": 64}, *MODELS[1:]]}
 GOALS = {
     "gateway_delay_ratio": "at most 0.15", "gateway_rate_ratio": "at least 10", "gateway_peak_mib": "at most 256",
     "gateway_stream_ratio": "at least 5", "gateway_growth": "at most 1.2", "usage_s": "at most 5",
 }  # fmt: skip
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, gateway_host(Path(scratch), "bench_gateway", "bookworm") as gateway:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        gateway_host(Path(scratch), "bench_gateway", "bookworm", VARIABLES) as gateway,
+    ):
         flood = json.loads(gateway.on_host("python3 /opt/simulation/simulation/flood.py sk-staff chat"))
         assert flood["statuses"] == [200] * 40, flood
         files = hosts.archive(

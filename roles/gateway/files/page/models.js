@@ -14,7 +14,10 @@ let latest, tool = 'curl';
 
 export function showModels(status = latest) {
   const {models, user} = latest = status, stored = sessionStorage.getItem('model');
-  const model = models.find(one => one.name === stored) ?? models.find(one => one.task === 'chat') ?? models[0];
+  const model = models.find(one => one.name === stored) ?? models.find(one => one.task === 'chat' && !one.is_faulty) ?? models[0];
+  if (model && !stored) {  // or a change of state would change the chat
+    sessionStorage.setItem('model', model.name);
+  }
   show(byId('limits'), user, () => describeKey(user));
   show(byId('model-list'), [models, model?.name], () => models.length
     ? models.map((one, position) => item(one, position, one === model))
