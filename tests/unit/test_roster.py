@@ -119,6 +119,7 @@ llm_gateway_users:
         ("name\nann\n\nann\n", "Line 4 .* in line 2 too"),
         ("name,group\n,course\n", "Line 2 .* `name` must be text"),
         ("name,expires\nann,01/02/2027\n", "Line 2 .* ambiguous"),
+        ("name;requests_per_minute\nann;1.000\n", "Line 2 .* ambiguous"),
         ("name,token_per_day\nann,5\n", "Did you mean `tokens_per_day`"),
         ("name,Daily budget\nann,5\n", "Did you mean `tokens_per_day`"),
         ("name,group\nLee, Ann,course\n", "more cells than the head"),

@@ -34,7 +34,7 @@ from .sockets import Address, listener_at
 
 _INVOCATIONS = "/run/systemd/units"  # systemd has a link there for each unit that runs
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_REBOOT_SECONDS, _DESCRIBING_SECONDS = 1800, 20
+_REBOOT_SECONDS = 1800
 
 
 class Units:
@@ -90,7 +90,7 @@ class Units:
             *argv, stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE
         )
         try:
-            printed, _ = await asyncio.wait_for(child.communicate(), _DESCRIBING_SECONDS)
+            printed, _ = await asyncio.wait_for(child.communicate(), limits.DESCRIBING_SECONDS)
             report = msgspec.json.decode(printed, type=HostReport)
         except (TimeoutError, msgspec.DecodeError):
             with contextlib.suppress(ProcessLookupError):
@@ -98,6 +98,8 @@ class Units:
             fault = "Its cards cannot be read. Run `gpulab doctor` there."
             report = HostReport(problems=[{"severity": "error", "message": fault}], conditions={"driver": fault})
         self._working = report.working
+        if _driver_is_changing():
+            report.conditions = {}
         return report
 
 
@@ -188,13 +190,17 @@ class _Reading:
         )
 
     def _waits_for_the_driver(self) -> bool:
-        return time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS and self._state not in ("ready", "asleep")
+        return _driver_is_changing() and self._state not in ("ready", "asleep")
 
     def _is_changed(self, *, is_pending: bool, is_draining: bool) -> bool:
         # A run that was killed leaves it pending for good.
         longest = sum(int(self._launch.option(name) or 0) for name in ("timeout", "drain-timeout"))
         is_between = self._shown["ActiveState"] == "deactivating" or (self._state == "down" and is_draining)
         return is_between or (is_pending and time.time() - _changed_at(STATE_FILE) < longest)
+
+
+def _driver_is_changing() -> bool:
+    return time.time() - _changed_at(DRIVER_FOLDER) < 2 * _REBOOT_SECONDS
 
 
 def _identity(saved: SavedModel, info: ServiceInfo) -> str:

@@ -216,15 +216,18 @@ class Exchange:
             record.first_token_seconds = first - call.began
         if call.path.endswith(self._api.free_routes) or not (call.body or meter):
             record.prompt_tokens = record.completion_tokens = 0
-        elif self._is_sent and not self._is_refused and None in (record.prompt_tokens, record.completion_tokens):
+        elif self._has_worked() and None in (record.prompt_tokens, record.completion_tokens):
             self._estimate()
+
+    def _has_worked(self) -> bool:
+        is_loaded = bool(self._answered_at) or self._replica.state == "ready"
+        return self._is_sent and is_loaded and not self._is_refused
 
     def _estimate(self) -> None:
         """The engine has worked and has given no count, as when its client hangs up."""
         record, body = self._call.record, self._call.body
         if record.prompt_tokens is None:
-            tokens = body.found.text_bytes // BYTES_OF_A_TOKEN if body else 0
-            record.prompt_tokens = min(tokens, self._replica.report.context or tokens)
+            record.prompt_tokens = body.found.text_bytes // BYTES_OF_A_TOKEN if body else 0
         if record.completion_tokens is None:
             record.completion_tokens = self._meter.relayed_tokens if self._meter else 0
         record.estimated = True

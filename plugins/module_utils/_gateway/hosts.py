@@ -51,8 +51,8 @@ class AgentClient:
         self._cards, self._described_at = HostReport(), -math.inf
         self._describing: asyncio.Task[None] | None = None
 
-    async def get(self, route: str, kind: type[T], **query: str) -> T:
-        async with asyncio.timeout(limits.SILENT_SECONDS), self.session.get(self.url + route, params=query) as answer:
+    async def get(self, route: str, kind: type[T], seconds: float, **query: str) -> T:
+        async with asyncio.timeout(seconds), self.session.get(self.url + route, params=query) as answer:
             answer.raise_for_status()
             if (answer.content_length or math.inf) > _LONGEST_REPORT:
                 raise aiohttp.ClientPayloadError
@@ -63,7 +63,7 @@ class AgentClient:
 
         async def describe() -> None:
             with contextlib.suppress(*_FAILURES):
-                self._cards = await self.get(HOST_ROUTE, HostReport)
+                self._cards = await self.get(HOST_ROUTE, HostReport, limits.DESCRIBING_SECONDS + limits.SILENT_SECONDS)
             self._describing, self._described_at = None, time.monotonic()
 
         if time.monotonic() > self._described_at + _FRESH_SECONDS:
@@ -120,7 +120,7 @@ class Hosts:
             while self.links.get(name) is link or link.exchanges:
                 link.pool.close_idle()
                 try:
-                    report = await link.get(MODELS_ROUTE, ModelsReport, after=version)
+                    report = await link.get(MODELS_ROUTE, ModelsReport, limits.SILENT_SECONDS, after=version)
                 except _FAILURES as error:
                     is_silent = time.monotonic() - last_heard >= limits.SILENT_SECONDS - limits.POLL_SECONDS / 2
                     for exchange in link.exchanges if is_silent else ():

@@ -14,6 +14,8 @@ from .._relay.forwarding import Filter
 # A model's text cannot pass for these, as its quotes are escaped.
 _COUNTS = re.compile(rb'"(usage|timings)": ?(?=\{)')
 _ERROR = re.compile(rb'(?m)^(?:data: ?\{"error"|event: ?error)')
+# Earlier events of such a stream repeat the request's tools, and with them whatever a client calls `usage`.
+_LAST_OF_A_RESPONSE = re.compile(rb'(?m)^(?:event: ?|data: ?\{"type": ?")response\.(?:completed|incomplete|failed)')
 _TEXT = re.compile(
     rb'"(?:content|text|reasoning|reasoning_content|thinking|arguments|partial_json|delta)"'
     rb': ?"([^"\\]*(?:\\.[^"\\]*)*)"'
@@ -31,6 +33,7 @@ class Meter(Filter):
         self._api, self._hides_usage, self._is_stream = api, hides_usage and is_stream, is_stream
         self.keeps_length = not (self._hides_usage or api.edits_counts)
         self._is_opening = is_stream and path.endswith("/messages")  # such a stream begins with no output counted
+        self._is_too_early = is_stream and path.endswith("/responses")
         self._by_choice = path.endswith(api.routes_by_choice)
         # A tool call has an index too, as its first member.
         self._index = b',"index":' if path.endswith("/chat/completions") else b'"index":'
@@ -75,6 +78,8 @@ class Meter(Filter):
         """Gives the text up to `end`, or up to the end of the counts that begin before that."""
         if self._is_stream and b"error" in text and _ERROR.search(text, 0, end):
             self.has_failed = True
+        if self._is_too_early and _LAST_OF_A_RESPONSE.search(text, 0, end):
+            self._is_too_early = False
         kept, done, seen = [], 0, 0
         for match in _COUNTS.finditer(text) if b'"usage"' in text or b'"timings"' in text else ():
             if match.start() >= end:
@@ -135,6 +140,8 @@ class Meter(Filter):
             self._note(*tokens)
 
     def _note(self, prompt: object, completion: object) -> None:
+        if self._is_too_early:
+            return
         for counts, count in ((self._prompts, prompt), (self._completions, completion)):
             if isinstance(count, int) and 0 <= count < 2**53:
                 counts[self._choice] = int(count)

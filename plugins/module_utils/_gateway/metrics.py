@@ -77,7 +77,7 @@ class _Lab(Collector):
     def _cards(self) -> Iterator[Metric]:
         cards = [(host["name"], _label_of(one), one) for host in self._hosts for one in host["cards"]]
         labels = ["host", "card"]
-        working = ((host, card, one["state"] in ("ok", "mig")) for host, card, one in cards)
+        working = ((host, card, one["state"] != "lost") for host, card, one in cards if one["state"] != "unknown")
         yield _gauge("card_up", "Whether a card answers.", labels, working)
         for key in ("total", "used"):
             sizes = ((host, card, one["memory"][key]) for host, card, one in cards)

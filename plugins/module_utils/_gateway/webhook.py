@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import logging
+import math
 import re
 import ssl
 import time
@@ -22,7 +24,8 @@ from .._system.files import write_whole
 from .alerts import Conditions, Troubles, review, survey
 from .hosts import Hosts
 
-_MOST_UNSENT, _LINES_OF_A_MESSAGE, _LONGEST_LINE = 200, 20, 700
+_MOST_UNSENT, _LONGEST_LINE, _LONGEST_MESSAGE = 200, 700, 1900  # some chat programs refuse 2000 characters
+_LOOKS_AT_SLEEPERS = 20  # one in so many, as a look wakes the cards
 _POST_SECONDS = 10
 
 
@@ -54,10 +57,19 @@ class Webhook:
             self._url, self._tasks, self.fault = url, list(map(asyncio.ensure_future, work)), None
 
     async def _look_at_cards(self) -> None:
-        while True:
-            links = {name: link for name, link in self._hosts.links.items() if not link.fault}
-            self._reports = dict(zip(links, await asyncio.gather(*(link.cards() for link in links.values()))))
-            await asyncio.sleep(limits.CARDS_SECONDS)
+        for turn in itertools.count():
+            links = {name: link for name, link in self._hosts.links.items() if self._is_due(name, turn)}
+            found = dict(zip(links, await asyncio.gather(*(link.cards() for link in links.values()))))
+            is_news = any(one.conditions != self._reports.get(name, one).conditions for name, one in found.items())
+            self._reports |= found
+            # One bad reading must not outlast the grace.
+            await asyncio.sleep(min(limits.CARDS_SECONDS, limits.GRACE_SECONDS / 4 if is_news else math.inf))
+
+    def _is_due(self, host: str, turn: int) -> bool:
+        known = self._reports.get(host, HostReport()).conditions
+        sleeps = all(one.state in ("asleep", "stopped") for one in self._hosts.replicas.by_host[host])
+        is_calm = sleeps and known and not any(known.values())
+        return not self._hosts.links[host].fault and not (is_calm and turn % _LOOKS_AT_SLEEPERS)
 
     async def _watch(self) -> None:
         while True:
@@ -73,7 +85,8 @@ class Webhook:
 
     async def _deliver(self, url: str) -> None:
         while True:
-            if lines := self._stored.unsent[:_LINES_OF_A_MESSAGE]:
+            ends = itertools.accumulate(len(line) + 1 for line in self._stored.unsent)
+            if lines := [line for line, end in zip(self._stored.unsent, ends) if end <= _LONGEST_MESSAGE]:
                 if not (fault := await _post(url, "\n".join(lines))):
                     del self._stored.unsent[: len(lines)]
                 elif not self.fault:

@@ -131,6 +131,7 @@ class _Launcher:
 
     def _take_turn(self) -> None:
         requests, loaded, failure = self._folder.requests(), False, None
+        crashed = self._folder.path / "crashed"
         try:
             self._load(asks=bool(requests) or not self._totals.answered)
             loaded = True
@@ -155,6 +156,10 @@ class _Launcher:
             if not loaded or self._folder.requests():
                 self._fail(self._loader.explained(str(failure), has_served=loaded))
                 requests = self._folder.requests()
+            elif crashed.exists():  # twice in a row, so it is not merely asleep
+                self._folder.note_failure(self._loader.explained(str(failure), has_served=True))
+        if loaded:
+            crashed.touch() if failure else crashed.unlink(missing_ok=True)
         record.write_totals(self._totals)
         notify("STATUS", ASLEEP)
         self._folder.clear(requests)

@@ -26,6 +26,7 @@ IDLE_SECONDS: float = 75
 POLL_SECONDS: float = 2  # an agent answers this often, even if nothing has changed
 SILENT_SECONDS: float = 12
 ACCEPT_SECONDS: float = 3
+DESCRIBING_SECONDS: float = 20  # for the driver to tell of the cards
 SKIP_SECONDS: float = 5
 PATIENCE_SECONDS: float = 20  # for a model that is down, and does not say that it will be back
 WAKE_SECONDS: float = 10  # in the queue, before a further replica is woken

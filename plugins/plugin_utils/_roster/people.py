@@ -92,5 +92,7 @@ def _value(key: str, cell: str) -> str:
     if key == "expires":  # a spreadsheet's day is its midnight
         return re.sub(r"(?i)[ t](?:0?0:00(?::00)?z?|12:00(?::00)? ?am)$", "", cell)
     if key in ("max_requests", "requests_per_minute"):
+        if re.fullmatch(r"\d+\.\d{3}", cell):
+            raise BadInput(f"`{key}: {cell}` is ambiguous. Write the number without a dot.")
         return re.sub(r"(?<=\d)[, '](?=\d{3}\b)|,0{1,2}$", "", cell)
     return _TRUTHS.get(cell.lower(), cell) if key in _SWITCHES else cell

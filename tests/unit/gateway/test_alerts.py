@@ -133,6 +133,13 @@ def test_a_cause_calls_nobody_and_begins_no_line(lab, chat):
     assert not any(sign in text for sign in ("<!", "@a", "](", "\n"))
 
 
+def test_many_long_alerts_come_in_messages_that_a_chat_takes(lab, chat):
+    units, conditions = lab.hosts["a"].units, {f"card {number}": "x" * 5000 for number in range(8)}
+    units.report = msgspec.structs.replace(units.report, conditions=conditions)
+    until(lambda: "".join(chat.texts).count("Down:") == 8)
+    assert max(map(len, chat.texts)) < 2000
+
+
 def test_after_an_upgrade_only_the_new_code_tells(lab, chat):
     earlier = lab.start_gateway()
 

@@ -148,6 +148,28 @@ def test_hanging_up_costs_an_estimate_of_what_was_relayed(narrow, path, event):
     assert summed(Usage(narrow.usage_folder).rows(), ["user"])[0]["uncounted"] == 1
 
 
+def test_counts_that_a_client_has_the_engine_repeat_are_not_believed(narrow):
+    async def echo(request, got):
+        await stream(request, [f"data: {json.dumps({'type': 'response.created', 'response': got.body})}\n\n".encode()])
+        await asyncio.sleep(600)
+
+    narrow.engine().script = echo
+    tools = [{"parameters": {"usage": {"input_tokens": 0, "output_tokens": 0}}}]
+    connection = narrow.send("/v1/responses", {**ASKED, "tools": tools, "input": "word" * 500, "background": True})
+    (answer := connection.getresponse()).readline()
+    connection.close()
+    answer.close()
+    assert narrow.record(answer)["prompt_tokens"] > 500 and narrow.received[0].body["background"] is False
+
+
+def test_giving_up_on_a_model_that_loads_costs_nothing(lab_of):
+    lab = lab_of(**{HOST: [Entry("chat", state="loading", on_demand=True)]})
+    connection = lab.send(CHAT, {**ASKED, "prompt": "x" * 1000}, X_Hold=1)
+    until(lambda: lab.received)
+    connection.close()
+    assert until(lambda: list(Usage(lab.usage_folder).rows()))[0]["prompt_tokens"] == 0
+
+
 def test_an_engine_that_fails_before_its_answer_costs_nothing(narrow):
     async def dies(request, _):
         request.transport.abort()

@@ -30,11 +30,13 @@ class LlamaCppApi(Api):
     streams_counts = edits_counts = True
 
     def members_to_add(self, path: str, given: Mapping[str, Any], salt: str, response_id: str) -> dict[str, Any]:
-        """Both of these would show the count in a place of their own."""
+        """Both of these would show the count in a place of their own. And a budget needs the timings."""
         members: dict[str, Any] = {"return_progress": False} if "return_progress" in given else {}
         if "response_fields" in given:
             fields = given["response_fields"] if isinstance(given["response_fields"], list) else []
-            members["response_fields"] = ["timings" if "timings" in str(one) else one for one in fields]
+            members["response_fields"] = (
+                [*(one for one in fields if "timings" not in str(one)), "timings"] if fields else []
+            )
         return members
 
     def tokens_in_timings(self, timings: Mapping[str, Any]) -> tuple[int, int] | None:

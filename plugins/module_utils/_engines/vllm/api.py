@@ -21,7 +21,7 @@ class VllmApi(Api):
     free_routes = (*Api.free_routes, "/tokenize", "/detokenize")
     health_routes, task_routes = ("/ping",), _TASK_ROUTES
     dropped_headers = ("x-vllm-priority",)
-    read_members = ("cache_salt", "priority")
+    read_members = ("cache_salt", "priority", "background")
 
     def members_to_add(self, path: str, given: Mapping[str, Any], salt: str, response_id: str) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -32,4 +32,6 @@ class VllmApi(Api):
             members["priority"] = 0  # a lower number goes first
         if path == "/v1/responses":
             members["request_id"] = response_id
+            if "background" in given:  # it would work past the queue, and give no count
+                members["background"] = False
         return members
