@@ -134,6 +134,15 @@ def test_without_leave_to_reboot_or_beside_a_stranger_nothing_changes(play):
     assert run.changed == 0 and "sleep (pid" in said(run) and packages(AMPERE) == before
 
 
+def test_a_host_with_a_loan_is_left_alone(play):
+    assert play("site", "--limit", AMPERE, llm_lending={"groups": []}).changed
+    hosts.check(AMPERE, "sudo gpulab borrow --count 1 --for 1h")
+    before, run = packages(AMPERE), play("driver", "--limit", AMPERE, llm_driver_reboot=True)
+    hosts.check(AMPERE, "sudo gpulab give-back")
+    assert run.changed == 0 and "back from the loan to root" in said(run) and packages(AMPERE) == before
+    runs.eventually(lambda: states(AMPERE)["chat"] == "ready")
+
+
 def test_a_failed_install_leaves_the_old_driver_working_and_the_next_host_alone(play):
     hosts.check(AMPERE, f"sudo touch /etc/simulated-gpus/no-build-{R580}")
     before, boots = list(map(packages, CARDS)), list(map(hosts.boot_id, CARDS))

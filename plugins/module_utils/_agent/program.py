@@ -98,7 +98,7 @@ class Agent:
         """A lost card changes no file. While all models sleep, the cards are left to sleep too."""
         while True:
             await asyncio.sleep(limits.CARDS_SECONDS)
-            if any(one.report.state in ("ready", "failed") for one in self._watch.models.values()):
+            if any(one.report.state in ("ready", "failed", "lent") for one in self._watch.models.values()):
                 with contextlib.suppress(OSError):
                     await self._describe()
 

@@ -25,7 +25,7 @@ from .._contract.unit_files import LaunchLine, launch_in
 from .._engines import ENGINES_ON_HOST
 from .._relay import limits
 from .._relay.messages import HostReport, ModelReport
-from .._status.states import PROPERTIES, model_status
+from .._status.states import PROPERTIES, CardStates, active_loans, model_status
 from .._survey import deployed
 from .._system import systemd
 from .._system.files import read_fields
@@ -41,7 +41,7 @@ class Units:
     def __init__(self) -> None:
         self._models: list[ServedModel] = []
         self._is_changing = False
-        self._working: list[str] | None = None
+        self._described = HostReport()
         self._restarts_when_up: dict[str, int] = {}
 
     def mark(self) -> object:
@@ -53,7 +53,7 @@ class Units:
         return (
             list(map(_changed_at, paths)),
             sockets,
-            self._working,
+            self._cards(),
             time.monotonic() // (1 if self._is_changing else 15),
         )
 
@@ -62,9 +62,10 @@ class Units:
         # One whose unit a run has yet to write is worth waiting for too.
         saved = {**state.models, **on_disk(state, units, platform.node())}
         shown = systemd.show(list(map(unit_name, saved)), *PROPERTIES)
+        cards = self._cards()
         is_draining = any(one["ActiveState"] == "deactivating" for one in shown.values())
         self._models = [
-            _Reading(name, one, one.info, units, shown[unit_name(name)], self._working).model(
+            _Reading(name, one, one.info, units, shown[unit_name(name)], cards).model(
                 is_pending=name in state.pending,
                 is_wanted=name in state.models and state.models[name].started,
                 is_draining=is_draining,
@@ -78,6 +79,9 @@ class Units:
             self._restarts_when_up[report.name] = min(known, report.restarts)  # a run starts systemd's count anew
         self._is_changing = any(one.report.back_within or one.report.state == "loading" for one in self._models)
         return self._models
+
+    def _cards(self) -> CardStates:
+        return CardStates(self._described.working, active_loans(), self._described.in_use)
 
     def cpu_seconds(self, model: str) -> float | None:
         used = systemd.show([unit_name(model)], "CPUUsageNSec")[unit_name(model)].get("CPUUsageNSec", "")
@@ -97,7 +101,7 @@ class Units:
                 child.kill()
             fault = "Its cards cannot be read. Run `gpulab doctor` there."
             report = HostReport(problems=[{"severity": "error", "message": fault}], conditions={"driver": fault})
-        self._working = report.working
+        self._described = report
         if _driver_is_changing():
             report.conditions = {}
         return report
@@ -111,12 +115,13 @@ class _Reading:
         info: ServiceInfo,
         units: Mapping[str, UnitFacts],
         shown: Mapping[str, str],
-        working: list[str] | None,
+        cards: CardStates,
     ) -> None:
         self._name, self._saved, self._info, self._shown = name, saved, info, shown
         self._unit = units.get(unit_name(name))
         self._launch = launch_in(saved.unit) or LaunchLine({}, [], {})
-        self._state, self._cause, self._restarts, self._is_faulty = model_status(name, info, units, shown, working)
+        self._state, self._cause, self._restarts, self._is_faulty = model_status(name, info, units, shown, cards)
+        self._is_lent = any(card in cards.lent for card in info.cards)
 
     def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> ServedModel:
         """`is_pending` says that a run is changing it, and `is_draining` that some model of the host drains."""
@@ -159,11 +164,10 @@ class _Reading:
 
     def _listener(self, address: Address) -> int | None:
         """systemd says that the unit is up. Its engine may just have died, so the socket's owner counts too."""
-        is_up = (
-            self._state not in ("down", "stopped")
-            if self._info.on_demand
-            else self._shown["ActiveState"] == "active" and self._info.started
-        )
+        if self._info.on_demand:  # without a loan, its launcher knows best whether someone still computes there
+            is_up = self._state not in ("down", "stopped") and not self._is_lent
+        else:
+            is_up = self._shown["ActiveState"] == "active" and self._state not in ("loading", "lent", "stopped")
         if not (is_up and (found := listener_at(address))):
             return None
         with contextlib.suppress(KeyError):
@@ -172,12 +176,15 @@ class _Reading:
         return None
 
     def _back_within(self, *, is_pending: bool, is_draining: bool, keeps_failing: bool) -> float:
+        if self._state == "lent":
+            return 0
         if self._waits_for_the_driver():
             return _REBOOT_SECONDS
         status, activity = self._shown.get("StatusText", ""), self._shown["ActiveState"]
         if status.startswith(WAITING) and not (is_pending and status.startswith(PAUSING)):
             return 0
-        is_starting = (activity == "activating" or self._shown.get("Job")) and not keeps_failing
+        is_back = activity == "active" and self._state == "loading" and not self._info.on_demand  # from a loan
+        is_starting = (activity == "activating" or self._shown.get("Job") or is_back) and not keeps_failing
         is_changed = self._is_changed(is_pending=is_pending, is_draining=is_draining)
         return 2 * limits.POLL_SECONDS if is_changed or is_starting else 0
 

@@ -19,7 +19,7 @@ from .._driver.warnings import upgrade_warnings
 from .._gpu import diagnosis
 from .._gpu.nvml import load_bindings
 from .._service.control import ServiceError, ask
-from .._status.cards import disk_faults, driver_findings
+from .._status.cards import disk_faults, driver_findings, overdue_loans
 from .._status.failures import why_it_failed
 from .._status.journal import journal
 from .._status.snapshot import Snapshot
@@ -42,7 +42,7 @@ def findings(snapshot: Snapshot) -> list[dict[str, Any]]:
         (None, *finding)
         for finding in [
             *driver_findings(snapshot),
-            *(("warning", one) for one in upgrade_warnings()),
+            *(("warning", one) for one in (*upgrade_warnings(), *overdue_loans(snapshot))),
             *_runs(snapshot),
             *_service(snapshot, "gateway"),
             *_service(snapshot, "agent"),
@@ -141,6 +141,8 @@ def _model(snapshot: Snapshot, name: str) -> Iterator[tuple[str, str]]:
             f"A start hung, so peer-to-peer transfers are off. Check ACS and the IOMMU, "
             f"and run site.yml with `-e llm_refresh={name}`.",
         )
+    if status.state == "lent":
+        return
     if status.state == "unresponsive" or status.cause == CARD_LOST:
         yield "error", str(status.cause)
     elif info.on_demand:

@@ -18,11 +18,13 @@ from .._survey.deployed import start_record
 from .._system.escaping import printable, shell_word
 from .._system.files import write_whole
 from .bench import CannotMeasure, bench_text, measure
+from .borrowing import add_options, lend
 from .doctor import findings
 from .loading import load, unload
 from .metrics import metrics_text
 from .tables import finding_text, status_text
 from .usage import moment, show_usage
+from .weights import show_weights
 
 _WITH_A_NAME = ("logs", "command", "load", "unload", "bench")
 _EXIT_STATUS = "Exit status: 0 if all is well, 1 if something is not ready or has an error, 2 for a wrong command."
@@ -40,10 +42,16 @@ def _parser() -> argparse.ArgumentParser:
         "unload": "unload an on-demand model once its requests are finished",
         "bench": "measure a model's speed, alone and at its concurrency",
         "usage": "on a gateway, the requests and tokens of each user, group, model or day",
+        "borrow": "free cards for a command, or for a time",
+        "give-back": "end your loans; root can end anyone's",
+        "weights": "what has been downloaded and converted, and what uses it",
         "metrics": "our own figures, for Prometheus",
     }
     made = {name: commands.add_parser(name, help=text, description=text) for name, text in about.items()}
-    for target in (parser, *(made[name] for name in ("status", "doctor", "logs", "command", "bench", "usage"))):
+    for target in (
+        parser,
+        *(made[name] for name in ("status", "doctor", "logs", "command", "bench", "usage", "weights")),
+    ):
         target.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
     for name in _WITH_A_NAME:
         made[name].add_argument("name", metavar="NAME")
@@ -53,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     made["usage"].add_argument("--by", choices=("user", "group", "model", "day"), default="user")
     made["usage"].add_argument("--request", metavar="ID", help="show the record of the request with that X-Request-Id")
     made["metrics"].add_argument("--to", type=Path, metavar="FILE", help="write them there, in one step")
+    made["weights"].add_argument("--prune", action="store_true", help="delete what nothing uses")
+    parser.add_argument("--weights-dir", type=Path, help=argparse.SUPPRESS)  # the script `gpulab` gives it
+    add_options(made["borrow"], made["give-back"])
     return parser
 
 
@@ -61,6 +72,10 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments, argparse.Namespace(json=False))
     if options.command == "usage":
         return show_usage(options)
+    if options.command == "weights":
+        return show_weights(options)
+    if options.command in ("borrow", "give-back"):
+        return lend(options, parser)
     snapshot = Snapshot(nvml.load_bindings())
     known = _units(snapshot) if options.command == "logs" else snapshot.services
     if options.command in _WITH_A_NAME and options.name not in known:
@@ -68,6 +83,9 @@ def main(arguments: list[str]) -> int:
     if options.command in ("load", "unload"):
         if not snapshot.services[options.name].on_demand:
             parser.error(printable(f"{options.name} is not on demand. Give it `state: on_demand`, and run site.yml"))
+        if options.command == "load" and (status := snapshot.status_of(options.name)).state == "lent":
+            print(printable(f"gpulab: {options.name} cannot be loaded. {status.cause}"), file=sys.stderr)
+            return 1
         return (load if options.command == "load" else unload)(options.name)
     commands = {"doctor": _doctor, "logs": _logs, "command": _command, "metrics": _metrics, "bench": _bench}
     return commands.get(options.command, _status)(snapshot, options)

@@ -40,6 +40,9 @@ def metrics_text(snapshot: Snapshot) -> str:
         ("model_failures_total", "counter", "Its failed loads, crashes and hangs.",
          {labels: one.failures for labels, one in totals.items()}),
     ] if on_demand else []  # fmt: skip
+    loans = [(card["index"], card["loan"]) for card in snapshot.report()["cards"] if card["loan"]]
+    if lent := {f'{{card="{index}",user={prometheus_label(loan["user"])}}}': 1 for index, loan in loans}:
+        families.append(("card_lent", "gauge", "Who has borrowed a card, as a label.", lent))
     if gateway := snapshot.gateway():
         families.append(("gateway_ready", "gauge", "Whether the gateway runs.", {"": gateway["state"] == "ready"}))
     return exposition(families)

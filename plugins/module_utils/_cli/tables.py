@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any, Iterable, Mapping, Sequence
 
+from .._contract.events import moment_text
 from .._system.escaping import printable
 
 Report = Mapping[str, Any]
@@ -41,6 +42,17 @@ def _card(card: Report) -> list[str]:
     return [_figure(card["index"]), card["name"] or "unknown", card["state"], *sizes]
 
 
+def loan_text(loan: Report) -> str:
+    if loan["overdue"]:
+        return f"{loan['user']}, and overdue"
+    return f"{loan['user']} until {moment_text(loan['until']) if loan['until'] else 'their job ends'}"
+
+
+def _loans(report: Report, host: str = "") -> list[str]:
+    lent = [card for card in report["cards"] if card.get("loan")]
+    return [printable(f"Card {card['index']}{host} is lent to {loan_text(card['loan'])}.") for card in lent]
+
+
 def _model(model: Report, indices: Mapping[str, str]) -> list[str]:
     gpus, tokens = model["gpus"], model["cache_tokens"]
     used = [gpu["used"] or gpu["at_start"] for gpu in gpus] if model["state"] == "ready" else []
@@ -72,12 +84,15 @@ def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def status_text(report: Report) -> str:
     cards = _table(["CARD", "NAME", "STATE", "GIB", "PLANNED", "USED"], list(map(_card, report["cards"])))
-    return "\n\n".join(filter(None, [cards, _table(_MODEL_HEAD, _model_rows(report)) or "No models."]))
+    return "\n\n".join(
+        filter(None, [cards, "\n".join(_loans(report)), _table(_MODEL_HEAD, _model_rows(report)) or "No models."])
+    )
 
 
 def lab_text(reports: Mapping[str, Report]) -> str:
     rows = [[host, *row] for host, report in reports.items() for row in _model_rows(report)]
-    return _table(["HOST", *_MODEL_HEAD], rows) or "No models."
+    loans = [line for host, report in reports.items() for line in _loans(report, f" on {host}")]
+    return "\n".join([_table(["HOST", *_MODEL_HEAD], rows) or "No models.", *loans])
 
 
 def finding_text(finding: Report, host: str = "") -> str:

@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+import calendar
+import re
+import time
 from typing import Literal
 
 Event = Literal["loading", "serving", "failed", "other"]
+_MOMENT = "%Y-%m-%d %H:%M:%S UTC"
 PREFIX = "gpulab: "
 FAILURE_PREFIX = "gpulab: failed: "
 LOADING, SERVING, UNLOADING = "Loading the model", "Serving ", "Unloading, "
+MEETING = "Waiting for the other nodes"
+DRAINING = "Draining"
 ASLEEP = "Asleep"  # begins the status of an on-demand model's launcher while no engine runs
 NO_PROGRESS = "It has shown no answer and no progress"  # follows the status of one that serves
+LENT = "Its card is lent"  # begins the status of a launcher that has stepped aside
+LENT_RETRY_SECONDS = 60  # for clients, where a loan has no time
 WAITING = "Waiting to start: "  # begins the status of a unit that cannot start for now
 PAUSING = f"{WAITING}a pause of "
 WEIGHTS_MISSING = "Its weights are missing"
 KEY_IGNORED = "Its engine does not check its API key"  # begins the one failure that is not tried again unasked
 KEY_IGNORED_STATUS = 78  # the launcher's exit status then, which the unit names in RestartPreventExitStatus
+
+
+def moment_text(moment: float) -> str:
+    return time.strftime(_MOMENT, time.gmtime(moment))
+
+
+def lent_text(until: float | None) -> str:
+    return f"{LENT} until {moment_text(until)}." if until else f"{LENT} until a job ends."
+
+
+def lent_until(text: str) -> float | None:
+    match = re.match(rf"{LENT} until ([\d :-]+ UTC)", text)
+    return calendar.timegm(time.strptime(match[1], _MOMENT)) if match else None
 
 
 def read_event(line: str) -> tuple[Event | None, str]:

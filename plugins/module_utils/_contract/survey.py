@@ -15,6 +15,7 @@ class SurveyRequest(TypedDict):
     weights_dir: str
     user: str
     accounts: list[str]
+    groups: list[str]
     what_if: bool
     addresses: bool
     metrics_dir: str | None
@@ -121,6 +122,7 @@ class UnitFacts(TypedDict):
     features: list[str] | None  # as its last start found them
     p2p_off: list[str] | None  # the cards on which its launcher has turned peer-to-peer transfers off
     load_failed: bool  # the last time, for an on-demand model
+    is_lent: bool  # its launcher has stepped aside, and counts as running
 
 
 class _Whereabouts(TypedDict, total=False):
@@ -169,7 +171,20 @@ class ContainerFacts(TypedDict):
     obstacle: str | None  # why we cannot keep its cards through a reload of systemd
 
 
+class LoanFacts(TypedDict):
+    user: str
+    until: float | None  # None while a command runs
+    overdue: bool
+
+
+class LendingFacts(TypedDict):
+    loans: dict[str, LoanFacts]  # by card
+    in_use: dict[str, list[str]]  # by card, the members who compute on it, with a loan or without
+
+
 class _Beside(TypedDict, total=False):
+    lending: LendingFacts
+    unknown_groups: list[str]
     containers: list[ContainerFacts]  # those that a plain reload would cut off their cards
     services: dict[str, ServiceFacts]  # the gateway and the agent
     agent: AgentFacts | None

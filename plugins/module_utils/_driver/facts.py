@@ -13,7 +13,7 @@ from typing import Any
 from .._contract.distributions import Distribution
 from .._gpu import facts, kernel
 from .._gpu.modules import numbers
-from .._survey import deployed
+from .._survey import deployed, loans
 from .._system.files import read_text
 from .candidates import DriverCandidate
 from .cards import OPEN, PROPRIETARY, PciDevice
@@ -71,6 +71,10 @@ def check_secure_boot(distribution: Distribution) -> None:
             f"load. Install dkms and mokutil, have DKMS make {certificate}, run `mokutil --import` on it, and confirm "
             "that at the console during a reboot. Or turn Secure Boot off."
         )
+
+
+def borrowers(bindings: Any) -> list[str]:
+    return sorted({f"the loan to {loan['user']}" for loan in loans.describe(bindings)["loans"].values()})
 
 
 def other_programs(bindings: Any) -> list[str]:

@@ -121,7 +121,7 @@ def carry_out(plan: DriverPlan, manager: PackageManager, bindings: Any, *, has_n
 
 def _drain_unless_in_use(units: list[str], bindings: Any) -> list[str]:
     """Returns the other programs on the cards."""
-    if others := facts.other_programs(bindings):
+    if others := facts.borrowers(bindings) or facts.other_programs(bindings):
         return others
     _drain(units)
     return facts.other_programs(bindings)

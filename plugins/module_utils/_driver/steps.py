@@ -68,6 +68,8 @@ def converge(
 
 
 def _hindrance(plan: DriverPlan, bindings: Any, *, may_reboot: bool) -> str | None:
+    if (plan.changes or plan.is_upgrade or plan.needs_reboot) and (lent := facts.borrowers(bindings)):
+        return f"It is left as it is until its cards are back from {', '.join(lent[:5])}."
     if plan.is_upgrade and not may_reboot:
         return (
             f"It is left as it is, with driver {plan.loaded}. No model can start between a change of driver and a "

@@ -68,6 +68,10 @@ def main() -> None:
 
         pairs = (limit.split("=") for limit in options.limits)
         sys.exit(set_limits({uuid: int(watts) for uuid, watts in pairs}, reset=options.reset))
+    if options.command == "lending":
+        from .._lending.terms import set_terms
+
+        sys.exit(set_terms(options.cards, options.groups, options.longest))
     if options.command == "work":
         return _work(options.service)
     if "service" in options:

@@ -58,6 +58,10 @@ def parser() -> argparse.ArgumentParser:
     power = commands.add_parser("power", help="set power limits and persistence mode")
     power.add_argument("--reset", action="store_true", help="set those cards back to their defaults")
     power.add_argument("limits", nargs="+", metavar="UUID=WATTS")
+    lending = commands.add_parser("lending", help="say who may borrow which cards; with none, end that")
+    lending.add_argument("--card", action="append", default=[], dest="cards", metavar="UUID")
+    lending.add_argument("--group", action="append", default=[], dest="groups")
+    lending.add_argument("--longest", type=int, metavar="SECONDS")
     commands.add_parser("job", help="run the steps of a job").add_argument("folder")
     for name, about in {
         "supervise": "be the main process of its unit",

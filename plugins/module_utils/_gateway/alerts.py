@@ -10,7 +10,7 @@ from .._relay import limits
 from .._relay.messages import HostReport
 from .replicas import Replicas
 
-_HOST, _WELL = "the host", ("ready", "asleep", "stopped")
+_HOST, _WELL = "the host", ("ready", "asleep", "stopped", "lent")
 _RELAPSE_SECONDS = 1800
 
 

@@ -181,6 +181,8 @@ class Exchange:
             return None
         if code == "backend_key_refused":
             return HttpError(503, code, "Your key is right, and the model refuses that of its host. Tell the admin.")
+        if code == "model_lent":
+            return HttpError(503, code, message, {"Retry-After": retry_after or "1", **NO_RETRY})
         if code != "model_load_failed":
             return None
         # The cause may name other people's processes.

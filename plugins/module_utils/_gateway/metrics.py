@@ -56,7 +56,7 @@ class _Lab(Collector):
     def _states(self) -> Iterator[Metric]:
         yield _gauge(
             "model_ready",
-            "Whether some replica serves the name, or will when it is asked.",
+            "Whether some replica serves the name, will when it is asked, or has lent its card.",
             ["model"],
             ((model["name"], self._is_ready(model)) for model in self._models if model["state"] != "unknown"),
         )
@@ -82,11 +82,16 @@ class _Lab(Collector):
         for key in ("total", "used"):
             sizes = ((host, card, one["memory"][key]) for host, card, one in cards)
             yield _gauge(f"card_memory_{key}_bytes", f"A card's {key} memory.", labels, sizes)
+        loans = [(host, card, one["loan"]) for host, card, one in cards if one.get("loan")]
+        lent = ((host, card, loan["user"], 1) for host, card, loan in loans)
+        yield _gauge("card_lent", "Who has borrowed a card, as a label.", [*labels, "user"], lent)
+        ends = ((host, card, loan["until"]) for host, card, loan in loans)
+        yield _gauge("card_loan_end_seconds", "When its loan ends, in Unix time.", labels, ends)
         for name, key, meaning in _OF_A_CARD:
             yield _gauge(name, meaning, labels, ((host, card, one.get(key)) for host, card, one in cards))
 
     def _is_ready(self, model: Mapping[str, Any]) -> bool:
-        return model["state"] in ("ready", "asleep") or (
+        return model["state"] in ("ready", "asleep", "lent") or (
             model["state"] == "loading" and model["name"] in self._on_demand
         )
 

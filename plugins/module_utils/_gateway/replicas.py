@@ -11,10 +11,11 @@ from typing import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from .._contract.digest import digest
+from .._contract.events import lent_until
 from .._relay import limits
 from .._relay.messages import ModelReport
 
-BEST_FIRST = ("ready", "loading", "asleep", "unresponsive", "unknown", "failed", "down", "stopped")
+BEST_FIRST = ("ready", "loading", "asleep", "unresponsive", "unknown", "lent", "failed", "down", "stopped")
 _RANKS = {state: rank for rank, state in enumerate(BEST_FIRST)}
 
 
@@ -159,3 +160,10 @@ def summary(replicas: Sequence[Replica]) -> tuple[str, list[str], int | None]:
     features = [one for one in replicas[0].report.features if all(one in other.report.features for other in replicas)]
     context = min((one.report.context for one in replicas if one.report.context), default=None)
     return min((one.state for one in replicas), key=_RANKS.__getitem__), features, context
+
+
+def back_at(replicas: Sequence[Replica]) -> float | None:
+    """When the first loan ends that keeps one of them away, if that is known."""
+    return min(
+        filter(None, (lent_until(one.report.why or "") for one in replicas if one.state == "lent")), default=None
+    )

@@ -21,7 +21,7 @@ from .hosts import Hosts
 from .inference import known_model
 from .metrics import CONTENT_TYPE, metrics_text
 from .queue import Queue
-from .replicas import Replica, summary
+from .replicas import Replica, back_at, summary
 from .traffic import Traffic
 from .users import User
 
@@ -97,6 +97,7 @@ class Reports:
             "task": replicas[0].report.task,
             "features": features,
             "context": context,
+            "lent_until": back_at(replicas) if state == "lent" else None,
             "is_faulty": all(one.report.is_faulty for one in replicas),
             "running": sum(one.open_requests for one in replicas),
             "waiting": self._queue.waiting(name),

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
-from typing import Callable
+from typing import Callable, Sequence
 
 from aiohttp import web
 
+from .._contract.events import LENT_RETRY_SECONDS, lent_text
 from .._engines import APIS
 from .._relay import limits
-from .._relay.errors import HttpError
+from .._relay.errors import NO_RETRY, HttpError
 from .call import Call
 from .conversations import Conversation, Conversations, conversation_key
 from .exchange import Exchange, NotTaken
 from .hosts import Hosts
 from .queue import Queue, Ticket
-from .replicas import Replica
+from .replicas import Replica, back_at
 from .secret import Secret
 
 _ROUND_SECONDS, _TICK_SECONDS = 0.5, 0.05
 _FREE_ROUTES = tuple({route for api in APIS for route in api.free_routes})
+
+
+def _while_lent(name: str, replicas: Sequence[Replica]) -> HttpError | None:
+    """Unless one that is merely slow to accept may still take it."""
+    if not any(one.state == "lent" for one in replicas) or any(one.state == "ready" for one in replicas):
+        return None
+    wait = max(math.ceil(until - time.time()), 1) if (until := back_at(replicas)) else LENT_RETRY_SECONDS
+    return HttpError(503, "model_lent", f"{name} is away. {lent_text(until)}", {"Retry-After": str(wait), **NO_RETRY})
 
 
 class Router:
@@ -60,8 +70,8 @@ class Router:
             if replica := ticket.replica:
                 try:
                     return await self._ask(replica, call, conversation, secret)
-                except NotTaken as refusal:
-                    ticket.tried[replica], call.record.host = refusal.error, ""
+                except NotTaken as not_taken:
+                    ticket.tried[replica], call.record.host = not_taken.error, ""
                     self._replicas.skip(replica)
                     self.queue.enter_again(ticket)
                     continue
@@ -69,6 +79,8 @@ class Router:
                 patient_until = time.monotonic() + limits.PATIENCE_SECONDS
             elif ticket.tried and all(ticket.tried.values()) and not self.queue.usable(ticket):
                 raise next(filter(None, ticket.tried.values()))
+            elif not self.queue.usable(ticket) and (refusal := _while_lent(call.name, self.queue.candidates(ticket))):
+                raise refusal
             elif time.monotonic() >= patient_until:
                 raise HttpError(503, "model_unavailable", "No host that has this model answers.")
             await self._wait(call, ticket)

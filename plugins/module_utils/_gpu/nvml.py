@@ -124,14 +124,20 @@ class Nvml:
 
     def _processes(self, handle: Any) -> list[dict[str, Any]]:
         memory: dict[int, int | None] = {}
-        for kind in ("Compute", "Graphics", "MPSCompute"):
-            found = self.ask(f"nvmlDeviceGet{kind}RunningProcesses_v3", handle)
-            if found is None:
-                found = self.ask(f"nvmlDeviceGet{kind}RunningProcesses_v2", handle)
-            for process in found or ():
-                # A process that both computes and draws is listed twice, with the same memory.
-                memory[process.pid] = memory.get(process.pid) or process.usedGpuMemory
+        for process in self._running(handle, "Compute", "Graphics", "MPSCompute"):
+            # A process that both computes and draws is listed twice, with the same memory.
+            memory[process.pid] = memory.get(process.pid) or process.usedGpuMemory
         return [{"pid": pid, "memory": memory[pid]} for pid in sorted(memory)]
+
+    def _running(self, handle: Any, *kinds: str) -> Iterator[Any]:
+        for kind in kinds:
+            found = self.ask(f"nvmlDeviceGet{kind}RunningProcesses_v3", handle)
+            yield from (self.ask(f"nvmlDeviceGet{kind}RunningProcesses_v2", handle) or ()) if found is None else found
+
+    def computing(self, card: dict[str, Any]) -> list[int]:
+        """The pids of its processes, but for those that only draw. Call `cards` first."""
+        handle = self._handles.get(card["index"])
+        return [] if handle is None else sorted({one.pid for one in self._running(handle, "Compute", "MPSCompute")})
 
     def reading(self, index: int) -> dict[str, float | None]:
         if (handle := self.ask("nvmlDeviceGetHandleByIndex", index)) is None:

@@ -97,7 +97,7 @@ def seen_cards() -> list[dict[str, Any]]:
 def _ask_driver() -> list[dict[str, Any]] | str:
     try:
         with nvml.session(nvml.load_bindings()) as session:
-            return session.cards()
+            return [{**card, "computing": session.computing(card)} for card in session.cards()]
     except nvml.Unavailable as failure:
         return str(failure)
 

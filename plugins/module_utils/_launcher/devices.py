@@ -10,7 +10,6 @@ import pwd
 import re
 import shutil
 import stat
-import struct
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ from .._contract.paths import CARD_HOLDERS, CARD_LINKS, CARD_LOCKS, UNITS
 from .._contract.records import KnownCard, add_known_cards
 from .._contract.unit_files import settings_named
 from .._gpu import kernel, nvml
+from .._survey.loans import note_for_launchers
+from .._system.access_lists import allow
 from .._system.files import read_text, write_whole
 
 
@@ -34,6 +35,7 @@ def prepare(user: str) -> int:
     _make_locks([card["uuid"] for card in cards], user)
     with contextlib.suppress(OSError):  # only for messages, so a full disk stops no model
         _note_for_units(cards)
+        note_for_launchers(nvml.load_bindings())
     return 0
 
 
@@ -48,9 +50,6 @@ def _make_locks(uuids: list[str], user: str) -> None:
     for name in others:
         with contextlib.suppress(KeyError):
             uids.add(pwd.getpwnam(name).pw_uid)
-    # The kernel's form of an access list: its version, and entries for the owner, users, group, mask and others.
-    entries = [(1, 4, -1), *((2, 4, uid) for uid in sorted(uids)), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
-    access_list = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", t, bits, n % 2**32) for t, bits, n in entries)
     Path(CARD_LOCKS).mkdir(parents=True, exist_ok=True)
     for uuid in uuids:
         lock = Path(CARD_LOCKS, uuid)
@@ -58,7 +57,7 @@ def _make_locks(uuids: list[str], user: str) -> None:
             lock.unlink()
         os.close(os.open(lock, os.O_RDONLY | os.O_CREAT, 0o400))
         try:
-            os.setxattr(lock, "system.posix_acl_access", access_list)
+            allow(lock, os.R_OK, uids=uids)
             os.chown(lock, 0, 0)
         except OSError:  # without access lists, the present account still gets in
             lock.chmod(0o400)

@@ -10,6 +10,7 @@ import threading
 import time
 from typing import Sequence
 
+from .._contract.events import DRAINING
 from .._system.tcp import LISTEN, OPEN, tcp_sockets
 from .loader import Loader
 from .process import EngineProcess
@@ -29,7 +30,7 @@ def drain(loader: Loader, port: int, seconds: int) -> None:
     with _Work(loader) as work, contextlib.suppress(StartFailed):
         _refuse_new_connections(loader.engine, port)
         if count := _clients(port):
-            report(f"Draining: waiting up to {seconds} s for {count} open connection{'s' if count > 1 else ''}")
+            report(f"{DRAINING}: waiting up to {seconds} s for {count} open connection{'s' if count > 1 else ''}")
         while count and not work.is_over and time.monotonic() < deadline:
             loader.engine.live(0.1)
             count = _clients(port)

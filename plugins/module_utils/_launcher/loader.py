@@ -20,6 +20,7 @@ from .._system.systemd import notify
 from .._system.tcp import LISTEN, tcp_sockets
 from . import cards, record
 from .features import AnswerLost, Features
+from .lending import check_loans, check_people
 from .neighbours import Neighbours
 from .peer_link import PeerLink
 from .probe import Probe
@@ -82,12 +83,24 @@ class Loader:
 
     def unload(self) -> None:
         self._peer_link.cut()  # first, so that the other nodes end meanwhile
+        self.end_engine()
+
+    def end_engine(self) -> None:
         self.engine.end()
         self._neighbours.vacate()
 
     def live(self, seconds: float) -> None:
-        self.engine.live(seconds)
+        try:
+            self.engine.live(seconds)
+        except StartFailed:
+            with contextlib.suppress(cards.Obstacle):
+                self._peer_link.check()  # it may have died because another node has stepped aside
+            raise
         self._peer_link.check()
+
+    def _check_not_interrupted(self) -> None:
+        self._interrupt()
+        check_loans(self._options.cards)
 
     def write_record(self) -> None:
         measured = StartRecord(
@@ -123,6 +136,7 @@ class Loader:
             began = time.monotonic()
             argv = [*self._features.command(), *(self.kind.no_p2p_flags if self._p2p_off else ())]
             report(LOADING)  # first, as the cause of a failure is sought only in the lines after it
+            check_loans(options.cards)  # only now, as a borrower who comes later sees that it loads
             self.engine.start(argv, self._environment(indices))
             self._wait_for_answer(began, asks=asks)
             if self._side_ports:
@@ -134,7 +148,8 @@ class Loader:
         """The locks are not held while it waits: a smaller neighbour may fit."""
         deadline, said = 0.0, False
         while True:
-            with self._neighbours.turn(), cards.to_ourselves(self._options.cards, self._interrupt):
+            check_people(self._options.cards, is_on_demand=bool(self._options.nginx))
+            with self._neighbours.turn(), cards.to_ourselves(self._options.cards, self._check_not_interrupted):
                 try:
                     _check_weights(self._options.weights)
                     self._neighbours.make()
@@ -178,7 +193,7 @@ class Loader:
         allow(timeout)
         try:
             while not (self._peer_link.head_is_ready if self._peer_link.is_worker else self._is_healthy()):
-                self._interrupt()
+                self._check_not_interrupted()
                 if self._side_ports:
                     self._side_ports.hide_if_due()
                 self.live(0.01 if time.monotonic() - began < 2 else 0.05)

@@ -11,7 +11,7 @@ import socket
 import time
 from pathlib import Path
 
-from .._contract.events import ASLEEP, FAILURE_PREFIX, KEY_IGNORED, UNLOADING
+from .._contract.events import ASLEEP, DRAINING, FAILURE_PREFIX, KEY_IGNORED, LENT_RETRY_SECONDS, UNLOADING
 from .._contract.run_folder import CHECK, RunFolder
 from .._system.systemd import notify
 from . import record
@@ -19,6 +19,7 @@ from .backoff import pause_after
 from .cards import Obstacle
 from .gate import Gate
 from .hang_check import HangCheck
+from .lending import Lent, check_loans
 from .loader import Loader
 from .neighbours import GATE, LONGEST_STAY, Neighbours
 from .peer_link import PeerLink
@@ -91,6 +92,7 @@ class _Launcher:
 
     def _check_still_wanted(self) -> None:
         self._check_not_ended()
+        check_loans(self._options.cards)
         if not self._is_wanted():
             raise _GivenUp
 
@@ -143,6 +145,9 @@ class _Launcher:
                 self._loader.write_record()
         except _GivenUp:
             pass
+        except Lent as loan:
+            self._refuse_for(loan)
+            requests = self._folder.requests()
         except (StartFailed, Obstacle) as found:
             failure = found
         finally:
@@ -163,6 +168,19 @@ class _Launcher:
         record.write_totals(self._totals)
         notify("STATUS", ASLEEP)
         self._folder.clear(requests)
+
+    def _refuse_for(self, loan: Lent) -> None:
+        wait = math.ceil(loan.until - time.time()) if loan.until else LENT_RETRY_SECONDS
+        self._gate.refuse_waiting(error_reply(503, "model_lent", f"{self._options.model} is away. {loan}", wait))
+        if not loan.is_sure:
+            self._proxy.close()
+
+    def _finish_requests(self) -> None:
+        deadline = time.monotonic() + self._options.drain_timeout
+        report(f"{DRAINING} for a loan")
+        while not self._gate.shut() and time.monotonic() < deadline and self._loader.engine.is_alive():
+            self._check_not_ended()
+            self._gate.wait(0.05)
 
     def _load(self, *, asks: bool) -> None:
         self._totals.answered = not asks
@@ -193,6 +211,11 @@ class _Launcher:
                 self._check_not_ended()
                 loader.live(0)
                 hang_check.check()
+                try:
+                    check_loans(options.cards)
+                except Lent:
+                    self._finish_requests()
+                    raise
                 if requests := self._folder.requests():
                     loader.probe.ask(options.timeout)
                     gate.note_use()

@@ -1,19 +1,22 @@
 """Ties the launchers of a model that spans hosts together. vLLM does not notice that one of its nodes is gone.
 
 Each worker holds one idle connection to the head. The head says when to start, and when the model has answered.
-When a connection ends, all nodes end, and systemd starts them anew.
+When a connection ends, all nodes end, and systemd starts them anew. A node whose card is lent says so again and again,
+and the head passes that on. They all keep their connections until that node ends its own.
 """
 
 from __future__ import annotations
 
 import contextlib
+import re
 import select
 import socket
 import time
 from typing import Sequence
 
-from .._contract.events import WAITING
+from .._contract.events import MEETING, WAITING
 from .cards import Obstacle
+from .lending import Lent
 from .status import allow, report
 
 _START, _READY, _STOPPING = b"s", b"r", b"q"
@@ -22,6 +25,10 @@ _KEEPALIVE = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPC
 
 class NodeStops(Obstacle):
     """A worker was told to stop, and goes on until the head has finished its requests."""
+
+
+class NodeLent(Lent):
+    pass
 
 
 class PeerLink:
@@ -37,7 +44,7 @@ class PeerLink:
         if not self.spans:
             return
         others = ", ".join(self._nodes[:1] if self.is_worker else self._nodes[1:])
-        report(f"Waiting for the other nodes: {others}")
+        report(f"{MEETING}: {others}")
         allow(seconds)
         deadline = time.monotonic() + seconds
         try:
@@ -94,20 +101,25 @@ class PeerLink:
         for address, link in list(self._links.items()):
             if select.select([link], [], [], 0)[0]:
                 try:
-                    heard = link.recv(16)
+                    heard = link.recv(4096)
                 except OSError:
                     heard = b""
                 if not heard:
                     self._links.pop(address).close()
                     raise Obstacle(f"The node at {address} has stopped, so all nodes start anew.")
+                if ends := re.findall(rb"l(\d+);", heard):
+                    raise NodeLent(int(ends[-1]) or None)
                 if _STOPPING in heard:
                     raise NodeStops(f"The node at {address} has stopped, so all nodes start anew.")
                 self._may_start |= _START in heard
                 self.head_is_ready |= _READY in heard
 
-    def wait_for_the_head(self, seconds: int) -> None:
-        """For a worker that was told to stop."""
-        self._tell(_STOPPING)
+    def announce_loan(self, until: float | None) -> None:
+        self._tell(b"l%d;" % (until or 0))
+
+    def wait_for_the_head(self, seconds: int, loan: Lent | None = None) -> None:
+        """For a worker that has to stop, while the head finishes its requests."""
+        self.announce_loan(loan.until) if loan else self._tell(_STOPPING)
         select.select(list(self._links.values()), [], [], seconds)
 
     def cut(self) -> None:

@@ -41,3 +41,4 @@ class HostReport(Struct):
     problems: list[dict[str, str]] = []
     conditions: dict[str, str | None] = {}  # the fault of its driver, and of each card and disk, or None
     working: list[str] | None = None  # the cards that answer, if that is known
+    in_use: list[str] = []  # and those that people have

@@ -43,13 +43,15 @@ def describe_host(snapshot: Snapshot, readings: dict[int, dict[str, float | None
         conditions[f"card {card['pci_address']}"] = lost if card["state"] == "lost" else None
     conditions.update({f"disk of {place}": fault for place, fault in disks.items()})
     found += [("error", fault) for fault in disks.values() if fault]
+    found += [("warning", one) for one in overdue_loans(snapshot)]
     problems = [{"severity": severity, "message": message} for severity, message in found]
     return {
         "driver": report["driver"],
         "cards": cards,
         "problems": problems,
         "conditions": conditions,
-        "working": snapshot.working,
+        "working": snapshot.cards.working,
+        "in_use": snapshot.cards.in_use,
     }
 
 
@@ -71,6 +73,12 @@ def _owner(pid: int) -> str:
     with contextlib.suppress(KeyError, ValueError):
         return pwd.getpwuid(int(uid)).pw_name
     return uid
+
+
+def overdue_loans(snapshot: Snapshot) -> Iterator[str]:
+    for card in snapshot.gpu["cards"]:
+        if (loan := snapshot.lending["loans"].get(card["uuid"] or "")) and loan["overdue"]:
+            yield f"The loan of card {card['index']} to {loan['user']} is overdue. Its models wait for their job."
 
 
 def disk_faults(snapshot: Snapshot) -> dict[str, str | None]:

@@ -11,9 +11,9 @@ from .._contract.paths import GATEWAY_UNIT, unit_name
 from .._contract.shapes import fits
 from .._contract.survey import CardFacts, GpuFacts
 from .._contract.unit_files import note_in
-from .._survey import cards, deployed
+from .._survey import cards, deployed, loans
 from .._system import systemd
-from .states import PROPERTIES, ModelStatus, model_status, service_state
+from .states import PROPERTIES, CardStates, ModelStatus, active_loans, model_status, service_state
 
 _HOLDING = ("ready", "loading", "unresponsive")
 
@@ -34,7 +34,10 @@ class Snapshot:
         gateway = self.units.get(GATEWAY_UNIT)  # one that has left the group keeps its unit, disabled and stopped
         self.is_gateway = bool(gateway and gateway["ours"] and (gateway["enabled"] or gateway["state"] != "stopped"))
         self.gpu = cards.describe(bindings, with_power=False)
-        self.working = _working_cards(self.gpu)
+        self.lending = loans.describe(bindings)
+        self.cards = CardStates(
+            _working_cards(self.gpu), active_loans(), [*self.lending["loans"], *self.lending["in_use"]]
+        )
         watched = [*map(unit_name, self.services), *([GATEWAY_UNIT] if self.is_gateway else [])]
         self.shown = systemd.show(watched if systemd.is_init() else [], *PROPERTIES)
 
@@ -63,9 +66,7 @@ class Snapshot:
         total, free = card["memory"]["total"], card["memory"]["free"]
         usable = total and total - (card["memory"]["reserved"] or 0)
         started = [name for name, info in self.services.items() if info.started]
-        holding = [
-            name for name in started if not self.services[name].on_demand or self.status_of(name).state in _HOLDING
-        ]
+        holding = [name for name in started if self._holds(name)]
         planned = sum(self.claims(name).get(card["uuid"] or "") or 0 for name in holding)
         memory = {"total": usable, "planned": planned, "used": None if free is None or not usable else usable - free}
         return {
@@ -74,18 +75,23 @@ class Snapshot:
             "name": card["name"],
             "state": card["state"] if self.gpu["driver"]["state"] == "ok" else "unknown",
             "memory": memory,
+            "loan": self.lending["loans"].get(card["uuid"] or ""),
         }
+
+    def _holds(self, name: str) -> bool:
+        state = self.status_of(name).state
+        return state in _HOLDING if self.services[name].on_demand else state != "lent"
 
     def claims(self, name: str) -> dict[str, int | None]:
         """By the cards of its unit, since no memory is planned for a stopped model."""
         return {uuid: self.state.models[name].claims.get(uuid) for uuid in self.services[name].cards}
 
     def status_of(self, name: str) -> ModelStatus:
-        return model_status(name, self.services[name], self.units, self.shown.get(unit_name(name), {}), self.working)
+        return model_status(name, self.services[name], self.units, self.shown.get(unit_name(name), {}), self.cards)
 
     def is_well(self, name: str) -> bool:
         state = self.status_of(name).state
-        return state in ("ready", "stopped", "asleep") or (state == "loading" and self.services[name].on_demand)
+        return state in ("ready", "stopped", "asleep", "lent") or (state == "loading" and self.services[name].on_demand)
 
     def _model(self, name: str) -> dict[str, Any]:
         info, unit, status = self.services[name], unit_name(name), self.status_of(name)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Collection, Mapping, NamedTuple
 
-from .._contract.events import ASLEEP, NO_PROGRESS, PAUSING, SERVING, UNLOADING, WAITING
+from .._contract.events import ASLEEP, LENT, NO_PROGRESS, PAUSING, SERVING, UNLOADING, WAITING, lent_text
+from .._contract.loans import last_end, read_loans
 from .._contract.paths import socket_name, unit_name
 from .._contract.run_folder import RunFolder
 from .._contract.state import ServiceInfo
@@ -22,14 +23,26 @@ class ModelStatus(NamedTuple):
     is_faulty: bool  # by its state, or since it loads after a failure
 
 
+class CardStates(NamedTuple):
+    working: Collection[str] | None  # None where that is not known
+    lent: Mapping[str, float | None]  # until when
+    in_use: Collection[str]  # by someone who may borrow them, or who has
+
+
+def active_loans() -> dict[str, float | None]:
+    """Their ends, by card."""
+    active = [loan for loan in read_loans() if loan.is_active]
+    return {loan.card: last_end(one for one in active if one.card == loan.card) for loan in active}
+
+
 def model_status(
     name: str,
     info: ServiceInfo,
     units: Mapping[str, UnitFacts],
     shown: Mapping[str, str],
-    working: Collection[str] | None,
+    cards: CardStates,
 ) -> ModelStatus:
-    """`shown` is what systemd says of its unit, and `working` has the cards that answer, if that is known."""
+    """`shown` is what systemd says of its unit."""
     unit = unit_name(name)
     if info.on_demand and info.started:
         state = _on_demand(units.get(unit), units.get(socket_name(unit)), shown)
@@ -38,7 +51,9 @@ def model_status(
     else:
         state = service_state(units[unit]["state"] if unit in units else "stopped", is_wanted=info.started)
     restarts, said = int(shown.get("NRestarts") or 0), shown.get("StatusText", "")
-    if state in ("ready", "asleep") and working is not None and not set(info.cards).issubset(working):
+    if state not in ("down", "stopped") and (cause := _lent(info, state, said, cards)):
+        return ModelStatus("lent", cause, restarts, False)
+    if state in ("ready", "asleep") and cards.working is not None and not set(info.cards).issubset(cards.working):
         return ModelStatus("failed", CARD_LOST, restarts, True)
     if state == "ready" and NO_PROGRESS in said:
         return ModelStatus("unresponsive", said[said.index(NO_PROGRESS) :], restarts, True)
@@ -47,6 +62,14 @@ def model_status(
         how_often = f"It has failed {last.in_a_row} times in a row." if last.in_a_row > 1 else "It has failed."
         return ModelStatus(state, f"{how_often} {last.cause.rstrip('.')}.", restarts, True)
     return ModelStatus(state, _cause(state, unit, info, shown), restarts, state in ("failed", "down"))
+
+
+def _lent(info: ServiceInfo, state: str, said: str, cards: CardStates) -> str | None:
+    if ends := [cards.lent[card] for card in info.cards if card in cards.lent]:
+        return lent_text(None if None in ends else max(filter(None, ends)))
+    if state == "asleep" and any(card in cards.in_use for card in info.cards):
+        return lent_text(None)
+    return said if state == "ready" and said.startswith(LENT) else None  # as for a card of another node
 
 
 def service_state(unit_state: str, *, is_wanted: bool) -> str:

@@ -8,7 +8,7 @@ import platform
 from pathlib import Path
 from typing import Literal
 
-from .._contract.events import WAITING
+from .._contract.events import LENT, SERVING, WAITING
 from .._contract.paths import (
     JOBS,
     KEYS,
@@ -18,6 +18,8 @@ from .._contract.paths import (
     TARGET,
     UNIT_HEADER,
     UNITS,
+    is_model_unit,
+    socket_name,
     unit_name,
     wanted_by,
 )
@@ -54,11 +56,12 @@ def units(state_text: str) -> dict[str, UnitFacts]:
             # An edit may drop the header.
             "ours": text.startswith(UNIT_HEADER) or NOTE_PREFIX in text or bool(text and name in recorded),
             "enabled": (folder / f"{wanted_by(name)}.wants" / name).is_symlink(),
-            "state": _state(properties),
+            "state": _state(properties, is_always_on=is_model_unit(name) and socket_name(name) not in texts),
             "reload_pending": properties.get("NeedDaemonReload") == "yes",
             "drop_ins": [path for path in properties.get("DropInPaths", "").split() if f"/{name}.d/" in path],
             "features": _shown_features(text, started),
             "p2p_off": started.p2p_off,
+            "is_lent": properties.get("ActiveState") == "active" and properties.get("StatusText", "").startswith(LENT),
             "load_failed": os.path.exists(RunFolder.of(name).failure_file),
         }
         for name, text in texts.items()
@@ -97,13 +100,15 @@ def load_record(unit: str) -> LoadRecord:
     return read_load_record(Path(RECORDS, unit.rpartition(".")[0]))
 
 
-def _state(properties: dict[str, str]) -> Literal["running", "starting", "stopped", "failed"]:
-    waits = properties.get("ActiveState") == "activating" and properties.get("StatusText", "").startswith(WAITING)
+def _state(properties: dict[str, str], *, is_always_on: bool) -> Literal["running", "starting", "stopped", "failed"]:
+    said, state = properties.get("StatusText", ""), properties.get("ActiveState", "inactive")
+    if state == "active" and is_always_on and said and not said.startswith((SERVING, LENT)):
+        state = "activating"  # after a loan, which its unit is up through
+    waits = state == "activating" and said.startswith(WAITING)
     # Between two attempts a unit is inactive, with a job that waits for the units before it.
     queued = properties.get("ActiveState") == "inactive" and properties.get("Job")
     if waits or queued or properties.get("SubState", "").startswith("auto-restart"):
         return "failed"
-    state = properties.get("ActiveState", "inactive")
     if state in ("active", "activating"):
         return "running" if state == "active" else "starting"
     return "stopped" if state == "inactive" else "failed"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import grp
 import json
 import os
 from pathlib import Path
@@ -11,7 +12,7 @@ from .._contract.paths import COMMAND, STATE_FILE
 from .._contract.survey import Survey, SurveyRequest
 from .._gpu.nvml import load_bindings
 from .._system.files import read_text
-from . import cards, containers, deployed, machine, network, services, weights
+from . import cards, containers, deployed, loans, machine, network, services, weights
 from .access import Account, closed_store, other_owner
 
 
@@ -23,6 +24,8 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
     return {
         "machine": machine.describe(),
         "gpu": cards.describe(bindings, with_power=request["power"]),
+        "lending": loans.describe(bindings),
+        "unknown_groups": [name for name in request["groups"] if not _is_group(name)],
         "containers": containers.describe(),
         "services": {name: services.describe(name) for name in ("gateway", "agent")},
         "agent": services.describe_agent(),
@@ -56,6 +59,13 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
         "stored": {folder: weights.in_store(Path(folder), quantization) for folder, quantization in stores.items()},
         "partial": {folder: weights.unfinished_bytes(Path(folder)) for folder in stores},
     }
+
+
+def _is_group(name: str) -> bool:
+    try:
+        return bool(grp.getgrnam(name))
+    except KeyError:
+        return False
 
 
 def answer(request: SurveyRequest, key_digests: dict[str, str], nvml_source: str | None = None) -> dict[str, str]:

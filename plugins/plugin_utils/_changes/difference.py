@@ -13,6 +13,7 @@ from ...module_utils._contract.paths import (
     HOMES,
     JOBS,
     KEYS,
+    LENDING_UNIT,
     RECORDS,
     RUN_FOLDERS,
     START_RECORD,
@@ -122,7 +123,7 @@ def find_changes(
             changes.files.append(unit_file(unit, text))
     script = command_script(settings.places)
     if (
-        (services or settings.present_models or agent)
+        (services or settings.present_models or agent or LENDING_UNIT in helpers)
         and host.command != script
         and UNIT_HEADER in (host.command or UNIT_HEADER)
     ):

@@ -21,6 +21,7 @@ from .declaration import Declared, variable
 from .gpus import parse_selectors
 from .hints import variable_hint
 from .lab_models import LabModels, parse_lab_models
+from .lending import Lending, parse_lending
 from .models import parse_specs
 from .users import Groups, UserSpec, parse_groups, parse_users, with_groups
 from .values import (
@@ -117,6 +118,14 @@ class Settings:
         kind="list",
         if_blank="Give it entries, or write `[]` for no limits.",
     )
+    lending: Lending | None = variable(
+        None,
+        "host",
+        parse_lending,
+        "The members of `groups` may borrow the cards in `gpus`, by default all, for `longest`, by default `7d`.",
+        kind="dict",
+        if_blank="Name its `groups`, or take it out to lend nothing.",
+    )
     device_filter: bool = variable(
         True, "host", parsers.boolean, "Whether the kernel enforces each model's pin to its cards.", kind="bool"
     )
@@ -185,8 +194,8 @@ class Settings:
         (),
         "run",
         parse_words,
-        "Models whose saved choices are made anew, with commas between. `llm_reserved_gpus` and `llm_power_limits` "
-        "can be named too.",
+        "Models whose saved choices are made anew, with commas between. `llm_reserved_gpus`, `llm_power_limits` "
+        "and `llm_lending` can be named too.",
     )
     strict: bool = variable(
         False,
@@ -391,7 +400,7 @@ def parse_settings(
 def _unknown_models(settings: Settings, names: Collection[str]) -> Iterator[Problem]:
     for listing, used in (("llm_api_keys", settings.api_keys), ("llm_refresh", settings.refresh)):
         for name in used:
-            if name in names or name in ("llm_reserved_gpus", "llm_power_limits"):
+            if name in names or name in ("llm_reserved_gpus", "llm_power_limits", "llm_lending"):
                 continue
             hint, label = did_you_mean(name, sorted(names)), name
             if listing == "llm_api_keys" and not hint:  # the name and the key may have been swapped

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from .._placement.driver_checks import driver_fault
 from .._planner.host_checks import check_machine
+from .._planner.lending import plan_lending
 from .._planner.plan import Plan
 from .._planner.steps import Surveyed
 from .._types import catalogue
@@ -41,6 +42,11 @@ class Member:
         if any(problem.severity == "error" and not problem.model for problem in found):
             return "it is not ready to serve"
         return "its driver is out of order" if driver_fault(self.host) else None
+
+    @cached_property
+    def lends_all(self) -> bool:
+        lendable = plan_lending(self.settings, self.surveyed.host).cards
+        return bool(lendable) and all(card.uuid in lendable for card in self.host.cards)
 
     def holds(self, name: str) -> bool:
         return name in self.host.state.models and all(spec.name != name for spec in self.settings.models)

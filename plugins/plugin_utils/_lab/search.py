@@ -73,7 +73,12 @@ class Search:
         unlikely, refusals = [rank for rank in ranks if rank.is_unlikely][:NEAREST], Counter[str]()
         # Unlike cards on a sound host still come before a host with a fault, or with no card.
         likely = [rank for rank in ranks if not rank.is_unlikely]
-        for rank in sorted([*likely, *unlikely], key=lambda rank: (rank.has_fault, rank.for_want_of_cards)):
+
+        def precedence(rank: Rank) -> tuple[bool, ...]:
+            lends = model.replicas == 1 and not rank.is_unlikely and self.members[rank.host].lends_all
+            return rank.has_fault, rank.for_want_of_cards, rank.is_unlikely, lends
+
+        for rank in sorted([*likely, *unlikely], key=precedence):
             if not (problem := self.objection(rank.host, added.get(rank.host, frozenset()) | {model})):
                 yield rank
             elif problem.lack is None:
@@ -98,7 +103,7 @@ class Search:
         costs: list[tuple[bool, bool, tuple[int, ...], int, str]] = []
         for rank in self._takers(model, self.ranks(model, added), added):
             others = added.get(rank.host, frozenset())
-            before, after = self.plan(rank.host, others).strain, self.plan(rank.host, others | {model}).strain
+            before, after = _burden(self.plan(rank.host, others)), _burden(self.plan(rank.host, others | {model}))
             cost = tuple(max(new - old, 0) for new, old in zip(after, before, strict=True))
             costs.append((rank.has_fault, rank.for_want_of_cards, cost, len(costs), rank.host))
             # A host where it surely fits whole is worth asking all the others.
@@ -123,6 +128,11 @@ class Search:
 
     def _plans_made(self) -> int:
         return sum(member.plans_made for member in self.members.values())
+
+
+def _burden(plan: Plan) -> tuple[int, ...]:
+    tight, spills, short, disturbed = plan.strain
+    return tight, spills, len(plan.waiting), plan.exposed, short, disturbed
 
 
 def _difficulty(model: Wanted, ranks: Sequence[Rank]) -> tuple[object, ...]:

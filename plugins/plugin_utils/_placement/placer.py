@@ -69,8 +69,14 @@ class HostPlacement:
 
 class Placer:
     def __init__(
-        self, settings: Settings, host: Host, models: Mapping[str, Model | Refusal], saved: Mapping[str, SavedModel]
+        self,
+        settings: Settings,
+        host: Host,
+        models: Mapping[str, Model | Refusal],
+        saved: Mapping[str, SavedModel],
+        avoided: Mapping[str, Collection[str]],
     ):
+        self._avoided = avoided
         self._settings, self._host, self._models, self._saved = settings, host, models, saved
         self._sizings: dict[str, str] = {}
         self._findings: dict[str, Findings] = {}
@@ -225,7 +231,9 @@ class Placer:
                 raise HardwareFault(message, "host")
             findings.refuse("host", message)
         chosen = replace(spec, gpus=CardChoice("cpu")) if on_cpu else spec
-        return eligible_cards(chosen, uuid_by_index, self._result.reserved, host, findings)
+        found = eligible_cards(chosen, uuid_by_index, self._result.reserved, host, findings)
+        others = tuple(card for card in found.cards if card.uuid not in self._avoided.get(spec.name, ()))
+        return found if found.exact or len(others) < (spec.gpu_count or 1) else replace(found, cards=others)
 
     def _place(
         self, requests: list[PlacementRequest], empty: Capacity, fixed: Mapping[PlacementRequest, Placement]

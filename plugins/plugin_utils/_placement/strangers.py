@@ -25,11 +25,12 @@ def place_beside_strangers(
     undisturbed: Collection[str],
     held_back: Collection[str],
     postponed: frozenset[str],
+    avoided: Mapping[str, Collection[str]],
 ) -> HostPlacement:
     """A deployed model that would fare better on idle cards keeps its place. If it is edited, the edit is put off."""
 
     def place(on: Host, pinned: Collection[str], put_off: Collection[str]) -> HostPlacement:
-        return Placer(settings, on, models, saved).place_all(undisturbed, held_back, pinned, put_off)
+        return Placer(settings, on, models, saved, avoided).place_all(undisturbed, held_back, pinned, put_off)
 
     if not any(card.taken for card in host.cards):
         return place(host, (), postponed)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ...module_utils._contract.paths import (
     CARDS_UNIT,
     COMMAND,
+    LENDING_UNIT,
     POWER_UNIT,
     PYTHON,
     TARGET,
@@ -44,7 +45,7 @@ def check_machine(specs: Sequence[ModelSpec], settings: Settings, host: Host, *,
     owners = {
         unit: spec.name for spec in specs for unit in (spec.unit, *([socket_name(spec.unit)] if spec.on_demand else []))
     }
-    for unit in (TARGET, CARDS_UNIT, POWER_UNIT, *owners):
+    for unit in (TARGET, CARDS_UNIT, POWER_UNIT, LENDING_UNIT, *owners):
         if unit in host.units and not host.units[unit].ours:
             yield error(
                 owners.get(unit),

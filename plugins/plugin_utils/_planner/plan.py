@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ...module_utils._contract.state import Assignment, SavedModel, State
 from ...module_utils._contract.work import Work
@@ -35,6 +36,7 @@ from .._types.spec import ModelSpec
 from .agent import AGENT, check_agent, plan_agent
 from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store
+from .lending import LendingPlan, hindrances, is_sole_replica, loan_warning, plan_lending
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .quantizations import bits_of
@@ -55,7 +57,8 @@ class Plan:
     renewed: frozenset[str] = frozenset()  # models whose engines are installed anew
     leaving: frozenset[str] = frozenset()
     blocked: frozenset[str] = frozenset()  # models that could not start now, as a stranger holds their memory
-    waiting: frozenset[str] = frozenset()  # those that are left as they are for a stranger
+    waiting: frozenset[str] = frozenset()  # those that are left as they are for a stranger, or for a loan
+    exposed: int = 0  # the lab's models that have one replica, and that on a lendable card
 
     def runs(self, name: str) -> bool:
         return any(model.spec.name == name for model in self.models) and all(one.model != name for one in self.errors)
@@ -110,13 +113,19 @@ class Planner:
     gateways: Gateways = field(default_factory=dict)
     waiting: frozenset[str] = frozenset()  # models that would have to start while a stranger holds their memory
     postponed: frozenset[str] = frozenset()  # those of them that are edited
+    lent: Mapping[str, str] = field(default_factory=dict)  # by model that a loan keeps from starting, why
+    avoided: Mapping[str, frozenset[str]] = field(default_factory=dict)  # cards, by new model
 
     @property
     def _left_alone(self) -> frozenset[str]:
-        return self.held_back | self.leaving
+        return self.held_back | self.leaving | (self.lent.keys() - self.waiting)
+
+    @cached_property
+    def _lending(self) -> LendingPlan:
+        return plan_lending(self.settings, self.host)
 
     def plan(self) -> Plan:
-        plan = self._stable_plan()
+        plan = self._plan_around_loans()
         if not self.held_back:
             return plan
         # A model that needs their cards or ports, or a job of its own after all, waits with them.
@@ -124,11 +133,30 @@ class Planner:
         blocked |= {name for place in plan.job_places.values() for name in place.models}
         return replace(self, held_back=self.held_back | blocked).plan() if blocked - self.held_back else plan
 
+    def _plan_around_loans(self) -> Plan:
+        """Where they fit as well elsewhere, new models keep off lent cards, and a sole replica off lendable ones."""
+        plain, lent = self._stable_plan(), frozenset(self.host.loans)
+        new = [spec for spec in self.settings.present_models if not self._saved(spec.name).placement]
+        avoided = {one.name: lent | self._lending.cards if is_sole_replica(one, self.settings) else lent for one in new}
+        avoided = {name: cards for name, cards in avoided.items() if cards}
+        while avoided:
+            plan = replace(self, avoided=avoided)._stable_plan()
+            if len(plan.errors) <= len(plain.errors) and plan.strain[:2] <= plain.strain[:2]:
+                return plan
+            refused = {problem.model for problem in plan.errors} & avoided.keys() or {max(avoided)}
+            avoided = {name: cards for name, cards in avoided.items() if name not in refused}
+        return plain
+
     def _stable_plan(self) -> Plan:
         """A running model holds its memory whatever has come since. One that restarts has to find it free again."""
         running = {spec.name for spec in self.settings.models if self.host.serves(spec.name)}
         while True:
             plan = self._plan(running)
+            if lent := self._kept_from_starting(plan):
+                deployed = [m for m in plan.models if m.spec.name in lent and self._is_up(m.spec.name)]
+                waiting = self.waiting | {model.spec.name for model in deployed}
+                postponed = self.postponed | {model.spec.name for model in deployed if self._is_edited(model)}
+                return replace(self, waiting=waiting, postponed=postponed, lent={**self.lent, **lent})._stable_plan()
             if stuck := [m for m in plan.models if m.spec.name in plan.blocked and m.spec.unit in plan.changes.start]:
                 waiting = self.waiting | {model.spec.name for model in stuck}
                 postponed = self.postponed | {model.spec.name for model in stuck if self._is_edited(model)}
@@ -138,6 +166,14 @@ class Planner:
             if not restarting:
                 return plan
             running -= restarting
+
+    def _kept_from_starting(self, plan: Plan) -> dict[str, str]:
+        starting = [model for model in plan.models if model.spec.unit in plan.changes.start]
+        found = {one.spec.name: next(hindrances(one.spec.name, one.saved, self.host), None) for one in starting}
+        return {name: why for name, why in found.items() if why and name not in self.lent}
+
+    def _is_up(self, name: str) -> bool:
+        return name in self.host.deployed and self.host.deployed[name].started
 
     def _is_edited(self, model: PlannedModel) -> bool:
         deployed = self.host.deployed[model.spec.name]
@@ -164,10 +200,12 @@ class Planner:
             undisturbed=undisturbed,
             held_back=self._left_alone,
             postponed=self.postponed,
+            avoided=self.avoided,
         )
         power = plan_power(settings, host)
         problems = [*check_machine(specs, settings, host, applying=self.applying), *placing.problems]
         problems += [*check_cards(host, device_filter=settings.device_filter), *power.problems, *check_state(host)]
+        problems += self._lending.problems
         planned = self._plan_models(placing, toolchain, problems)
 
         checks = [] if self.held_back else self._verifications(planned, toolchain)  # this run has made them
@@ -183,7 +221,12 @@ class Planner:
 
         waiting = {name: while_waiting(spec, settings, host) for name, spec in placing.postponed.items()}
         waiting |= {model.spec.name: model.saved for model in planned if model.spec.name in self.waiting}
-        problems += [waiting_warning(n, one, host, is_edited=n in placing.postponed) for n, one in waiting.items()]
+        problems += [
+            waiting_warning(n, one, host, is_edited=n in placing.postponed)
+            for n, one in waiting.items()
+            if n not in self.lent
+        ]
+        problems += [loan_warning(name, why, is_edited=name in placing.postponed) for name, why in self.lent.items()]
         left = [spec for spec in placing.down if host.our_unit(spec.name) and spec.name not in waiting]
         services = [self._service(model, finished) for model in planned if model.spec.name not in waiting]
         services += [self._left_service(spec) for spec in left]
@@ -199,6 +242,7 @@ class Planner:
         helpers = power_units(places, power.watts, host) | metrics_units(
             places, settings.metrics_dir if specs else None
         )
+        helpers |= self._lending.units
         helpers |= {
             unit: text for saved in records.values() if saved.started for unit, text in saved.proxy_units.items()
         }
@@ -229,7 +273,10 @@ class Planner:
             frozenset(service.name for service in services if service.renewed),
             self.leaving,
             frozenset(placing.blocked),
-            frozenset(waiting),
+            frozenset({*waiting, *self.lent}),
+            sum(
+                is_sole_replica(one.spec, settings) for one in planned if self._lending.cards & one.saved.claims.keys()
+            ),
         )
 
     def _verifications(self, planned: Sequence[PlannedModel], toolchain: Toolchain) -> list[Job]:

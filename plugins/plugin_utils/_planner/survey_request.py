@@ -24,6 +24,7 @@ def survey_request(settings: Settings) -> SurveyRequest:
         "weights_dir": settings.weights_dir,
         "user": settings.user,
         "accounts": [settings.user, settings.places.build_account, settings.places.agent_account],
+        "groups": list(settings.lending.groups) if settings.lending else [],
         "what_if": bool(settings.assumed),
         "addresses": any(spec.spans for spec in specs),
         "metrics_dir": settings.metrics_dir,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from ...module_utils._contract.paths import METRICS_UNIT, POWER_UNIT, proxy_name, socket_name, with_port
+from ...module_utils._contract.paths import LENDING_UNIT, METRICS_UNIT, POWER_UNIT, proxy_name, socket_name, with_port
 from .._config.settings import Settings
 from .._engines.base.launch import Launch
 from .._types.host import Host
@@ -27,6 +27,13 @@ def power_units(places: Places, watts: Mapping[str, int], host: Host) -> dict[st
         return {}
     limits, mounts = [f"{uuid}={limit}" for uuid, limit in sorted(watts.items())], mount_units(host, places.runtime)
     return {POWER_UNIT: render_template(f"{POWER_UNIT}.j2", places=places, limits=limits, mounts=mounts)}
+
+
+def lending_unit(places: Places, cards: Sequence[str], groups: Sequence[str], longest: int, host: Host) -> str:
+    options = [*(f"--card={uuid}" for uuid in cards), *(f"--group={name}" for name in groups), f"--longest={longest}"]
+    return render_template(
+        f"{LENDING_UNIT}.j2", places=places, options=options, mounts=mount_units(host, places.runtime)
+    )
 
 
 def metrics_units(places: Places, folder: str | None) -> dict[str, str]:
@@ -57,7 +64,7 @@ def proxy_units(model_unit: str, launch: Launch, settings: Settings) -> dict[str
 
 def starts_at_boot(helper: str) -> bool:
     """Our other services are started by their timer or socket."""
-    return helper == POWER_UNIT or not helper.endswith(".service")
+    return helper in (POWER_UNIT, LENDING_UNIT) or not helper.endswith(".service")
 
 
 def command_script(places: Places) -> str:

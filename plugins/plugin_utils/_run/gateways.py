@@ -21,7 +21,7 @@ from .variables import read_settings
 _SETTINGS = (
     *("gateway_listen", "gateway_port", "gateway_tls_certificate", "gateway_tls_key", "gateway_usage_days"),
     *("gateway_api_key", "gateway_users", "api_key", "user", "allow_from", "prefix", "bundle"),
-    *("gateway_groups", "alert_webhook"),
+    *("gateway_groups", "alert_webhook", "weights_dir"),
 )
 
 

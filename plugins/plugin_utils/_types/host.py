@@ -12,7 +12,7 @@ from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
 from ...module_utils._contract.services import AgentFacts, ServiceFacts
 from ...module_utils._contract.state import SavedModel, State
-from ...module_utils._contract.survey import ContainerFacts, Survey
+from ...module_utils._contract.survey import ContainerFacts, LendingFacts, LoanFacts, Survey
 from ...module_utils._contract.unit_files import process_digest
 from . import catalogue
 from .cards import Card, Link, read_cards, read_links
@@ -66,6 +66,7 @@ class Unit:
     drop_ins: Sequence[str] = ()
     p2p_off: Sequence[str] | None = None  # the cards on which its launcher has turned peer-to-peer transfers off
     load_failed: bool = False
+    is_lent: bool = False
     features: Sequence[str] | None = None  # as its last start found them
 
     @property
@@ -117,6 +118,9 @@ class Host:
     containers: Sequence[ContainerFacts] = ()  # those that a plain reload of systemd would cut off their cards
     services: Mapping[str, ServiceFacts] = field(default_factory=dict)  # the gateway and the agent
     agent: AgentFacts | None = None
+    loans: Mapping[str, LoanFacts] = field(default_factory=dict)  # by card, which counts as idle meanwhile
+    in_use: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by card, the members who compute there
+    unknown_groups: Sequence[str] = ()
     assumed: bool = False
 
     @property
@@ -163,12 +167,15 @@ def read_host(name: str, survey: Survey) -> Host:
     unsure = [model for model in rebuilt if not _runs(units, unit_name(model))]
     state = replace(state, pending={**dict.fromkeys(unsure), **state.pending})
     claims = {unit_name(model): saved.placement.claims for model, saved in state.models.items() if saved.placement}
-    ram = survey["machine"]["ram"]
+    ram, lending = survey["machine"]["ram"], survey.get("lending", LendingFacts(loans={}, in_use={}))
+    cards = read_cards(survey["gpu"]["cards"], {unit: claims.get(unit, {}) for unit in units if units[unit].ours})
     return Host(
         name=name,
         machine=Machine(**survey["machine"]),
         driver=Driver(**survey["gpu"]["driver"]),
-        cards=read_cards(survey["gpu"]["cards"], {unit: claims.get(unit, {}) for unit in units if units[unit].ours}),
+        cards=tuple(
+            replace(one, available=one.total, strangers=()) if one.uuid in lending["loans"] else one for one in cards
+        ),
         links=read_links(survey["gpu"]["links"]),
         cpu=_cpu(ram),
         ports=frozenset(survey["ports"]),
@@ -196,6 +203,9 @@ def read_host(name: str, survey: Survey) -> Host:
         containers=survey.get("containers", ()),
         services=survey.get("services", {}),
         agent=survey.get("agent"),
+        loans=lending["loans"],
+        in_use=lending["in_use"],
+        unknown_groups=survey.get("unknown_groups", ()),
     )
 
 
@@ -218,5 +228,8 @@ def as_assumed(host: Host, kinds: Sequence[catalogue.CardKind] | None, driver: s
         state_fault=None,
         deployed={},
         containers=(),
+        loans={},
+        in_use={},
+        unknown_groups=(),
         assumed=True,
     )

@@ -29,6 +29,9 @@
 # Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.
 # llm_power_limits:
 
+# The members of `groups` may borrow the cards in `gpus`, by default all, for `longest`, by default `7d`.
+# llm_lending:
+
 # Whether the kernel enforces each model's pin to its cards.
 llm_device_filter: true # noqa: var-naming[no-role-prefix]
 

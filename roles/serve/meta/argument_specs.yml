@@ -195,6 +195,10 @@ argument_specs:
       llm_power_limits:
         type: list
         description: 'Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.'
+      llm_lending:
+        type: dict
+        description: The members of `groups` may borrow the cards in `gpus`, by default all, for `longest`, by default
+          `7d`.
       llm_device_filter:
         type: bool
         description: Whether the kernel enforces each model's pin to its cards.

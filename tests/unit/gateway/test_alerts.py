@@ -97,6 +97,13 @@ def test_a_run_and_a_load_on_demand_are_no_faults(lab, chat):
     chat.only()
 
 
+def test_a_loan_is_no_fault_and_ends_one(lab, chat):
+    lab.hosts["a"].change("chat", **FAILED)
+    chat.only(DOWN)
+    lab.hosts["a"].change("chat", state="lent", is_faulty=False)
+    chat.only(DOWN, BACK)
+
+
 def test_a_silent_host_is_one_message_and_not_one_for_each_model(lab, chat):
     lab.hosts["a"].wire.is_cut = True
     down = f"Down: the host a. It does not answer at 127.0.0.1:{lab.hosts['a'].wire.port}."

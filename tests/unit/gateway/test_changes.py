@@ -7,6 +7,7 @@ import ssl
 import time
 
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._contract.events import lent_text
 from local_gateway import HOST, certificate_in, services, shorten
 from scripted_engine import Entry
 from testlab.gateway import Reply, until
@@ -184,3 +185,14 @@ def test_a_gateway_sends_nothing_to_a_host_with_another_certificate(monkeypatch,
     lab.reload(users)
     until(lambda: "has not its certificate" in lab.findings())
     assert lab.ask(CHAT, ASKED).status == 503 and lab.received == []
+
+
+def test_a_lent_replica_is_passed_over_and_with_none_left_the_answer_has_the_time_of_return(lab_of, monkeypatch):
+    shorten(monkeypatch, PATIENCE_SECONDS=600)
+    lab, now = lab_of(a=[Entry("chat")], b=[Entry("chat")]), time.time()
+    lab.hosts["a"].change("chat", state="lent", why=lent_text(now + 900))
+    assert {lab.ask(CHAT, {"model": "chat"}).json["served_by"] for _ in range(4)} == {"chat on b"}
+    lab.hosts["b"].change("chat", state="lent", why=lent_text(now + 7200))
+    refusal = lab.ask(CHAT, {"model": "chat"})
+    assert refusal.error == (503, "model_lent") and 800 < int(refusal.headers["Retry-After"]) <= 900
+    assert lent_text(now + 900) in refusal.json["error"]["message"]

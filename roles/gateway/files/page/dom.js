@@ -33,9 +33,9 @@ export const number = value => value.toLocaleString('en');
 export const compact = value => value.toLocaleString('en', {notation: 'compact', maximumFractionDigits: 1});
 export const gib = bytes => (bytes / 2 ** 30).toFixed(1);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
-export const moment = seconds => new Date(seconds * 1000).toLocaleString('en', {weekday: 'short', hour: 'numeric', minute: '2-digit', timeZoneName: 'short'});
+export const moment = seconds => new Date(seconds * 1000).toLocaleString('en', {month: 'short', day: 'numeric', hour: 'numeric', minute: '2-digit', timeZoneName: 'short'});
 
 export function badge(state, isFaulty = false) {
-  const tone = isFaulty ? 'bad' : {ready: 'good', ok: 'good', loading: 'busy', failed: 'bad', down: 'bad', lost: 'bad'}[state] ?? 'idle';
+  const tone = isFaulty ? 'bad' : {ready: 'good', ok: 'good', loading: 'busy', lent: 'busy', failed: 'bad', down: 'bad', lost: 'bad'}[state] ?? 'idle';
   return element(`span.badge.${tone}`, {}, state);
 }

@@ -1,4 +1,4 @@
-import {badge, byId, element, gib, show} from './dom.js';
+import {badge, byId, element, gib, moment, show} from './dom.js';
 
 export function showHosts(hosts) {
   show(byId('host-list'), hosts, () => hosts.length
@@ -33,7 +33,7 @@ function host(one) {
   );
 }
 
-function card({index, name, state, memory, holders, models = [], load, temperature, power}, all) {
+function card({index, name, state, memory, holders, models = [], load, temperature, power, loan}, all) {
   const title = element('span', {}, element('span.muted', {}, `${index ?? '?'} `), name?.replace(/^NVIDIA (GeForce )?/, '') ?? 'Unknown card');
   const absent = all.filter(model => models.includes(model.name) && !holders.some(holder => holder.ours && holder.name === model.name));
   const planned = absent.map(model => element('span.muted', {}, `${model.name} (${model.state})`));
@@ -53,7 +53,8 @@ function card({index, name, state, memory, holders, models = [], load, temperatu
     element('div.legend.small', {},
       parts.map(part => element('span', {}, element(`span.swatch.${color(part)}`), label(part))),
       planned,
-      !parts.length && !planned.length && element('span.muted', {}, 'free')),
+      !parts.length && !planned.length && !loan && element('span.muted', {}, 'free')),
+    loan && element('div.small.loan', {}, `Lent to ${loan.user}${loan.overdue ? ', and overdue' : ` until ${loan.until ? moment(loan.until) : 'their job ends'}`}`),
     element('div.muted.small', {}, readings.map(([value, factor, unit]) => `${Math.round(value * factor)}${unit}`).join(' · ')),
   );
 }

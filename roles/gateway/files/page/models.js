@@ -7,6 +7,7 @@ import {SECRET} from './tools.js';
 const NOTES = {
   asleep: 'Your first request loads it.',
   loading: 'It will answer shortly.',
+  lent: 'Its card is lent until a job ends.',
   unknown: 'Its host does not report. It may still answer.',
 };
 const FAULTY = 'Something is wrong with it. An admin can see why.';
@@ -68,7 +69,7 @@ function item(model, position, isChosen) {
     [model.task, context, model.features.join(', ')],
     queue.length || model.state !== 'ready' ? queue : ['No queue'],
     model.tokens_per_second ? speed : [],
-    [model.is_faulty ? FAULTY : NOTES[model.state]],
+    [model.is_faulty ? FAULTY : model.lent_until ? `Its card is lent until ${moment(model.lent_until)}.` : NOTES[model.state]],
   ].map(line => line.filter(Boolean).join(' · '));
   const attributes = {id: `model-${position}`, type: 'button', 'aria-pressed': isChosen, onclick: () => choose(model.name)};
   return element('li', {}, element('button.model', attributes,

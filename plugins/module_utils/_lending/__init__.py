@@ -1,0 +1,1 @@
+"""Borrowing cards and giving them back. All but `terms` runs as the caller."""
