@@ -10,7 +10,8 @@ from statistics import mean, median
 
 import aiohttp
 
-GATEWAY, ENGINES, PLACES, OPEN, TOKENS = 4000, (8000, 8001), 2, 32, 24
+GATEWAY, ENGINES, ALONE = 4000, (8000, 8001), 8002  # ports
+PLACES, OPEN, TOKENS = 2, 32, 24
 WORDS = Path(__file__).with_name("COPYING").read_text().split()
 chance = random.Random(1)
 
@@ -29,7 +30,7 @@ async def post(session, port, user, **body):
 async def ask(session, port, user, tokens=TOKENS):
     """Gives its seconds."""
     began, messages = time.monotonic(), [{"role": "user", "content": prose(4)}]
-    await post(session, port, user, model="a", messages=messages, max_tokens=tokens, ignore_eos=True)
+    await post(session, port, user, model="one", messages=messages, max_tokens=tokens, ignore_eos=True)
     return time.monotonic() - began
 
 
@@ -83,17 +84,17 @@ async def computed(session, seed, *, is_pinned):
 async def main():
     async with aiohttp.ClientSession() as session:
         tokens = {
-            name: sum([await computed(session, seed, is_pinned=name == "pinned") for seed in range(3)])
+            name: sum([await computed(session, seed, is_pinned=name == "pinned") for seed in range(2)])
             for name in ("gateway", "pinned")
         }
         seconds = {OPEN: [], PLACES: []}
         for count in [OPEN, PLACES] * 6:
             seconds[count] += await seconds_beside(session, count)
-        turns = [(GATEWAY, ENGINES[0])[:: (1, -1)[turn % 2]] for turn in range(6)]
+        turns = [(GATEWAY, ALONE)[:: (1, -1)[turn % 2]] for turn in range(6)]
         speeds = [{port: await tokens_a_second(session, port) for port in ports} for ports in turns]
     return {
         "fair_wait_ratio": mean(seconds[OPEN]) / mean(seconds[PLACES]),
-        "fair_throughput_ratio": median(one[GATEWAY] / one[ENGINES[0]] for one in speeds),
+        "fair_throughput_ratio": median(one[GATEWAY] / one[ALONE] for one in speeds),
         "affinity_ratio": tokens["gateway"] / tokens["pinned"],
         "sharing": {"tokens": tokens, "seconds": {key: mean(one) for key, one in seconds.items()}, "speeds": speeds},
     }

@@ -11,7 +11,12 @@ from testlab.gateway import as_gateway
 
 HOST = "bench_sharing"
 SMOL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 1024, "concurrency": 2}
-MODELS = [{**SMOL, "name": name, "served_names": [name, "twin"], "port": 8000 + n} for n, name in enumerate("ab")]
+TWIN = {**SMOL, "served_names": ["twin"], "args": {"threads": 1}}  # the two work at once, on two cores
+MODELS = [
+    {**TWIN, "name": "left", "port": 8000},
+    {**TWIN, "name": "right", "port": 8001},
+    {**SMOL, "name": "one", "port": 8002},
+]
 GOALS = {"fair_wait_ratio": "at most 1.2", "fair_throughput_ratio": "at least 0.95", "affinity_ratio": "at most 1.1"}
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ def test_the_lab_knows_of_a_loan_and_site_changes_nothing_and_puts_an_edit_off(l
     assert lab.run().changed == 0
     lab.own[FIRST] = [{**model, "env": {"EDITED": "1"}} for model in lab.own[FIRST]]
     run = lab.run()
-    assert run.changed == 0 and run.output.count("Its edit waits, since card") == 2
+    assert run.changed == 0 and run.output.count("Its edit waits, since card") == 2, run.output
     hosts.check(FIRST, "sudo systemctl restart llm-solo; systemctl is-active job; sudo systemctl stop job")
     assert used() == [0, 0]
 
@@ -132,7 +132,6 @@ def test_a_loan_is_extended_up_to_the_longest_and_outlasts_a_reboot(lab):
     check_as(FIRST, "ann", "gpulab borrow --gpus 0 --for 1h")
     assert abs(status(FIRST)["cards"][0]["loan"]["until"] - before - 1800) <= 2
     hosts.reboot(FIRST)
-    hosts.link(*NAMES)
     eventually(lambda: hosts.ssh(FIRST, "systemctl is-active --quiet llm.target").returncode == 0)
     assert borrowers(FIRST) == ["ann", "ann"] and set(states(FIRST).values()) == {"lent"} and used() == [0, 0]
     check_as(FIRST, "ann", "gpulab give-back --gpus 1")
@@ -186,7 +185,8 @@ def test_a_child_that_outlives_the_command_keeps_the_loan_and_not_the_shell(lab)
 
 
 def test_the_command_has_the_callers_terminal_and_signals(lab):
-    command = "import signal, sys, time; n = []; signal.signal(2, lambda *_: n.append(1)); print('go', input()); time.sleep(1); sys.exit(40 + len(n))"
+    command = "import signal, sys, time; n = []; signal.signal(2, lambda *_: n.append(1)); "
+    command += "print('go', input()); time.sleep(1); sys.exit(40 + len(n))"
     session = f"""
 import os, pty
 pid, terminal = pty.fork()

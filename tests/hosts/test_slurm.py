@@ -31,7 +31,8 @@ def test_each_job_has_its_cards_for_as_long_as_it_runs(tmp_path):
     files = {path: script for script, path in re.findall(r"(?s)```sh\n(#!/bin/sh\n# (\S+)\n.*?)```", manual)}
     files["/etc/slurm/slurm.conf"] = CONFIG + re.search(r"(?s)```text\n(.*?)```", manual)[1]
     files["/etc/slurm/gres.conf"] = "".join(f"Name=gpu File=/dev/nvidia{card.minor}\n" for card in LABS["busy"])
-    scenario.create(HOST, "bookworm", lab="busy")
+    files["/etc/slurm/cgroup.conf"] = "CgroupPlugin=disabled\n"  # Slurm refuses a machine that has both versions
+    scenario.create(HOST, "trixie", lab="busy")
     try:
         add_people(HOST)
         assert runs.run(

@@ -68,7 +68,7 @@ def _models(state: State) -> Iterator[tuple[str, str]]:
 def _needs(saved: SavedModel) -> str:
     """With the download that a conversion is made from, and with what a link in the inventory leads to."""
     commits = filter(None, [saved.commit, *saved.companion_commits.values()])
-    words = [saved.unit, *(f"source={commit}" for commit in commits if commit not in saved.unit)]
+    words = [saved.unit, *(f"source={commit}" for commit in commits if f"/{commit}" not in saved.unit)]
     for word in (*saved.info.weights, *saved.info.argv) if saved.info else ():
         with contextlib.suppress(OSError):
             if (path := Path(word.rpartition("=")[2])).is_absolute():

@@ -63,11 +63,6 @@ def _serve(options: argparse.Namespace, backoff: Backoff, neighbours: Neighbours
     try:
         _meet(peer_link, options, backoff)
         loader.load(patience=backoff.pause)
-        backoff.show(None)
-        notify("READY", 1)
-        nudge_the_agent()
-        peer_link.announce_ready()
-        loader.write_record()
         _watch(options, loader, backoff, peer_link)
     except Lent as loan:
         backoff.show(None)
@@ -92,6 +87,11 @@ def _meet(peer_link: PeerLink, options: argparse.Namespace, backoff: Backoff) ->
 def _watch(options: argparse.Namespace, loader: Loader, backoff: Backoff, peer_link: PeerLink) -> None:
     ready, patience = time.monotonic(), 0 if peer_link.is_worker else options.hang_timeout
     try:
+        backoff.show(None)
+        notify("READY", 1)
+        nudge_the_agent()
+        peer_link.announce_ready()
+        loader.write_record()
         with HangCheck(loader, patience, is_on_cards=bool(options.cards)) as hang_check:
             while True:
                 loader.live(_LOOK_SECONDS if is_lendable(options.cards) else 0.5)

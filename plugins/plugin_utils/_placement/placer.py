@@ -290,14 +290,19 @@ class Placer:
         except Refusal as refusal:
             self._refuse(spec, refusal)
         if spec not in self._result.down:
-            after = [
-                other.name for other in sharers if other.name < spec.name and other.state == spec.state == "started"
-            ]
+            earlier = [other.name for other in sharers if other.state == "started"] + self._postponed_on(placement)
+            after = sorted(name for name in earlier if name < spec.name and spec.state == "started")
             why = list(reasons(request, placement, [other.name for other in sharers], takes_turns_with))
             why += [] if sharers else outlook(request, placement)
             self._result.placed[spec.name] = PlacedModel(
                 placement, self._sizings[spec.name], request.eligible.uuid_by_index, after, why, bool(request.anchor)
             )
+
+    def _postponed_on(self, placement: Placement) -> list[str]:
+        """They stay as they are, so their neighbours' units still start after them."""
+        uuids = {card.uuid for card in placement.cards if not card.is_cpu}
+        deployed = {name: self._host.deployed[name] for name in self._result.postponed}
+        return [name for name, one in deployed.items() if one.started and not one.on_demand and uuids & {*one.claims}]
 
 
 def _rebuilt_indices(spec: ModelSpec, saved: SavedModel) -> dict[str, str]:

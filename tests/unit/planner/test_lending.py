@@ -68,6 +68,13 @@ def test_an_edit_of_a_lent_model_waits_for_the_next_run_and_others_go_ahead(lab,
     assert lab.apply(edited, llm_lending=LENDING).changes.start == ["llm-chat.service"]
 
 
+def test_an_edit_that_waits_changes_no_neighbours_unit():
+    lab, models = Lab(cards(A6000)), [entry(name, "Qwen3-0.6B", memory="8G") for name in "ab"]
+    lab.apply(models, llm_lending=LENDING)
+    lend(lab, 0)
+    assert not lab.plan([{**models[0], "env": {"A": "1"}}, models[1]], llm_lending=LENDING).changes.files
+
+
 def test_a_lent_model_takes_a_new_key_and_can_be_stopped_or_removed(lab):
     lend(lab, 0, 1)
     keyed = lab.plan([CHAT, NAP], llm_lending=LENDING, llm_api_key="sk-new")
