@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..plugin_utils._planner.spanning import summaries_of
 from ..plugin_utils._run.action import Result
 from ..plugin_utils._run.plans import PlanAction
 from ..plugin_utils._run.record import HostRun, LabRun
@@ -17,5 +16,5 @@ class ActionModule(PlanAction):
         run = self.with_lab(run, gateways, lab)
         settings, plan = self.make_plan(run, self.share_in(run))
         others = {name for spec in settings.models if spec.spans for name in spec.hosts} - {self.host}
-        nodes = {} if plan.errors else summaries_of(plan.models)
+        nodes = {} if plan.errors else plan.nodes(settings)
         return {**run, "nodes": nodes, "peers": {name: {} for name in others} or None}

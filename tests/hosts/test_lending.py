@@ -117,7 +117,7 @@ def test_the_lab_knows_of_a_loan_and_site_changes_nothing_and_puts_an_edit_off(l
 def test_nobody_else_gets_those_cards_or_ends_or_prolongs_that_loan(lab):
     refused = run_as(FIRST, "bob", "gpulab borrow --count 1 -- true")
     assert refused.returncode == 1 and "Card 0 is lent to ann until" in refused.stderr
-    assert "Only they or root" in run_as(FIRST, "bob", "gpulab give-back --gpus 0").stderr
+    assert "Only whoever made it" in run_as(FIRST, "bob", "gpulab give-back --gpus 0").stderr
     run_as(FIRST, "bob", f"gpulab give-back; chmod u-w {LOANS}/*; rm -f {LOANS}/* {LOANS}/.lock")
     assert run_as(FIRST, "bob", "gpulab borrow --gpus 0 --for 1m --user ann").returncode == 2
     assert "Only the members of research" in run_as(FIRST, "eve", "gpulab borrow --gpus 0 --for 1m").stderr
@@ -205,6 +205,36 @@ print(os.WEXITSTATUS(os.waitpid(pid, 0)[1]))
     )
     assert check_as(FIRST, "ann", ended) == "143\n"
     assert run_as(FIRST, "ann", "gpulab borrow -- no-such-command").returncode == 127
+    eventually(lab.is_all_back)
+
+
+def test_a_signal_to_the_whole_job_reaches_the_command_once(lab):
+    command = "import os, signal, sys, time; n = []; signal.signal(15, lambda *_: n.append(1)); "
+    command += "os.killpg(0, 15); time.sleep(1); sys.exit(40 + len(n))"
+    assert run_as(FIRST, "ann", f"setsid -w gpulab borrow --gpus 1 -- python3 -c '{command}'").returncode == 41
+
+
+def test_a_loan_that_root_has_ended_cannot_be_revived(lab):
+    check_as(FIRST, "ann", "gpulab borrow --gpus 0 --for 30m")
+    start_as(FIRST, "ann", f"CUDA_VISIBLE_DEVICES={UUIDS[0]} exec train 600")
+    eventually(lambda: used()[0])
+    hosts.check(FIRST, "sudo gpulab give-back --gpus 0")
+    run_as(FIRST, "ann", f"chmod u+w {LOANS}/*")
+    assert status(FIRST)["cards"][0]["loan"]["overdue"]
+    hosts.check(FIRST, "sudo systemctl stop job")
+    eventually(lab.is_all_back)
+
+
+def test_an_edit_whose_card_is_borrowed_while_it_loads_is_not_taken_for_good(lab):
+    good = lab.own[FIRST]
+    lab.own[FIRST] = [{**good[0], "env": {"STANDIN_SECONDS": "15", "STANDIN_FAILURE": "broken"}}, good[1]]
+    loading = "until systemctl status llm-solo | grep -q Status:.*Loading; do sleep 0.2; done"
+    start_as(FIRST, "ann", f"{loading}; gpulab borrow --gpus 0 --for 10m")
+    run = lab.run()
+    assert run.changed and "as its card has been lent" in run.output and "solo answers at" not in run.output
+    check_as(FIRST, "ann", "gpulab give-back")
+    assert "goes back to its last good unit" in lab.run().output
+    lab.own[FIRST] = good
     eventually(lab.is_all_back)
 
 

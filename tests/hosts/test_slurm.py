@@ -19,6 +19,7 @@ SlurmdPidFile=/run/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 GresTypes=gpu
 NodeName={HOST} CPUs=2 Gres=gpu:2
@@ -49,11 +50,11 @@ def test_each_job_has_its_cards_for_as_long_as_it_runs(tmp_path):
         check_as(HOST, "eve", "sbatch --gres=gpu:1 -o /tmp/job.out --wrap 'gpulab status; sleep 600'")
         eventually(lambda: "Card 0 is lent to eve" in hosts.ssh(HOST, "cat /tmp/job.out").stdout, 60)
         assert states(HOST) == {"m0": "lent", "m1": "ready"}
-        assert "Card 1 is lent to bob" in check_as(HOST, "bob", "srun --gres=gpu:1 gpulab status")
+        assert "Card 1 is lent to bob" in check_as(HOST, "bob", "srun --immediate=60 --gres=gpu:1 gpulab status")
         eventually(lambda: states(HOST) == {"m0": "lent", "m1": "ready"})
         check_as(HOST, "eve", "scancel --user eve")
         eventually(lambda: borrowers(HOST) == [None, None] and set(states(HOST).values()) == {"ready"})
-        check_as(HOST, "ann", "srun true")
+        check_as(HOST, "ann", "srun --immediate=60 true")
         assert "drain" not in hosts.check(HOST, "sinfo")
     finally:
         hosts.down(HOST)

@@ -8,6 +8,7 @@ import subprocess
 import time
 from typing import Sequence
 
+from .._contract.events import LENT
 from .._contract.paths import FAILURE_COUNT, UNITS, is_model_unit, socket_name
 from .._contract.run_folder import CHECK, LOAD, RunFolder
 from .._status.failures import why_it_failed
@@ -70,7 +71,7 @@ def watch(units: Sequence[str], began: float, seconds: float) -> dict[str, dict[
 
 def _state(unit: dict[str, str]) -> str:
     if unit["ActiveState"] == "active":
-        return "ready"
+        return "lent" if unit["StatusText"].startswith(LENT) else "ready"
     if int(unit.get("NRestarts") or 0) or unit["SubState"].startswith("auto-restart"):  # `begin` has reset the count
         return "failed"
     queued = unit["ActiveState"] in ("inactive", "failed") and unit["Job"]
@@ -80,7 +81,7 @@ def _state(unit: dict[str, str]) -> str:
 def _load_state(unit: dict[str, str]) -> str:
     folder = RunFolder.of(unit["Id"])
     if not folder.requests():
-        return "failed" if folder.failure() else "ready"
+        return "failed" if folder.failure() else "lent" if folder.lent_file.exists() else "ready"
     if unit["ActiveState"] == "inactive" and not unit["Job"]:  # its launcher was just ending when it was asked
         _start([unit["Id"]])
     return "failed" if unit["ActiveState"] == "failed" and not unit["Job"] else "starting"

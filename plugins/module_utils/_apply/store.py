@@ -18,7 +18,9 @@ from .._survey import deployed
 from .._system.files import read_json, read_text
 
 _FOLDERS = re.compile(r"hub/[^/]+--[^/]+/[0-9a-f]{40}|converted/[^/]+-[0-9a-f]{12}")
-_NETWORK = re.compile(r"nfs|cifs|smb|ceph|lustre|gpfs|beegfs|gluster|fuse\.|virtiofs|9p")
+_NETWORK = re.compile(
+    r"nfs|autofs|afs|gfs2|ocfs2|wekafs|panfs|cifs|smb|ceph|lustre|gpfs|beegfs|gluster|fuse\.|virtiofs|9p"
+)
 _RUN_SECONDS = 86400
 
 

@@ -109,11 +109,14 @@ def _take_and_wait(options: argparse.Namespace, terms: Terms, bindings: Any) -> 
     uid, snapshot = os.geteuid() if options.user is None else options.user, Snapshot(bindings)
     if snapshot.gpu["driver"]["state"] != "ok" or os.path.exists(DRIVER_FOLDER):
         raise LoanRefused("The driver does not answer, or is being changed. Run `gpulab doctor`.")
+    strangers = {card["uuid"]: strangers_memory(card) / 2**30 for card in snapshot.gpu["cards"]}  # while the models run
     with ledger.among_borrowers(_say):
         uuids = _cards_for(options, terms, snapshot, loans.describe(bindings), user_name(uid))
         taken = ledger.take(uuids, uid, options.seconds, terms.longest)
     try:
         until_free(uuids, snapshot, bindings, _say)
+        if not ledger.is_held(taken):
+            raise LoanRefused("The loan has ended before the cards were free. Borrow them again, for longer.")
     except BaseException:
         ledger.clear(taken.files)
         raise
@@ -121,7 +124,7 @@ def _take_and_wait(options: argparse.Namespace, terms: Terms, bindings: Any) -> 
     cards = [card for card in snapshot.gpu["cards"] if card["uuid"] in uuids]
     _say(f"You have {_named(cards)} until {moment_text(taken.until) if taken.until else 'the command ends'}.")
     for card in cards:
-        if (held := strangers_memory(card) / 2**30) >= 0.1:
+        if (held := strangers[card["uuid"]]) >= 0.1:
             _say(f"Processes that are no model's hold {held:.1f} GiB of card {card['index']}.")
     return taken
 
@@ -167,9 +170,9 @@ def _give_back(options: argparse.Namespace) -> int:
     bindings, uid = nvml.load_bindings(), os.geteuid()
     cards = facts.gather(bindings)["cards"]
     found = read_loans([card["uuid"] or "" for card in _matching(options.gpus, cards)] if options.gpus else None)
-    own = [loan for loan in found if uid in (0, loan.uid)]
+    own = [loan for loan in found if uid in (0, loan.owner)]
     if options.gpus and (others := [loan for loan in found if loan.is_active and loan not in own]):
-        raise LoanRefused(f"That loan is {others[0].user}'s. Only they or root can end it.")
+        raise LoanRefused(f"That loan is {others[0].user}'s. Only whoever made it, or root, can end it.")
     in_use = {loan.card for loan in ledger.give_back(own, bindings)}
     if given := [card for card in cards if card["uuid"] in {loan.card for loan in own if loan.is_active}]:
         _say(f"You have given back {_named(given)}.")

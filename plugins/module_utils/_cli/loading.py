@@ -24,6 +24,8 @@ def load(name: str) -> int:
         return _fail(f"systemd did not start {unit}: {error.stderr.strip()}")
     if seen["state"] == "failed":
         return _fail(f"{name} did not load. {seen['text']}")
+    if seen["state"] == "lent":
+        return _fail(f"{name} did not load, as someone has its card. See `gpulab status`.")
     print(printable(f"{name} is loaded."))
     return 0
 

@@ -83,9 +83,6 @@ def main(arguments: list[str]) -> int:
     if options.command in ("load", "unload"):
         if not snapshot.services[options.name].on_demand:
             parser.error(printable(f"{options.name} is not on demand. Give it `state: on_demand`, and run site.yml"))
-        if options.command == "load" and (status := snapshot.status_of(options.name)).state == "lent":
-            print(printable(f"gpulab: {options.name} cannot be loaded. {status.cause}"), file=sys.stderr)
-            return 1
         return (load if options.command == "load" else unload)(options.name)
     commands = {"doctor": _doctor, "logs": _logs, "command": _command, "metrics": _metrics, "bench": _bench}
     return commands.get(options.command, _status)(snapshot, options)

@@ -1,7 +1,8 @@
 """Lent cards. Nothing here has privilege: each borrower writes a file of their own for each card.
 
-The folder is sticky, and only the admin's groups may write in it. A file's owner is the borrower. A loan with a time
-lasts until then, and one without lasts while its file is locked. Either ends when its owner's right to write is taken.
+The folder is sticky, and only the admin's groups may write in it. A file's owner is the borrower, but root's
+names one. A loan with a time lasts until then, and one without lasts while its file is locked. Either ends when its
+owner's right to write is taken.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Collection, Iterable
 
-from .._system.files import read_json, write_whole
+from .._system.files import open_untrusted, read_json, write_whole
 from .paths import LENDING_TERMS, LOANS
 from .shapes import fits
 
@@ -45,6 +46,9 @@ class Loan:
     since: float
     until: float | None  # None while a command runs
     is_active: bool
+    owner: int  # of its file
+    changed_at: float
+    ended_at: float | None  # None too where its command was killed
 
     @property
     def user(self) -> str:
@@ -79,13 +83,13 @@ def read_loans(cards: Collection[str] | None = None) -> list[Loan]:
     except OSError:
         return []
     found = filter(None, (_read_loan(Path(LOANS, name), terms.longest) for name in names))
-    return sorted(found, key=lambda loan: (not loan.is_active, loan.since, loan.path))
+    return sorted(found, key=lambda loan: (not loan.is_active, loan.changed_at, loan.path))
 
 
 def _read_loan(path: Path, longest: int) -> Loan | None:
     """A member may have put anything there."""
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        with open_untrusted(path) as file:
             status = os.fstat(file.fileno())
             stored: Any = json.loads(file.read(1024)) if stat.S_ISREG(status.st_mode) else None
             if not fits(stored, {"since": int, "until": (int, None)}):
@@ -97,7 +101,10 @@ def _read_loan(path: Path, longest: int) -> Loan | None:
     since = max(min(stored["since"], status.st_ctime), 0)
     until = None if stored["until"] is None else max(min(stored["until"], since + longest), 0)
     is_active = bool(status.st_mode & stat.S_IWUSR) and (is_locked if until is None else time.time() < until)
-    return Loan(path, path.name.partition(".")[0], status.st_uid, since, until, is_active)
+    uid = stored["for"] if status.st_uid == 0 and fits(stored, {"for": int}) else status.st_uid
+    ended_at = None if is_active else until if status.st_mode & stat.S_IWUSR else status.st_ctime
+    card = path.name.partition(".")[0]
+    return Loan(path, card, uid, since, until, is_active, status.st_uid, status.st_ctime, ended_at)
 
 
 def write_loan(card: str, uid: int, since: float, until: float | None) -> tuple[Path, int]:
@@ -106,8 +113,10 @@ def write_loan(card: str, uid: int, since: float, until: float | None) -> tuple[
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)  # until it is whole, only we can read it
     try:
         fcntl.fcntl(descriptor, _SET_LOCK, struct.pack(_LOCK_FORM, fcntl.F_WRLCK, 0, 0, 0, 0))
-        os.write(descriptor, json.dumps({"format": 1, "since": int(since), "until": until and round(until)}).encode())
-        os.fchown(descriptor, uid, -1)
+        os.write(
+            descriptor,
+            json.dumps({"format": 1, "since": int(since), "until": until and int(until), "for": uid}).encode(),
+        )
         os.fchmod(descriptor, 0o644)
         if until:  # it is to outlast a power cut
             os.fsync(descriptor)
@@ -119,10 +128,9 @@ def write_loan(card: str, uid: int, since: float, until: float | None) -> tuple[
 
 
 def end_loan(path: Path) -> None:
-    with contextlib.suppress(FileNotFoundError), open(
-        os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    ) as file:
-        if os.fstat(file.fileno()).st_nlink == 1:  # root must not change a file that a member has linked there
+    """Only one's own, so that root changes nothing that a member has put there."""
+    with contextlib.suppress(FileNotFoundError), open_untrusted(path) as file:
+        if (status := os.fstat(file.fileno())).st_uid == os.geteuid() and (status.st_uid or status.st_nlink == 1):
             os.fchmod(file.fileno(), 0o444)
 
 

@@ -27,6 +27,7 @@ class Failure(NamedTuple):
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.failure_file = path, path / _FAILURE
+        self.lent_file = path / "lent"  # a load that was asked for has not happened, for a loan
 
     @classmethod
     def of(cls, unit: str) -> RunFolder:
@@ -35,6 +36,7 @@ class RunFolder:
     def request(self, kind: str) -> None:
         """As a folder, since making one follows no link that the unit may have left."""
         self.failure_file.unlink(missing_ok=True)
+        self.lent_file.unlink(missing_ok=True)
         umask = os.umask(0o022)  # after a boot the parents are new too, and all units pass through them
         try:
             (self.path / kind).mkdir(parents=True, exist_ok=True)

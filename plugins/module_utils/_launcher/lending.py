@@ -9,10 +9,9 @@ from typing import Sequence
 from .._contract.events import lent_text
 from .._contract.loans import last_end, read_loans, read_terms
 from .._contract.paths import CARD_PEOPLE
-from .._system.files import read_json, read_text
+from .._survey.loans import pids_of_models
+from .._system.files import read_json
 from .cards import DevicesMissing, seen_cards
-
-_HIERARCHIES = ("/sys/fs/cgroup", "/sys/fs/cgroup/systemd")  # the unified one, and systemd's own beside the old ones
 
 
 class Lent(Exception):
@@ -40,20 +39,15 @@ def check_people(cards: Sequence[str], *, is_on_demand: bool) -> None:
     if not watched.intersection(cards):
         return
     try:
-        ours = _pids_of_models()  # before too, as one may end meanwhile
+        ours = pids_of_models()  # before too, as one may end meanwhile
         pids = {
             pid for card in seen_cards() if card["uuid"] in watched.intersection(cards) for pid in card["computing"]
         }
     except DevicesMissing:  # the load will say so
         return
     known = read_json(Path(CARD_PEOPLE))
-    if found := [known.get(str(pid)) for pid in pids - ours - _pids_of_models() if known.get(str(pid)) is not False]:
+    if found := [known.get(str(pid)) for pid in pids - ours - pids_of_models() if known.get(str(pid)) is not False]:
         raise Lent(None, is_sure=any(found))
-
-
-def _pids_of_models() -> set[int]:
-    lists = (path for top in _HIERARCHIES for path in Path(top).glob("system.slice/llm-*.service/cgroup.procs"))
-    return {int(pid) for path in lists for pid in read_text(path).split()}
 
 
 def nudge_the_agent() -> None:

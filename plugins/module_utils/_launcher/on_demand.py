@@ -172,6 +172,7 @@ class _Launcher:
     def _refuse_for(self, loan: Lent) -> None:
         wait = math.ceil(loan.until - time.time()) if loan.until else LENT_RETRY_SECONDS
         self._gate.refuse_waiting(error_reply(503, "model_lent", f"{self._options.model} is away. {loan}", wait))
+        self._folder.lent_file.touch()
         if not loan.is_sure:
             self._proxy.close()
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Collection, Iterator
 
-from .._contract.paths import is_model_unit
 from .._contract.survey import CardFacts
 from .._status.snapshot import Snapshot
+from .._survey.loans import pids_of_models
 from .._system.tcp import OPEN, tcp_sockets
 from .choice import Harm, Lendable, Tenant
 
@@ -14,7 +14,8 @@ _LITTLE = 2**29  # as a desktop holds
 
 
 def strangers_memory(card: CardFacts) -> int:
-    return sum(one["memory"] or 0 for one in card["processes"] if not is_model_unit(one["unit"] or ""))
+    ours = pids_of_models()
+    return sum(one["memory"] or 0 for one in card["processes"] if one["pid"] not in ours)
 
 
 def candidates(snapshot: Snapshot, uuids: Collection[str]) -> Iterator[Lendable]:

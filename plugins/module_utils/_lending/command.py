@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Callable, Mapping, NoReturn, Sequence
 
@@ -24,15 +26,16 @@ def run(argv: Sequence[str], variables: Mapping[str, str], locks: Sequence[int],
     signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     _adopt_orphans()
     reading, writing = os.pipe()
+    witnessed = mmap.mmap(-1, signal.NSIG)  # by number, whether the keeper has just had that signal too
     if not (keeper := os.fork()):
         os.close(reading)
-        _keep(argv, variables, locks, writing, at_the_end)
+        _keep(argv, variables, locks, writing, at_the_end, witnessed)
     for descriptor in (writing, *locks):
         os.close(descriptor)
     with open(reading) as reports:
         if not (pid := int(reports.readline() or 0)):
             return 126
-        threading.Thread(target=_pass_signals_on, args=[pid], daemon=True).start()
+        threading.Thread(target=_pass_signals_on, args=[pid, witnessed], daemon=True).start()
         if not (status := reports.readline()):  # the keeper was killed, so the command is our child now
             os.waitpid(keeper, 0)
             status = str(os.waitpid(pid, 0)[1])
@@ -44,11 +47,17 @@ def _adopt_orphans() -> None:
 
 
 def _keep(
-    argv: Sequence[str], variables: Mapping[str, str], locks: Sequence[int], report: int, at_the_end: Callable[[], None]
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    locks: Sequence[int],
+    report: int,
+    at_the_end: Callable[[], None],
+    witnessed: mmap.mmap,
 ) -> NoReturn:
     try:
         _adopt_orphans()
         command = _start(argv, variables, locks)
+        threading.Thread(target=_witness, args=[witnessed], daemon=True).start()
         os.write(report, b"%d\n" % command.pid)
         # Or a pipeline would not see the end of the command's output.
         for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {report, *locks}:
@@ -94,13 +103,20 @@ def _has_children() -> bool:
     return False
 
 
-def _pass_signals_on(pid: int) -> None:
-    """Those of the terminal come from the kernel, and reach the command by themselves."""
+def _witness(witnessed: mmap.mmap) -> None:
     while True:
-        caught = signal.sigwaitinfo(_PASSED_ON)
-        if caught.si_pid or caught.si_signo == signal.SIGHUP:  # a hangup may reach only the session's leader
+        witnessed[signal.sigwait(_PASSED_ON)] = 1
+
+
+def _pass_signals_on(pid: int, witnessed: mmap.mmap) -> None:
+    """One that the keeper has had too went to the whole group, as from the terminal, and so the command has it."""
+    while True:
+        number = signal.sigwait(_PASSED_ON)
+        time.sleep(0.2)
+        if not witnessed[number]:
             with contextlib.suppress(OSError):
-                os.kill(pid, caught.si_signo)
+                os.kill(pid, number)
+        witnessed[number] = 0
 
 
 def _exit_like(status: int) -> int:

@@ -63,7 +63,11 @@ def _try_lock(descriptor: int) -> bool:
 def take(cards: Sequence[str], uid: int, seconds: int | None, longest: int) -> Taken:
     """Among the borrowers. An extended loan still ends `longest` after it began."""
     now = time.time()
-    own = [loan for loan in read_loans(cards) if loan.uid == uid and loan.is_active and loan.until and seconds]
+    own = [
+        loan
+        for loan in read_loans(cards)
+        if (loan.uid, loan.owner) == (uid, os.geteuid()) and loan.is_active and loan.until and seconds
+    ]
     began = {card: min((loan.since for loan in own if loan.card == card), default=now) for card in cards}
     taken = Taken(list(cards), seconds and min(now + seconds, min(began.values()) + longest), [one.path for one in own])
     try:
@@ -75,6 +79,10 @@ def take(cards: Sequence[str], uid: int, seconds: int | None, longest: int) -> T
         clear(taken.files)
         raise
     return taken
+
+
+def is_held(taken: Taken) -> bool:
+    return {loan.path for loan in read_loans(taken.cards) if loan.is_active}.issuperset(taken.files)
 
 
 def clear(files: Collection[Path]) -> None:
@@ -89,5 +97,10 @@ def give_back(loans: Collection[Loan], bindings: Any) -> list[Loan]:
     found = occupants(bindings, terms) if (terms := read_terms()) else {}
     in_use = [loan for loan in loans if is_in_use(loan, found)]
     for loan in loans:
-        end_loan(loan.path) if loan in in_use else clear([loan.path])
+        if loan in in_use and loan.owner == os.geteuid():
+            end_loan(loan.path)
+            continue
+        if loan in in_use:  # in a file of root's, which the borrower cannot revive
+            os.close(write_loan(loan.card, loan.uid, loan.since, time.time())[1])
+        clear([loan.path])
     return in_use

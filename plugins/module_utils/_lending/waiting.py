@@ -6,11 +6,12 @@ import time
 from typing import Any, Callable, Collection, Iterator, Mapping
 
 from .._contract.events import ASLEEP, LENT, MEETING, WAITING
-from .._contract.paths import is_model_unit, unit_name
+from .._contract.paths import unit_name
 from .._contract.survey import CardFacts
 from .._contract.unit_files import launch_in
 from .._gpu import facts
 from .._status.snapshot import Snapshot
+from .._survey.loans import pids_of_models
 from .._system import systemd
 from .ledger import LoanRefused
 
@@ -43,8 +44,9 @@ def _launchers(models: Mapping[str, str]) -> Iterator[str]:
 
 
 def _memory(uuids: Collection[str], before: Mapping[Any, int], bindings: Any) -> Iterator[str]:
+    ours = pids_of_models()
     for card in facts.gather(bindings)["cards"]:
-        is_held = any(is_model_unit(process["unit"] or "") for process in card["processes"])
+        is_held = any(process["pid"] in ours for process in card["processes"])
         if card["uuid"] in uuids and (is_held or _unlisted(card) > before[card["uuid"]] + _SLACK):
             yield f"Waiting for the memory of card {card['index']}."
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import time
 from pathlib import Path
-from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from .._contract.loans import Loan, Terms, last_end, read_loans, read_terms, user_name
-from .._contract.paths import CARD_PEOPLE, is_model_unit
+from .._contract.paths import CARD_PEOPLE
 from .._contract.survey import LendingFacts, LoanFacts
-from .._gpu import kernel, nvml
-from .._system.files import read_fields, write_whole
+from .._gpu import nvml
+from .._system.files import read_fields, read_text, write_whole
+
+_HIERARCHIES = ("/sys/fs/cgroup", "/sys/fs/cgroup/systemd")  # the unified one, and systemd's own beside the old ones
+_AFTERMATH_SECONDS = 60  # in which a job's next step still counts as that job
 
 
 class Occupant(NamedTuple):
@@ -21,6 +25,7 @@ class Occupant(NamedTuple):
     pid: int
     uid: int | None  # None where /proc hides it
     is_member: bool
+    began: float
 
 
 Occupants = Mapping[str, Sequence[Occupant]]  # by card
@@ -28,22 +33,34 @@ Occupants = Mapping[str, Sequence[Occupant]]  # by card
 
 def occupants(bindings: Any, terms: Terms) -> Occupants:
     with contextlib.suppress(nvml.Unavailable), nvml.session(bindings) as session:
+        ours = pids_of_models()  # before too, as one may end meanwhile
         cards = [card for card in session.cards() if card["uuid"] in (*terms.cards, *terms.honoured)]
-        return {card["uuid"]: list(_described(session.computing(card), terms)) for card in cards}
+        pids = {card["uuid"]: session.computing(card) for card in cards}
+        ours |= pids_of_models()
+        return {uuid: [_described(pid, terms) for pid in pids[uuid] if pid not in ours] for uuid in pids}
     return {}
 
 
-def _described(pids: Collection[int], terms: Terms) -> Iterator[Occupant]:
-    for pid in pids:
-        if not is_model_unit(kernel.describe_process(Path("/"), pid)["unit"] or ""):
-            status = read_fields(Path(f"/proc/{pid}/status"), ":")
-            gids = map(int, [*status.get("Gid", "").split(), *status.get("Groups", "").split()])
-            uid = int(status["Uid"].split()[0]) if "Uid" in status else None
-            yield Occupant(pid, uid, not set(terms.groups.values()).isdisjoint(gids))
+def pids_of_models() -> set[int]:
+    """By their cgroups, which any account can read, and where none can put a unit that is named like ours."""
+    lists = (path for top in _HIERARCHIES for path in Path(top).glob("*.slice/llm-*.service/cgroup.procs"))
+    return {int(pid) for path in lists for pid in read_text(path).split()}
+
+
+def _described(pid: int, terms: Terms) -> Occupant:
+    status = read_fields(Path(f"/proc/{pid}/status"), ":")
+    gids = map(int, [*status.get("Gid", "").split(), *status.get("Groups", "").split()])
+    uid = int(status["Uid"].split()[0]) if "Uid" in status else None
+    ticks = read_text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[19:20]
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    began = booted + int(ticks[0]) / os.sysconf("SC_CLK_TCK") if ticks else 0
+    return Occupant(pid, uid, not set(terms.groups.values()).isdisjoint(gids), began)
 
 
 def is_in_use(loan: Loan, found: Occupants) -> bool:
-    return any(one.uid == loan.uid for one in found.get(loan.card, ()))
+    """A process whose owner is hidden may be the borrower's. One that began long after the loan is no part of it."""
+    latest = (loan.ended_at or time.time()) + _AFTERMATH_SECONDS
+    return any(one.uid in (loan.uid, None) and one.began < latest for one in found.get(loan.card, ()))
 
 
 def describe(bindings: Any) -> LendingFacts:

@@ -7,7 +7,7 @@ import json
 import os
 import stat
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def read_text(path: Path) -> str:
@@ -23,10 +23,15 @@ def read_fields(path: Path, separator: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, found, value in pairs if found}
 
 
+def open_untrusted(path: Path) -> BinaryIO:
+    """It follows no link, and waits for no pipe."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+
+
 def read_json(path: Path, limit: int = 2**24) -> dict[str, Any]:
     """Empty unless it is a plain file with an object. Root reads what units wrote, which may be a link or a pipe."""
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        with open_untrusted(path) as file:
             found = json.loads(file.read(limit)) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
     except (OSError, ValueError, RecursionError):
         return {}

@@ -18,6 +18,7 @@ from .._types.host import Host
 from .._types.problems import Problem, error, warning
 from .._types.secrecy import shown
 from .._types.spec import ModelSpec
+from .spanning import Peers
 
 _VARIABLE = "llm_lending"
 
@@ -52,7 +53,7 @@ def is_sole_replica(spec: ModelSpec, settings: Settings) -> bool:
     return bool(spec.is_of_the_lab and entry and entry.replicas == 1)
 
 
-def hindrances(name: str, planned: SavedModel, host: Host) -> Iterator[str]:
+def hindrances(name: str, planned: SavedModel, host: Host, peers: Peers | None) -> Iterator[str]:
     """Why it could not start now, or is away."""
     deployed = host.deployed.get(name, SavedModel())
     own = {*planned.claims, *(deployed.claims if deployed.started else ())}
@@ -63,6 +64,9 @@ def hindrances(name: str, planned: SavedModel, host: Host) -> Iterator[str]:
             yield f"{users[0]} computes on {card.label}"
     if (unit := host.our_unit(name)) and unit.is_lent:
         yield "a card that it needs is lent"
+    for other, nodes in (peers or {}).items():
+        if name in nodes and not nodes[name]["shared"]:
+            yield f"its card on {other} is lent"
 
 
 def loan_warning(name: str, why: str, *, is_edited: bool) -> Problem:

@@ -40,7 +40,7 @@ from .lending import LendingPlan, hindrances, is_sole_replica, loan_warning, pla
 from .models import ModelPlanner, PlannedModel
 from .power import plan_power
 from .quantizations import bits_of
-from .spanning import Peers, check_nodes, node_of
+from .spanning import NodeSummary, Peers, check_nodes, node_of, summaries_of, waiting_nodes
 from .waiting import waiting_warning, while_waiting
 
 
@@ -58,6 +58,7 @@ class Plan:
     leaving: frozenset[str] = frozenset()
     blocked: frozenset[str] = frozenset()  # models that could not start now, as a stranger holds their memory
     waiting: frozenset[str] = frozenset()  # those that are left as they are for a stranger, or for a loan
+    lent: frozenset[str] = frozenset()  # those for a loan
     exposed: int = 0  # the lab's models that have one replica, and that on a lendable card
 
     def runs(self, name: str) -> bool:
@@ -85,6 +86,10 @@ class Plan:
         """The names whose replicas on this host all restart at once."""
         planned = {model.spec.name: model.saved for model in self.models}
         return interrupted_names(self.changes, planned, self.host) if self.host else []
+
+    def nodes(self, settings: Settings) -> dict[str, NodeSummary]:
+        """For the other hosts of the models that span several."""
+        return summaries_of(self.models) | (waiting_nodes(self.lent, settings, self.host) if self.host else {})
 
     def work(self, places: Places) -> Work:
         jobs = [(self.job_places[job.folder], job) for job in self.changes.jobs]
@@ -153,10 +158,7 @@ class Planner:
         while True:
             plan = self._plan(running)
             if lent := self._kept_from_starting(plan):
-                deployed = [m for m in plan.models if m.spec.name in lent and self._is_up(m.spec.name)]
-                waiting = self.waiting | {model.spec.name for model in deployed}
-                postponed = self.postponed | {model.spec.name for model in deployed if self._is_edited(model)}
-                return replace(self, waiting=waiting, postponed=postponed, lent={**self.lent, **lent})._stable_plan()
+                return self._plan_without(lent, plan)
             if stuck := [m for m in plan.models if m.spec.name in plan.blocked and m.spec.unit in plan.changes.start]:
                 waiting = self.waiting | {model.spec.name for model in stuck}
                 postponed = self.postponed | {model.spec.name for model in stuck if self._is_edited(model)}
@@ -167,9 +169,21 @@ class Planner:
                 return plan
             running -= restarting
 
+    def _plan_without(self, lent: Mapping[str, str], unhindered: Plan) -> Plan:
+        deployed = [m for m in unhindered.models if m.spec.name in lent and self._is_up(m.spec.name)]
+        waiting = self.waiting | {model.spec.name for model in deployed}
+        postponed = self.postponed | {model.spec.name for model in deployed if self._is_edited(model)}
+        plan = replace(self, waiting=waiting, postponed=postponed, lent={**self.lent, **lent})._stable_plan()
+        if refused := {one.model for one in plan.errors if one.model and unhindered.runs(one.model)} - {*lent}:
+            why = "it needs the room of a model that waits for a loan"
+            return self._plan_without({**lent, **dict.fromkeys(refused, why)}, unhindered)
+        return plan
+
     def _kept_from_starting(self, plan: Plan) -> dict[str, str]:
         starting = [model for model in plan.models if model.spec.unit in plan.changes.start]
-        found = {one.spec.name: next(hindrances(one.spec.name, one.saved, self.host), None) for one in starting}
+        found = {
+            one.spec.name: next(hindrances(one.spec.name, one.saved, self.host, self.peers), None) for one in starting
+        }
         return {name: why for name, why in found.items() if why and name not in self.lent}
 
     def _is_up(self, name: str) -> bool:
@@ -274,6 +288,7 @@ class Planner:
             self.leaving,
             frozenset(placing.blocked),
             frozenset({*waiting, *self.lent}),
+            frozenset(self.lent),
             sum(
                 is_sole_replica(one.spec, settings) for one in planned if self._lending.cards & one.saved.claims.keys()
             ),

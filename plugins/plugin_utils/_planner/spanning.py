@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypedDict
 
 from ...module_utils._contract.digest import digest
@@ -19,7 +19,7 @@ from .models import PlannedModel
 
 class NodeSummary(TypedDict):
     address: str
-    shared: dict[str, object]  # what must be the same everywhere
+    shared: dict[str, object]  # what must be the same everywhere. It is empty for a node that waits for a loan
 
 
 NodeSummaries = Mapping[str, NodeSummary]  # of one host, by model
@@ -59,6 +59,11 @@ def summaries_of(models: Sequence[PlannedModel]) -> dict[str, NodeSummary]:
         for model in models
         if (node := model.launch.node)
     }
+
+
+def waiting_nodes(names: Collection[str], settings: Settings, host: Host) -> dict[str, NodeSummary]:
+    spanning = [spec.name for spec in settings.models if spec.spans and spec.name in names]
+    return {name: {"address": own_address(settings, host), "shared": {}} for name in spanning}
 
 
 def _shared(model: PlannedModel) -> dict[str, object]:
@@ -109,7 +114,7 @@ def _faults(model: PlannedModel, node: Node, peers: Peers, host: Host) -> Iterat
     elif len(set(node.addresses)) < len(node.addresses):
         yield "host", f"Its nodes have the addresses {listed(node.addresses)}. Give each its own `llm_address`."
     for name in others:
-        theirs = ours if name in absent else peers[name][spec.name]["shared"]
+        theirs = ours if name in absent else peers[name][spec.name]["shared"] or ours
         for what in [what for what in _FIXES if theirs[what] != ours[what]][:1]:
             values = "differs" if what == "entry" else f"is {ours[what]} here and {theirs[what]}"
             yield "engine", f"All nodes need the same {what}, and it {values} on {name}. {_FIXES[what]}."

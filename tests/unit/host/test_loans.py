@@ -8,6 +8,7 @@ import time
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract import loans
 from ansible_collections.gpulab.llm.plugins.module_utils._lending.choice import Harm, Lendable, Tenant, choose
+from ansible_collections.gpulab.llm.plugins.module_utils._survey.loans import Occupant, is_in_use
 
 
 @pytest.fixture
@@ -47,14 +48,24 @@ def test_whatever_else_lies_there_is_no_loan_and_holds_nothing_up(folder, tmp_pa
         ["", "[" * 5000, '{"since": NaN, "until": 1}', "\ud800".encode("utf-16", "surrogatepass").hex()]
     ):
         (folder / f"GPU-a.{number}").write_text(text)
-    assert loans.read_loans() == []
+    opened = os.listdir("/proc/self/fd")
+    assert loans.read_loans() == [] and os.listdir("/proc/self/fd") == opened
 
 
-def test_ending_a_loan_changes_no_file_that_is_linked_there(folder, tmp_path):
+def test_ending_a_loan_changes_no_file_that_is_linked_there(folder, tmp_path, monkeypatch):
     (own := tmp_path / "secret").touch(0o600)
     os.link(own, folder / "GPU-a.1")
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
     loans.end_loan(folder / "GPU-a.1")
     assert own.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("uid", "began", "is_part"), [(7, 990, True), (None, 0, True), (8, 990, False), (7, 5000, False)]
+)
+def test_which_process_makes_a_loan_overdue(uid, began, is_part):
+    loan = loans.Loan(None, "GPU-a", 7, 0, 1000, False, 7, 0, 1000)
+    assert is_in_use(loan, {"GPU-a": [Occupant(1, uid, True, began)]}) == is_part
 
 
 def cards(*harms, pairs=()):

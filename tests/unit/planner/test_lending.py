@@ -75,6 +75,24 @@ def test_an_edit_that_waits_changes_no_neighbours_unit():
     assert not lab.plan([{**models[0], "env": {"A": "1"}}, models[1]], llm_lending=LENDING).changes.files
 
 
+def test_a_model_that_needs_the_room_of_an_edit_that_waits_waits_too():
+    lab, wide = Lab(cards(A6000, A6000)), entry("wide", "Qwen3-8B", gpus=[0, 1], memory="40G")
+    lab.apply([wide], llm_lending=LENDING)
+    lend(lab, 0)
+    plan = lab.plan([{**wide, "memory": "16G"}, entry("new", "Qwen3-8B", gpus=[1], memory="24G")], llm_lending=LENDING)
+    assert plan.ok and not plan.changes.start and "needs the room" in plan.warnings("cards")
+
+
+def test_a_new_model_over_two_hosts_waits_on_both_for_a_loan_on_one():
+    labs, models = {name: Lab(cards(A6000)) for name in "ab"}, [entry("wide", "gemma-3-27b-it", hosts=["a", "b"])]
+    for number, (name, lab) in enumerate(labs.items(), 1):
+        lab.name, lab.found["addresses"] = name, {f"192.0.2.{number}": "eno1"}
+    lend(labs["a"], 0)
+    peers = {name: lab.plan(models).plan.nodes(lab.settings) for name, lab in labs.items()}
+    plans = [lab.plan(models, peers=peers) for lab in labs.values()]
+    assert all(plan.ok and not plan.changes.start and "is lent" in plan.warnings("cards") for plan in plans)
+
+
 def test_a_lent_model_takes_a_new_key_and_can_be_stopped_or_removed(lab):
     lend(lab, 0, 1)
     keyed = lab.plan([CHAT, NAP], llm_lending=LENDING, llm_api_key="sk-new")
