@@ -14,6 +14,7 @@ from planning import STATE, UNITS
 
 PLACES = ("/var/lib/gpulab", "/etc/gpulab", "/etc/systemd/system", "/run/gpulab", "/dev/gpulab")
 RUNNING = {"ActiveState": "active", "SubState": "running", "InvocationID": "1"}
+_OF_SERVICES = ("StatusText", "NRestarts", "MainPID")  # systemd prints no line for what a kind of unit lacks
 STOPPED = {"ActiveState": "inactive", "SubState": "dead"}
 
 
@@ -81,7 +82,8 @@ class FakeHost:
         names, blocks = argv[2].partition("=")[2].split(","), []
         for unit in argv[argv.index("--") + 1 :]:
             known = {"Id": unit, **self.units.get(unit, STOPPED)}
-            blocks.append("\n".join(f"{name}={known.get(name, '')}" for name in names))
+            has = [name for name in names if unit.endswith(".service") or name not in _OF_SERVICES]
+            blocks.append("\n".join(f"{name}={known.get(name, '')}" for name in has))
         return "\n\n".join(blocks)
 
     def _journal(self, argv):

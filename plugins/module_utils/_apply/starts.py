@@ -71,7 +71,7 @@ def watch(units: Sequence[str], began: float, seconds: float) -> dict[str, dict[
 
 def _state(unit: dict[str, str]) -> str:
     if unit["ActiveState"] == "active":
-        return "lent" if unit["StatusText"].startswith(LENT) else "ready"
+        return "lent" if _progress(unit).startswith(LENT) else "ready"
     if int(unit.get("NRestarts") or 0) or unit["SubState"].startswith("auto-restart"):  # `begin` has reset the count
         return "failed"
     queued = unit["ActiveState"] in ("inactive", "failed") and unit["Job"]

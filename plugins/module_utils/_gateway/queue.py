@@ -71,6 +71,9 @@ class Queue:
 
     def enter(self, ticket: Ticket) -> None:
         line, ticket.since = self._lines[ticket.name], self._clock()
+        if self.is_empty and (claim := self._claim_of(ticket, ticket.since)) and not claim.is_barred:
+            self._seat(ticket, min(claim.replicas, key=_load) if claim.replicas[1:] else claim.replicas[0])
+            return
         own = len(line.by_user.get(ticket.user.name, ()))
         if line.length >= limits.WAITING and own * len(line.by_user) >= limits.WAITING:
             raise too_many(f"{line.length} requests are waiting for this model, and {own} are yours.", _RETRY_SECONDS)
@@ -103,8 +106,7 @@ class Queue:
 
     def _line_up(self, ticket: Ticket, position: int) -> None:
         if not ticket.needs_place and (found := self._replicas.best(self.usable(ticket))):
-            ticket.replica = min(found, key=_load)
-            ticket.replica.turn = next(self._turns)
+            self._seat(ticket, min(found, key=_load))
             return
         line = self._lines[ticket.name]
         line.by_user.setdefault(ticket.user.name, []).insert(position, ticket)
@@ -196,18 +198,21 @@ class Queue:
         return _RANKS[user.priority], running, self._lines[ticket.name].turns.get(user.name, 0), ticket.since
 
     def _give(self, chosen: _Claim, claims: Collection[_Claim]) -> None:
-        ticket, replica, turn = chosen.ticket, min(chosen.replicas, key=_load), next(self._turns)
+        ticket, replica = chosen.ticket, min(chosen.replicas, key=_load)
         self._take_out(ticket)
-        ticket.holds_until = None
-        ticket.replica, replica.turn, self._lines[ticket.name].turns[ticket.user.name] = replica, turn, turn
-        if ticket.needs_place:
-            replica.open_requests += 1
-            replica.open_by_user[ticket.user.name] += 1
         passed = [claim.ticket for claim in claims if replica in claim.replicas]
         for other in passed:
             other.passes += 1
         for name in {other.name for other in passed}:
             self._lines[name].in_order += 1
+        self._seat(ticket, replica)
+
+    def _seat(self, ticket: Ticket, replica: Replica) -> None:
+        ticket.replica, ticket.holds_until = replica, None
+        replica.turn = self._lines[ticket.name].turns[ticket.user.name] = next(self._turns)
+        if ticket.needs_place:
+            replica.open_requests += 1
+            replica.open_by_user[ticket.user.name] += 1
         ticket.on_place()
 
 

@@ -31,7 +31,7 @@ _RECONNECT_SECONDS = 600
 
 class TaskFailed(Exception):
     def __init__(self, result: Result) -> None:
-        super().__init__(result.get("msg"))
+        super().__init__(result.get("msg") or f"Our code has crashed: {internals.cause_of(result)}")
         self.result = result
 
 

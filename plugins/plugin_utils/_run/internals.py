@@ -15,6 +15,11 @@ def origin_of(value: object) -> Origin | None:
     return Origin.get_tag(value)
 
 
+def cause_of(result: Mapping[str, Any]) -> str:
+    """Of a module that has raised an exception, whose result has no `msg`."""
+    return str(result["exception"].event.msg)
+
+
 def loader_of(templar: Templar) -> DataLoader:
     return templar._engine._loader or DataLoader()
 

@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+from ansible.module_utils._internal._messages import ErrorSummary, Event
 from ansible_collections.gpulab.llm.plugins.module_utils._apply.calls import write_keys
 from labs import entry
 
@@ -79,3 +80,9 @@ def test_a_lock_is_waited_for(play, capsys):
         play.task("_call", "a", function="service.deploy", spec={})["changed"]
         and "Waiting for it" in capsys.readouterr().out
     )
+
+
+def test_a_crash_on_the_host_is_shown_with_its_cause(play, capsys):
+    play.answers["start_units"] = {"failed": True, "exception": ErrorSummary(event=Event(msg="'StatusText'"))}
+    assert play.task("_driver_starts", "a", units=["llm-a.service"])["failed"]
+    assert "crashed: 'StatusText'" in capsys.readouterr().out

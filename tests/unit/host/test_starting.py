@@ -25,3 +25,8 @@ def test_a_load_leaves_the_run_folders_open_to_the_units_whatever_roots_umask(fa
     finally:
         os.umask(umask)
     assert fake_host.path("/run/gpulab/models").stat().st_mode & 0o777 == 0o755
+
+
+def test_a_socket_is_ready_though_it_has_no_status_text(fake_host):
+    fake_host.units["gpulab-agent.socket"] = {"ActiveState": "active", "SubState": "listening"}
+    assert starts.watch(["gpulab-agent.socket"], 0, 0)["gpulab-agent.socket"]["state"] == "ready"
