@@ -43,6 +43,8 @@ def metric_names(text):
 
 
 def test_the_gateway_offers_all_that_it_did(name):
+    with hosts.tunnel(name, 4000) as port:  # a user's counters appear with their first request
+        Gateway(name, None, port).ask("/v1/chat/completions", release.CHAT, key="sk-test-course")
     replies = release.replies(name)
     for title, old in RECORDED.items():
         new = replies[title]

@@ -8,7 +8,7 @@ import subprocess
 import time
 from typing import Sequence
 
-from .._contract.events import LENT
+from .._contract.events import LENT, is_returning
 from .._contract.paths import FAILURE_COUNT, UNITS, is_model_unit, socket_name
 from .._contract.run_folder import CHECK, LOAD, RunFolder
 from .._status.failures import why_it_failed
@@ -71,6 +71,8 @@ def watch(units: Sequence[str], began: float, seconds: float) -> dict[str, dict[
 
 def _state(unit: dict[str, str]) -> str:
     if unit["ActiveState"] == "active":
+        if is_model_unit(unit["Id"]) and is_returning(_progress(unit)):
+            return "starting"
         return "lent" if _progress(unit).startswith(LENT) else "ready"
     if int(unit.get("NRestarts") or 0) or unit["SubState"].startswith("auto-restart"):  # `begin` has reset the count
         return "failed"

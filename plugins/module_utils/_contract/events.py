@@ -25,6 +25,11 @@ KEY_IGNORED = "Its engine does not check its API key"  # begins the one failure 
 KEY_IGNORED_STATUS = 78  # the launcher's exit status then, which the unit names in RestartPreventExitStatus
 
 
+def is_returning(status: str) -> bool:
+    """For an always-on model whose unit is active: a unit stays up through a loan, and loads again after it."""
+    return bool(status) and not status.startswith((SERVING, LENT))
+
+
 def moment_text(moment: float) -> str:
     return time.strftime(_MOMENT, time.gmtime(moment))
 

@@ -8,7 +8,7 @@ import platform
 from pathlib import Path
 from typing import Literal
 
-from .._contract.events import LENT, SERVING, WAITING
+from .._contract.events import LENT, WAITING, is_returning
 from .._contract.paths import (
     JOBS,
     KEYS,
@@ -102,8 +102,8 @@ def load_record(unit: str) -> LoadRecord:
 
 def _state(properties: dict[str, str], *, is_always_on: bool) -> Literal["running", "starting", "stopped", "failed"]:
     said, state = properties.get("StatusText", ""), properties.get("ActiveState", "inactive")
-    if state == "active" and is_always_on and said and not said.startswith((SERVING, LENT)):
-        state = "activating"  # after a loan, which its unit is up through
+    if state == "active" and is_always_on and is_returning(said):
+        state = "activating"
     waits = state == "activating" and said.startswith(WAITING)
     # Between two attempts a unit is inactive, with a job that waits for the units before it.
     queued = properties.get("ActiveState") == "inactive" and properties.get("Job")

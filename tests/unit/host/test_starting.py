@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._apply import starts
 from fake_host import STOPPED
 
@@ -30,3 +31,11 @@ def test_a_load_leaves_the_run_folders_open_to_the_units_whatever_roots_umask(fa
 def test_a_socket_is_ready_though_it_has_no_status_text(fake_host):
     fake_host.units["gpulab-agent.socket"] = {"ActiveState": "active", "SubState": "listening"}
     assert starts.watch(["gpulab-agent.socket"], 0, 0)["gpulab-agent.socket"]["state"] == "ready"
+
+
+@pytest.mark.parametrize(
+    ("said", "state"), [("Loading the model", "starting"), ("Serving a", "ready"), ("Its card is lent.", "lent")]
+)
+def test_a_unit_that_was_up_through_a_loan_is_ready_only_once_it_serves(fake_host, said, state):
+    fake_host.units["llm-a.service"] = {"ActiveState": "active", "SubState": "running", "StatusText": said}
+    assert starts.watch(["llm-a.service"], 0, 0)["llm-a.service"]["state"] == state
