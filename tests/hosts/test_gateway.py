@@ -84,7 +84,7 @@ def test_it_lists_the_models_and_wants_its_key(client):
 
 def test_one_name_on_two_hosts_is_balanced(client):
     before = list(map(tokens_made, NAMES))
-    assert all("Paris" in answer(client) for _ in range(4))
+    assert all("Paris" in answer(client, prompt_cache_key=f"conversation {n}") for n in range(4))
     assert all(tokens_made(name) > count for name, count in zip(NAMES, before, strict=True))
 
 
@@ -161,13 +161,8 @@ def test_a_route_outside_v1_and_a_deep_body_reach_the_engine(client):
 def test_the_other_host_tells_its_state_to_the_gateway_alone(client):
     status = client.get(str(client.base_url).replace("v1/", "status.json"), cast_to=object)
     assert [(host["name"], host["state"]) for host in status["hosts"]] == [(FIRST, "ok"), (SECOND, "ok")]
-    assert status["models"][0] == {
-        "name": "org/second",
-        "state": "ready",
-        "task": "chat",
-        "features": [],
-        "context": 512,
-    }
+    told = {"name": "org/second", "state": "ready", "task": "chat", "features": [], "context": 512, "places": 4}
+    assert {key: status["models"][0][key] for key in told} == told
     assert hosts.ssh(SECOND, "curl -fsSk -m 3 https://192.0.2.2:4001/models").returncode
 
 

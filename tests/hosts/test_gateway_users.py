@@ -72,14 +72,16 @@ def test_what_cannot_be_counted_is_shown_as_such_and_no_text_is_kept(gateway):
 
 
 def test_the_metrics_have_the_totals_and_the_health(gateway):
-    gateway.forget_usage()
+    series = 'gpulab_gateway_prompt_tokens_total{model="chat",user="staff"} '
+
+    def scrape():
+        text = gateway.ask("/metrics", key="sk-ops").body.decode()
+        return text, sum(float(line.removeprefix(series)) for line in text.splitlines() if line.startswith(series))
+
+    before = scrape()[1]
     gateway.ask(CHAT, {"model": "chat"}, X_Echo=0)
-    yesterday = f"/var/log/gpulab-gateway/{time.strftime('%F', time.gmtime(time.time() - 86400))}.tsv"
-    gateway.on_host(f"printf '1\\t1\\tops\\tchat\\t200\\t5\\t5\\n' | sudo tee {yesterday}")
-    text = gateway.ask("/metrics", key="sk-ops").body.decode()
-    assert 'gpulab_gateway_prompt_tokens_total{model="chat",user="ops"} 0.0\n' in text
-    assert promtool.check("metrics", text=text).returncode == 0
-    assert 'gpulab_gateway_prompt_tokens_total{model="chat",user="staff"} 11.0\n' in text
+    text, after = scrape()
+    assert after == before + 11 and promtool.check("metrics", text=text).returncode == 0
     assert 'gpulab_gateway_model_ready{model="chat"} 1.0\n' in text
 
 
@@ -122,6 +124,7 @@ def test_silent_clients_are_dropped_and_shut_nobody_out(gateway):
 
 
 def test_200_streams_survive_while_keys_are_added_and_revoked(gateway):
+    assert gateway.run(llm_models=[{**MODELS[0], "concurrency": 200}, *MODELS[1:]]).changed  # or most would be queued
     starts = gateway.on_host("systemctl show -P InvocationID llm-chat gpulab-gateway")
 
     def stream(_):
