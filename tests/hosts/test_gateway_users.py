@@ -124,7 +124,7 @@ def test_silent_clients_are_dropped_and_shut_nobody_out(gateway):
 
 
 def test_200_streams_survive_while_keys_are_added_and_revoked(gateway):
-    assert gateway.run(llm_models=[{**MODELS[0], "concurrency": 200}, *MODELS[1:]]).changed  # or most would be queued
+    assert gateway.run(llm_models=[{**MODELS[0], "concurrency": 256}, *MODELS[1:]]).changed  # so that none is queued
     starts = gateway.on_host("systemctl show -P InvocationID llm-chat gpulab-gateway")
 
     def stream(_):
