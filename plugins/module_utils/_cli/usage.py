@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from .._contract.durations import seconds_in
+from .._contract.events import moment_text
 from .._contract.usage import FIGURES, Usage, find_record, summed
 from .._system.escaping import printable
 from .tables import columns
@@ -49,7 +50,7 @@ def _show_record(options: argparse.Namespace) -> int:
 
 def _shown(name: str, value: Any) -> str:
     if name == "time":
-        return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(value))
+        return moment_text(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else str(value)

@@ -50,7 +50,7 @@ class Reports:
     async def status(self, user: User) -> web.Response:
         about = {key: getattr(user, key) for key in _ABOUT_A_USER}
         about["budget"] = self._budgets.describe(user, time.time())
-        hosts = {"hosts": await self.all_hosts()} if user.admin else {}
+        hosts = {"hosts": await self._all_hosts()} if user.admin else {}
         models = [self._model(name) for name in filter(user.may_use, self._replicas.by_name)]
         return json_response({"format": 1, "time": time.time(), "user": about, "models": models, **hosts}, 200, _FRESH)
 
@@ -78,7 +78,7 @@ class Reports:
     async def metrics(self, user: User) -> web.Response:
         if not (user.admin or user.metrics_only):
             raise HttpError(403, "admin_only", "The metrics are for an admin's key, or for one with `metrics_only`.")
-        hosts, models = await self.all_hosts(), list(map(self._model, self._replicas.by_name))
+        hosts, models = await self._all_hosts(), list(map(self._model, self._replicas.by_name))
         on_demand = {name for one in self._replicas if one.report.on_demand for name in one.report.names}
         text = await asyncio.to_thread(metrics_text, models, hosts, self._traffic, on_demand)
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE, **_FRESH})
@@ -105,7 +105,7 @@ class Reports:
             **self._traffic.speed(name),
         }
 
-    async def all_hosts(self) -> list[dict[str, Any]]:
+    async def _all_hosts(self) -> list[dict[str, Any]]:
         return list(await asyncio.gather(*map(self._host, self._replicas.hosts)))
 
     async def _host(self, name: str) -> dict[str, Any]:

@@ -27,11 +27,15 @@ class EngineProcess:
         self._lines: deque[tuple[float, bytes]] = deque(maxlen=_KEPT_LINES)
 
     def start(self, argv: list[str], environment: dict[str, str]) -> None:
-        output, errors = subprocess.PIPE, subprocess.STDOUT
         self._lines.clear()
         try:
             self._process = subprocess.Popen(
-                argv, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+                argv,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
             )
         except OSError as error:
             raise StartFailed(f"Cannot run {argv[0]}: {error.strerror}. Run site.yml again.") from None

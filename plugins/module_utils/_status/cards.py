@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import pwd
 import shutil
 from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator
 
+from .._contract.loans import user_name
 from .._contract.paths import unit_name
 from .._contract.survey import CardFacts
 from .._gpu import diagnosis, nvml
@@ -70,9 +69,7 @@ def _holders(card: CardFacts, snapshot: Snapshot) -> list[dict[str, Any]]:
 
 def _owner(pid: int) -> str:
     uid = "".join(read_fields(Path(f"/proc/{pid}/status"), ":").get("Uid", "").split()[:1])
-    with contextlib.suppress(KeyError, ValueError):
-        return pwd.getpwuid(int(uid)).pw_name
-    return uid
+    return user_name(int(uid)) if uid else ""
 
 
 def overdue_loans(snapshot: Snapshot) -> Iterator[str]:
