@@ -12,8 +12,8 @@ from ..module_utils._system.files import write_whole
 from ..plugin_utils._config.settings import LISTS, misspelt_variables
 from ..plugin_utils._install.toolchain import relay_downloads
 from ..plugin_utils._lab.comparison import summary_of
-from ..plugin_utils._planner.lists import check_unlisted
 from ..plugin_utils._planner.plan import Plan
+from ..plugin_utils._planner.undefined import check_unlisted
 from ..plugin_utils._report.document import document
 from ..plugin_utils._report.table import render, sentence
 from ..plugin_utils._report.targets import targets_of

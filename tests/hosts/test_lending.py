@@ -263,7 +263,7 @@ def test_a_model_that_spans_hosts_leaves_whole_for_either(lab):
 
 def test_a_loan_goes_on_when_the_admin_ends_lending_and_remove_leaves_nothing(lab):
     check_as(FIRST, "ann", "gpulab borrow --gpus 0 --for 10m")
-    del lab.variables["llm_lending"]
+    lab.variables["llm_lending"] = False
     assert lab.run().changed and borrowers(FIRST) == ["ann", None] and states(FIRST) == {"wide": "lent"}
     assert "lends no cards" in run_as(FIRST, "bob", "gpulab borrow --gpus 1 -- true").stderr
     check_as(FIRST, "ann", "gpulab give-back")

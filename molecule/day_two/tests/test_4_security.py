@@ -71,6 +71,8 @@ def test_only_the_allowed_addresses_connect(host, play, models):
 
     assert play("site", llm_models=models).changed and answers() == ["200", "200"]
     assert play("site", llm_models=models, llm_allow_from=["192.0.2.2"]).changed and answers() == ["200", "000"]
+    assert "`llm_allow_from: false`" in play("site", llm_models=models).output and answers() == ["200", "000"]
+    assert play("site", llm_models=models, llm_allow_from=False).changed and answers() == ["200", "200"]
 
 
 def test_the_units_for_systemd_245_work(host, play):

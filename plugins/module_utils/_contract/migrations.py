@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from .shapes import fits
 
-BACKENDS_FILE, TABLE_FILE = "backends.json", "table.js"
+BACKENDS_FILE, TABLE_FILE, NGINX_CONFIG = "backends.json", "table.js", "nginx.conf"
 _SCRIPTS = ("body.js", "lookup.js", "replies.js", "router.js", "usage.js", "users.js")
-NGINX_FILES = (BACKENDS_FILE, TABLE_FILE, "report.json", "nginx.conf", *_SCRIPTS)
+NGINX_FILES = (BACKENDS_FILE, TABLE_FILE, "report.json", NGINX_CONFIG, *_SCRIPTS)
 NGINX_UNITS = ("gpulab-gateway-report.socket", "gpulab-gateway-report.service")
 # On each host, for the port that the agent has now
 STATUS_UNITS, STATUS_KEY = ("gpulab-status.socket", "gpulab-status.service"), "/etc/gpulab/status.key"
@@ -35,3 +36,9 @@ def users_in_table(table: str) -> list[dict[str, Any]]:
         return [{"key_sha256": key, **json.loads(text)} for key, _, text in pairs]
     except (ValueError, KeyError):
         return []
+
+
+def settings_in_nginx(config: str) -> dict[str, Any]:
+    """Whether it filters addresses and has TLS, and where it listens."""
+    first = dict(reversed(re.findall(r'(?m)^ *(geo|ssl_certificate|listen) "?([^\s";]+)', config)))
+    return {"allow_from": first.get("geo"), "tls": first.get("ssl_certificate"), "listen": first.get("listen", "")}

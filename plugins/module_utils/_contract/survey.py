@@ -220,6 +220,16 @@ class Survey(_Beside):
     partial: dict[str, dict[str, int]]
 
 
+class GuardFacts(TypedDict):
+    """What a gateway would lose with the defaults."""
+
+    filter: bool
+    tls: bool
+    alerts: bool
+    listen: str  # with the port
+    days: int  # for which it keeps its records
+
+
 class GatewayFacts(TypedDict):
     addresses: list[str]  # that it may come from
     machine: str | None
@@ -230,6 +240,7 @@ class GatewayFacts(TypedDict):
     has_python: bool
     runtime: str | None  # the version of our code on the host
     has_account: bool
+    guards: GuardFacts
     # Only root can tell the rest.
     models: dict[str, list[str]]  # that it forwards to, by host
     users: UserChanges | None

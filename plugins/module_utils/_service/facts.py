@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Sequence
 
 from .._contract.digest import digest
 from .._contract.machine import machine_identity
-from .._contract.migrations import BACKENDS_FILE, TABLE_FILE, models_in_backends, users_in_table
-from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, UNITS
+from .._contract.migrations import (
+    BACKENDS_FILE,
+    NGINX_CONFIG,
+    TABLE_FILE,
+    models_in_backends,
+    settings_in_nginx,
+    users_in_table,
+)
+from .._contract.paths import GATEWAY_MEMORY, GATEWAY_UNIT, PRUNE_UNIT, UNITS
 from .._contract.records import finished_work
 from .._contract.services import (
     ALERTS_FILE,
     CERTIFICATE_FILE,
     HOSTS_FILE,
+    SETTINGS_FILE,
     USERS_FILE,
     Code,
     folder_of,
+    unit_of,
 )
-from .._contract.survey import GatewayFacts
+from .._contract.survey import GatewayFacts, GuardFacts
+from .._contract.unit_files import settings_named
 from .._contract.users import user_changes
 from .._survey.access import Account
 from .._survey.deployed import runtime_version
@@ -44,12 +55,26 @@ def describe_gateway(code: Code, users: Sequence[dict[str, Any]], alerts: str) -
         "has_python": bool(finished_work(Path(code["python"]))),
         "runtime": runtime_version(Path(code["runtime"]).with_name("current")),
         "has_account": Account.named(code["account"]).uid is not None,
+        "guards": _guards(folder),
         "models": _forwarded() if service["runtime"] else models_in_backends(read_text(folder / BACKENDS_FILE)),
         "users": None if stored.exists() and not os.access(stored, os.R_OK) else user_changes(had, users),
         "has_other_alerts": os.access(folder / ALERTS_FILE, os.R_OK)
         and digest(read_text(folder / ALERTS_FILE)) != alerts,
         "certificate": read_text(folder / CERTIFICATE_FILE) if has_key_pair(folder) else "",
         "hosts": read_json(folder / HOSTS_FILE).get("hosts", []),
+    }
+
+
+def _guards(folder: Path) -> GuardFacts:
+    settings = read_json(folder / SETTINGS_FILE) or settings_in_nginx(read_text(folder / NGINX_CONFIG))
+    listen = settings_named(read_text(Path(UNITS, unit_of("gateway", "socket"))), "ListenStream")
+    days = re.search(r"prune-usage (\d+)", read_text(Path(UNITS, f"{PRUNE_UNIT}.service")))
+    return {
+        "filter": settings.get("allow_from") is not None,
+        "tls": bool(settings.get("tls")),
+        "alerts": bool(read_json(folder / ALERTS_FILE).get("webhook")),
+        "listen": listen[0] if listen else settings.get("listen", ""),
+        "days": int(days[1]) if days else 0,
     }
 
 

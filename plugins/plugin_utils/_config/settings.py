@@ -26,6 +26,7 @@ from .models import parse_specs
 from .users import Groups, UserSpec, parse_groups, parse_users, with_groups
 from .values import (
     PowerLimit,
+    or_false,
     parse_account,
     parse_branch,
     parse_folder,
@@ -67,10 +68,10 @@ class Settings:
     api_key: str | None = variable(
         None,
         "host",
-        parse_secret,
-        "The key of all models, in ASCII without spaces, quotes, commas or backslashes.",
+        or_false(parse_secret),
+        "The key of all models, in ASCII without spaces, quotes, commas or backslashes. `false` means none.",
         secret=True,
-        if_blank="Give it a key, or take it out for models without one.",
+        if_blank="Give it a key, or write `false` for models without one.",
     )
     api_keys: Mapping[str, str] = variable(
         {},
@@ -91,10 +92,11 @@ class Settings:
     allow_from: tuple[str, ...] | None = variable(
         None,
         "host",
-        parse_networks,
-        "Addresses and networks that may connect to its models and gateway, besides the host itself. By default all.",
-        kind="list",
-        if_blank="List addresses, or take it out to allow all.",
+        or_false(parse_networks),
+        "Addresses and networks that may connect to its models and gateway, besides the host itself. By default, and "
+        "with `false`, all may.",
+        kind="raw",
+        if_blank="List addresses, or write `false` to allow all.",
     )
     address: str | None = variable(
         None,
@@ -123,8 +125,8 @@ class Settings:
         "host",
         parse_lending,
         "The members of `groups` may borrow the cards in `gpus`, by default all, for `longest`, by default `7d`.",
-        kind="dict",
-        if_blank="Name its `groups`, or take it out to lend nothing.",
+        kind="raw",
+        if_blank="Name its `groups`, or write `false` to lend nothing.",
     )
     device_filter: bool = variable(
         True, "host", parsers.boolean, "Whether the kernel enforces each model's pin to its cards.", kind="bool"
@@ -280,10 +282,10 @@ class Settings:
     alert_webhook: str | None = variable(
         None,
         "gateway",
-        parse_webhook,
+        or_false(parse_webhook),
         "An address that gets a JSON object with `text` when something has gone down, and when it is back.",
         secret=True,
-        if_blank="Give it an address, or take it out for no alerts.",
+        if_blank="Give it an address, or write `false` for no alerts.",
     )
     gateway_usage_days: int = variable(
         90,
@@ -306,16 +308,16 @@ class Settings:
     gateway_tls_certificate: str | None = variable(
         None,
         "gateway",
-        parsers.path,
+        or_false(parsers.path),
         "The certificate chain, as a PEM file on that host outside `/home`, `/root` and `/tmp`.",
-        if_blank="Name the file, or take it out to serve without TLS.",
+        if_blank="Name the file, or write `false` to serve without TLS.",
     )
     gateway_tls_key: str | None = variable(
         None,
         "gateway",
-        parsers.path,
+        or_false(parsers.path),
         "Its private key, likewise.",
-        if_blank="Name the file, or take it out to serve without TLS.",
+        if_blank="Name the file, or write `false` to serve without TLS.",
     )
 
     @property

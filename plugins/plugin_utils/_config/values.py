@@ -145,3 +145,8 @@ def parse_source(key: str, value: object) -> str:
     if (source := str(value).strip().lower()) not in DRIVER_SOURCES:
         raise BadInput(f"{parsers.cannot_be(key, value)} Use {' or '.join(DRIVER_SOURCES)}.")
     return source
+
+
+def or_false(parser: parsers.Parser) -> parsers.Parser:
+    """For a variable that has to be turned off on purpose."""
+    return lambda key, value: None if str(value).strip().lower() == "false" else parser(key, value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from .._planner.lists import undefined
+from .._planner.undefined import undefined
 from .._types.problems import Problem, error, listed, some, warning
 from .holdings import Lab
 from .member import in_order

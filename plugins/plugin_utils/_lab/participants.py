@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from ...module_utils._contract.survey import Survey
 from .._config.lab_models import LabModels, parse_lab_models
 from .._config.settings import Settings
-from .._planner.lists import check_lists
 from .._planner.repositories import AskHub, Repositories
 from .._planner.steps import OpenBundle, Surveyed, check_settings, read_surveyed
+from .._planner.undefined import check_lists
 from .._types.problems import Refusal
 
 SILENT = "does not answer"

@@ -19,7 +19,7 @@ from .._render.gateway import settings_files
 from .._types.host import Host
 from .._types.problems import Problem, Refusal, error, listed, some, warning
 from .host_checks import check_installing
-from .lists import undefined
+from .undefined import undefined
 
 # By host of the inventory, whether it has `llm_models` or `llm_lab_models`.
 HasList = Mapping[str, bool]
@@ -63,6 +63,7 @@ def bare(code: Code, users: Sequence[Mapping[str, Any]]) -> GatewayFacts:
         "models": {},
         "users": user_changes([], users),
         "has_other_alerts": False,
+        "guards": {"filter": False, "tls": False, "alerts": False, "listen": "", "days": 0},
     }
 
 

@@ -15,13 +15,13 @@ from .._types.problems import Problem, Refusal, error, listed, warning
 from .._types.spec import ModelSpec
 from .gateway_checks import Gateways, check_reach
 from .host_checks import check_containers
-from .lists import check_lists
 from .locate import Locator, locate_models
 from .plan import Plan, Planner
 from .quantizations import as_chosen_before, choose_quantizations, with_quantization
 from .repositories import AskHub, Described, Repositories
 from .share import Share
 from .spanning import Peers
+from .undefined import check_host_guards, check_lists
 
 
 class OpenBundle(AskBundle, AskHub, Protocol): ...
@@ -138,7 +138,8 @@ def plan_host(
         )
     except Refusal as refusal:
         return settings, Plan(None, [*problems, error(None, refusal.check, refusal.message)])
-    if missing := list(check_lists(variables, settings, surveyed.host.state)):
+    host = surveyed.host
+    if missing := [*check_lists(variables, settings, host.state), *check_host_guards(variables, settings, host)]:
         return settings, Plan(None, [*problems, *missing])
     if settings.lab_models and not share:  # or the lab's models would pass for unwanted
         message = "The lab was planned without this host. Use the `linear` strategy, and run again."

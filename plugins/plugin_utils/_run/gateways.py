@@ -11,6 +11,7 @@ from ...module_utils._contract.services import ALERTS_FILE, Code, ServiceSpec
 from ...module_utils._contract.survey import GatewayFacts
 from .._config.settings import Settings
 from .._planner.gateway import check_backends, check_users
+from .._planner.undefined import check_gateway_guards
 from .._planner.user_checks import check_user_keys
 from .._render.gateway import settings_files, users_of
 from .._types.problems import BadInput, Problem
@@ -44,6 +45,7 @@ class GatewayAction(HostAction):
         known = found["models"].keys() & self.all_hosts
         return [
             *check_users(found["users"]["removed"] if found["users"] else (), self.variables),
+            *check_gateway_guards(self.variables, found),
             *check_backends(self.host, found["models"], {host: self.has_list(host) for host in known}),
             *check_user_keys(settings.gateway_users, dict(self._model_keys()) if settings.gateway_users else {}),
         ]

@@ -8,7 +8,7 @@
 # keys. Its `gpus` cannot name single cards.
 # llm_lab_models:
 
-# The key of all models, in ASCII without spaces, quotes, commas or backslashes.
+# The key of all models, in ASCII without spaces, quotes, commas or backslashes. `false` means none.
 # llm_api_key:
 
 # Keys by model name. They win over `llm_api_key`.
@@ -17,7 +17,8 @@
 # For gated and private repositories. The controller's own login is not used.
 # llm_hf_token:
 
-# Addresses and networks that may connect to its models and gateway, besides the host itself. By default all.
+# Addresses and networks that may connect to its models and gateway, besides the host itself. By default, and with
+# `false`, all may.
 # llm_allow_from:
 
 # The IPv4 address by which other nodes and the gateway reach this host. By default that of its default route.

@@ -174,7 +174,8 @@ argument_specs:
               list.
       llm_api_key:
         type: str
-        description: The key of all models, in ASCII without spaces, quotes, commas or backslashes.
+        description: The key of all models, in ASCII without spaces, quotes, commas or backslashes. `false` means
+          none.
       llm_api_keys:
         type: dict
         description: Keys by model name. They win over `llm_api_key`.
@@ -182,9 +183,9 @@ argument_specs:
         type: str
         description: For gated and private repositories. The controller's own login is not used.
       llm_allow_from:
-        type: list
+        type: raw
         description: Addresses and networks that may connect to its models and gateway, besides the host itself.
-          By default all.
+          By default, and with `false`, all may.
       llm_address:
         type: str
         description: The IPv4 address by which other nodes and the gateway reach this host. By default that of its
@@ -196,7 +197,7 @@ argument_specs:
         type: list
         description: 'Entries like `{gpus: RTX 3090, watts: 280}`. Those cards also get persistence mode.'
       llm_lending:
-        type: dict
+        type: raw
         description: The members of `groups` may borrow the cards in `gpus`, by default all, for `longest`, by default
           `7d`.
       llm_device_filter:

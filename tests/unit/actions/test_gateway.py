@@ -47,7 +47,7 @@ def hosts_sent(play):
 
 @pytest.mark.parametrize(("listen", "early"), [("0.0.0.0", ["settings.json"]), ("127.0.0.1", [])])
 def test_a_filter_is_not_dropped_before_the_gateway_has_its_new_address(play, facts, listen, early):
-    del play.own["a"]["llm_allow_from"]
+    play.own["a"]["llm_allow_from"] = False
     play.own["a"]["llm_gateway_listen"] = listen
     assert play.task("_gateway_plan", "a")["gateway"]["early_files"] == early
 
@@ -91,3 +91,9 @@ def test_and_the_way_to_each_agent_is_tried_first(play, facts):
 
 def test_no_model_leaves_a_host_behind_an_nginx(play, facts):
     assert play.task("_gateway_hosts", "b", gateway="a", own={"is_nginx": True}, asked=[])["failed"]
+
+
+def test_an_undefined_filter_fails_the_plan(play, facts):
+    del play.own["a"]["llm_allow_from"]
+    facts["guards"]["filter"] = True
+    assert play.task("_gateway_plan", "a")["failed"]

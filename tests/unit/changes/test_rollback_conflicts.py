@@ -41,4 +41,4 @@ def test_a_model_that_was_stopped_does_not_go_back_to_a_place_that_is_taken(lab)
 
 def test_a_unit_that_is_rolled_back_still_has_its_key(lab):
     lab.apply([A], llm_api_key="k")
-    assert lab.apply([A], failing="a").rollback.start and lab.keys
+    assert lab.apply([A], failing="a", llm_api_key=False).rollback.start and lab.keys

@@ -7,7 +7,7 @@ from ansible_collections.gpulab.llm.plugins.plugin_utils._lab.comparison import 
     check_names,
     summary_of,
 )
-from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.lists import check_unlisted
+from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.undefined import check_unlisted
 from labs import Hosts, Placed, entry
 from planning import Lab
 from simulation.hardware import RTX3090, cards
@@ -107,3 +107,30 @@ def test_an_edit_of_the_last_live_replica_is_warned_of(other, warned):
     unseen = {"b": ["chat"]} if other in ("outside", "silent") else {}
     found = [one.message for one in check_last_replicas(seen, unseen, ["b"] if other == "silent" else [])]
     assert ["a restarts the last live replica of chat" in message for message in found] == ([True] if warned else [])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "off"),
+    [
+        ("llm_api_key", "k", False),
+        ("llm_allow_from", ["10.0.0.0/8"], False),
+        ("llm_lending", {"groups": []}, False),
+        ("llm_reserved_gpus", [1], []),
+        ("llm_power_limits", [{"gpus": [0], "watts": 200}], []),
+    ],
+)
+def test_what_protects_a_host_is_lifted_only_on_purpose(variable, value, off):
+    lab = Lab(cards(RTX3090, RTX3090))
+    models = [{**CHAT, "listen": "0.0.0.0", "ignore": "exposure"} if variable == "llm_allow_from" else CHAT]
+    lab.apply(models, **{variable: value})
+    assert f"`{variable}: {str(off).lower()}`" in lab.plan(models).refusal("input")
+    assert lab.apply(models, **{variable: off}).changes.summary
+    assert not lab.apply(models).changes.summary
+
+
+def test_a_key_is_missed_only_by_a_model_that_stays_and_has_no_other():
+    lab = Lab(cards(RTX3090, RTX3090))
+    lab.apply([CHAT, OWN], llm_api_keys={"own": "k"})
+    assert "own" in lab.plan([CHAT, OWN]).refusal("input")
+    assert lab.plan([CHAT]).ok and lab.plan([CHAT, {**OWN, "state": "absent"}]).ok
+    assert lab.plan([CHAT, OWN], llm_api_keys={"own": "k"}).ok

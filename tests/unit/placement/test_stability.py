@@ -86,8 +86,8 @@ def test_an_index_stays_with_its_card_until_refreshed(lab):
     lab.cards = [card._replace(bus=3 + index) for index, card in enumerate(lab.cards[::-1])]
     plan = lab.plan(pinned, llm_reserved_gpus=[2])
     assert untouched(plan) and "llm_refresh=a" in plan.warnings("cards")
-    assert lab.plan(pinned, llm_refresh="a").cards("a") == [2]
-    assert lab.plan([{**A, "gpus": [1]}]).cards("a") == [1]
+    assert lab.plan(pinned, llm_refresh="a", llm_reserved_gpus=[]).cards("a") == [2]
+    assert lab.plan([{**A, "gpus": [1]}], llm_reserved_gpus=[]).cards("a") == [1]
 
 
 @pytest.mark.parametrize("gpus", [{}, {"gpus": [0]}])

@@ -32,7 +32,7 @@ def test_lending_begins_and_ends_without_a_restart_and_keeps_its_cards_by_uuid()
     assert f"--card={lab.cards[1].uuid} --group=a --group=b --longest=172800" in lab.found["units"][UNIT]["text"]
     lab.cards.reverse()
     assert not lab.plan([CHAT], llm_lending=lending).changes.summary
-    ended = lab.plan([CHAT]).changes
+    ended = lab.plan([CHAT], llm_lending=False).changes
     assert ended.stop == [UNIT] and UNITS + UNIT in ended.remove
 
 
