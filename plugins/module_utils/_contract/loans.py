@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import math
 import os
 import pwd
 import secrets
@@ -20,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Collection, Iterable
 
-from .._system.files import open_untrusted, read_json, write_whole
+from .._system.files import born_at, open_untrusted, read_json, write_whole
 from .paths import LENDING_TERMS, LOANS
 from .shapes import fits
 
@@ -87,22 +88,25 @@ def read_loans(cards: Collection[str] | None = None) -> list[Loan]:
 
 
 def _read_loan(path: Path, longest: int) -> Loan | None:
-    """A member may have put anything there."""
+    """A member may have put anything there, and can rewrite it even after leaving the group."""
     try:
         with open_untrusted(path) as file:
             status = os.fstat(file.fileno())
             stored: Any = json.loads(file.read(1024)) if stat.S_ISREG(status.st_mode) else None
             if not fits(stored, {"since": int, "until": (int, None)}):
                 return None
+            born = born_at(file.fileno()) or status.st_ctime
             asked = struct.pack(_LOCK_FORM, fcntl.F_RDLCK, 0, 0, 0, 0)
             is_locked = struct.unpack(_LOCK_FORM, fcntl.fcntl(file, _GET_LOCK, asked))[0] != fcntl.F_UNLCK
     except (OSError, ValueError, RecursionError):
         return None
-    since = max(min(stored["since"], status.st_ctime), 0)
+    since = max(min(stored["since"], born), 0)
     until = None if stored["until"] is None else max(min(stored["until"], since + longest), 0)
     is_active = bool(status.st_mode & stat.S_IWUSR) and (is_locked if until is None else time.time() < until)
     uid = stored["for"] if status.st_uid == 0 and fits(stored, {"for": int}) else status.st_uid
-    ended_at = None if is_active else until if status.st_mode & stat.S_IWUSR else status.st_ctime
+    ended_at = (
+        None if is_active else until if status.st_mode & stat.S_IWUSR else min(status.st_ctime, until or math.inf)
+    )
     card = path.name.partition(".")[0]
     return Loan(path, card, uid, since, until, is_active, status.st_uid, status.st_ctime, ended_at)
 

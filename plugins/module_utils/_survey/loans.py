@@ -13,6 +13,7 @@ from .._contract.loans import Loan, Terms, last_end, read_loans, read_terms, use
 from .._contract.paths import CARD_PEOPLE
 from .._contract.survey import LendingFacts, LoanFacts
 from .._gpu import nvml
+from .._gpu.kernel import describe_process
 from .._system.files import read_fields, read_text, write_whole
 
 _HIERARCHIES = ("/sys/fs/cgroup", "/sys/fs/cgroup/systemd")  # the unified one, and systemd's own beside the old ones
@@ -26,6 +27,7 @@ class Occupant(NamedTuple):
     uid: int | None  # None where /proc hides it
     is_member: bool
     began: float
+    in_container: bool = False  # one of the system's, whose account does not tell who started it
 
 
 Occupants = Mapping[str, Sequence[Occupant]]  # by card
@@ -54,13 +56,19 @@ def _described(pid: int, terms: Terms) -> Occupant:
     ticks = read_text(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[19:20]
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     began = booted + int(ticks[0]) / os.sysconf("SC_CLK_TCK") if ticks else 0
-    return Occupant(pid, uid, not set(terms.groups.values()).isdisjoint(gids), began)
+    in_login = "/user.slice/" in read_text(Path(f"/proc/{pid}/cgroup"))  # where any account can pose as a container
+    in_container = bool(describe_process(Path("/"), pid)["container"]) and not in_login
+    return Occupant(pid, uid, not set(terms.groups.values()).isdisjoint(gids), began, in_container)
 
 
 def is_in_use(loan: Loan, found: Occupants) -> bool:
     """A process whose owner is hidden may be the borrower's. One that began long after the loan is no part of it."""
     latest = (loan.ended_at or time.time()) + _AFTERMATH_SECONDS
-    return any(one.uid in (loan.uid, None) and one.began < latest for one in found.get(loan.card, ()))
+    return any(_is_borrowers(one, loan) and one.began < latest for one in found.get(loan.card, ()))
+
+
+def _is_borrowers(one: Occupant, loan: Loan) -> bool:
+    return one.uid in (loan.uid, None) or (one.in_container and one.began >= loan.since)
 
 
 def describe(bindings: Any) -> LendingFacts:
@@ -95,6 +103,9 @@ def note_for_launchers(bindings: Any) -> None:
     for loan in loans if found else ():
         if not (loan.is_active or is_in_use(loan, found)):
             loan.path.unlink(missing_ok=True)
-    borrowers = {(loan.card, loan.uid) for loan in loans}
-    people = {one.pid: one.is_member or (card, one.uid) in borrowers for card in found for one in found[card]}
+    people = {
+        one.pid: one.is_member or any(loan.card == card and _is_borrowers(one, loan) for loan in loans)
+        for card in found
+        for one in found[card]
+    }
     write_whole(Path(CARD_PEOPLE), json.dumps(people))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import json
 import os
 import stat
+import struct
 from pathlib import Path
 from typing import Any, BinaryIO
+
+_AT_EMPTY_PATH, _STATX_BTIME = 0x1000, 0x800
 
 
 def read_text(path: Path) -> str:
@@ -65,3 +69,12 @@ def sha256_of(path: Path) -> str | None:
     except OSError:
         return None
     return digest.hexdigest()
+
+
+def born_at(descriptor: int) -> float | None:
+    """When the file was made, which its owner cannot change. None where the file system does not record it."""
+    found = ctypes.create_string_buffer(256)
+    if ctypes.CDLL(None).statx(descriptor, b"", _AT_EMPTY_PATH, _STATX_BTIME, found):
+        return None
+    filled, seconds, nanoseconds = struct.unpack_from("I76xqI", found)
+    return float(seconds + nanoseconds / 1e9) if filled & _STATX_BTIME else None

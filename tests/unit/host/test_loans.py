@@ -39,6 +39,19 @@ def test_a_file_that_is_written_by_hand_gets_no_more_than_the_terms_give(folder)
     assert loan.card == "GPU-a" and loan.until <= time.time() + 3601
 
 
+def test_nor_does_one_that_its_owner_rewrites(folder):
+    loans.write_terms(loans.Terms(["GPU-a"], [], {}, 1))
+    path, descriptor = loans.write_loan("GPU-a", os.getuid(), time.time(), time.time() + 1)
+    os.close(descriptor)
+    time.sleep(1.1)
+    path.write_text(json.dumps({"since": int(time.time()) + 9, "until": int(time.time()) + 9}))
+    assert active() == []
+    (first,) = loans.read_loans()
+    time.sleep(0.05)
+    path.chmod(0o444)
+    assert loans.read_loans()[0].ended_at == first.ended_at
+
+
 def test_whatever_else_lies_there_is_no_loan_and_holds_nothing_up(folder, tmp_path):
     (tmp_path / "real").write_text(json.dumps({"since": int(time.time()), "until": int(time.time()) + 60}))
     (folder / "GPU-a.link").symlink_to(tmp_path / "real")
@@ -66,6 +79,12 @@ def test_ending_a_loan_changes_no_file_that_is_linked_there(folder, tmp_path, mo
 def test_which_process_makes_a_loan_overdue(uid, began, is_part):
     loan = loans.Loan(None, "GPU-a", 7, 0, 1000, False, 7, 0, 1000)
     assert is_in_use(loan, {"GPU-a": [Occupant(1, uid, True, began)]}) == is_part
+
+
+@pytest.mark.parametrize(("began", "is_part"), [(990, True), (400, False), (5000, False)])
+def test_a_container_that_began_during_a_loan_is_the_borrowers(began, is_part):
+    loan = loans.Loan(None, "GPU-a", 7, 500, 1000, False, 7, 0, 1000)
+    assert is_in_use(loan, {"GPU-a": [Occupant(1, 0, False, began, in_container=True)]}) == is_part
 
 
 def cards(*harms, pairs=()):
