@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 from ..module_utils._contract.bundle_index import BUNDLE_INDEX
-from ..module_utils._system.fetching import without_login
+from ..module_utils._system.urls import without_login
 from ..plugin_utils._bundle.bundle import Bundle
 from ..plugin_utils._bundle.collecting import BundleCollector
 from ..plugin_utils._bundle.locking import our_turn

@@ -20,6 +20,8 @@ from ..plugin_utils._types.secrecy import shown
 class ActionModule(AgentsAction):
     def act(self, run: HostRun, own: Certificates, asked: Sequence[Result]) -> Result:
         assert run["gateway"]
+        if run["gateway"]["is_connected"]:
+            own, asked = self.certificates(self.host, run["gateway"]["facts"]), []
         answers, settings = answers_by_host(own, asked), self.settings_in(self.variables)
         hosts = list(self.hosts_for(self.host, own, answers))
         # An nginx goes only once all that it forwards to can be had through the agents. In check mode there are none.

@@ -42,7 +42,8 @@ class ActionModule(GatewayAction):
         if errors:
             return self.fail(errors)
         is_current = not (changes or preparing(found, runtime_digest(), settings)["summary"])
-        planned = {"facts": found, "is_current": is_current, "early_files": early_files(found, code, settings)}
+        early = early_files(found, code, settings)
+        planned = {"facts": found, "is_current": is_current, "is_connected": False, "early_files": early}
         return {**new_run(), "gateway": None if is_assumed else planned}
 
     def _facts(self, code: Code, settings: Settings) -> GatewayFacts:

@@ -10,7 +10,7 @@ from ..plugin_utils._planner.gateway import installing, preparing
 from ..plugin_utils._render.gateway import check_keys, gateway_code, settings_files
 from ..plugin_utils._report.table import sentence
 from ..plugin_utils._run.gateways import GatewayAction
-from ..plugin_utils._run.record import HostRun, no_work
+from ..plugin_utils._run.record import GatewayRun, HostRun, no_work
 from ..plugin_utils._types.host import read_host
 from ..plugin_utils._types.problems import BadInput
 
@@ -34,4 +34,5 @@ class ActionModule(GatewayAction):
         if not found["has_python"]:
             bundle = Bundle.open(settings.bundle) if settings.bundle else None
             work = installing(work, read_host(self.host, json.loads(self.survey(settings))), bundle, settings)
-        return {**run, "work": work, "gateway": {"facts": found, "is_current": False, "early_files": []}}
+        gateway: GatewayRun = {"facts": found, "is_current": False, "is_connected": False, "early_files": []}
+        return {**run, "work": work, "gateway": gateway}

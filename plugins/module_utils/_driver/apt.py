@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
 from .._contract.distributions import Distribution
-from .._system.fetching import download, without_login
+from .._system.fetching import download
 from .._system.files import read_text
 from .._system.packages import APT_GET
+from .._system.urls import without_login
 from .candidates import DISTRIBUTION, DRIVER_PACKAGE, NVIDIA, DriverCandidate, Versions, driver_version
 from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, run
 

@@ -8,8 +8,8 @@ import urllib.parse
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from .._system.fetching import without_login
 from .._system.files import read_text
+from .._system.urls import without_login
 from .candidates import NVIDIA, DriverCandidate, Versions, driver_version
 from .choice import DriverError
 from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, run

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Dict, Mapping, NamedTuple, Optional, Sequence
 
 from .._contract.distributions import Distribution
-from .._system.fetching import without_login
 from .._system.packages import QUIET_APT
+from .._system.urls import without_login
 from .candidates import DriverCandidate, Versions
 
 NVIDIA_REPOSITORY = "https://developer.download.nvidia.com/compute/cuda/repos"

@@ -61,6 +61,12 @@ class Filter:
         return b""
 
 
+class _WithFirstPiece(web.StreamResponse):
+    """Its headers and its first piece go in one write."""
+
+    _send_headers_immediately = False
+
+
 class ClientGone(Exception):
     pass
 
@@ -106,7 +112,8 @@ async def send_answer(
         except ConnectionError:
             raise ClientGone from None
         return at_once
-    response = web.StreamResponse(status=answer.status, headers=headers)
+    kind = _WithFirstPiece if answer.content.total_bytes else web.StreamResponse
+    response = kind(status=answer.status, headers=headers)
     if body.keeps_length and "Content-Length" in answer.headers:
         response.content_length = int(answer.headers["Content-Length"])
     await begin_answer(request, response)

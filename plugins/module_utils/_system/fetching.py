@@ -6,7 +6,6 @@ import base64
 import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import urllib.parse
@@ -15,18 +14,7 @@ from pathlib import Path
 from typing import Mapping
 
 from .files import sha256_of
-
-
-def mirrored(url: str, github: str | None) -> str:
-    return re.sub(r"^https://github\.com(?=/)", lambda _: github, url) if github else url
-
-
-def without_login(text: str) -> str:
-    return re.sub(r'(https?://)[^/"\s]*@', r"\1", text)
-
-
-def file_name(url: str) -> str:
-    return urllib.parse.unquote(urllib.parse.urlsplit(url).path).rpartition("/")[2]
+from .urls import file_name
 
 
 def bundled_name(source: Mapping[str, str]) -> str:

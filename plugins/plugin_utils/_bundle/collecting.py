@@ -13,8 +13,9 @@ from pathlib import Path
 
 from ...module_utils._apply.scripts.fetch_source import sdist_address
 from ...module_utils._contract.bundle_index import BundledWeights, BundlePart
-from ...module_utils._system.fetching import bundled_name, clone, download, file_name, mirrored
+from ...module_utils._system.fetching import bundled_name, clone, download
 from ...module_utils._system.files import sha256_of
+from ...module_utils._system.urls import file_name, mirrored
 from .._config.settings import Settings
 from .._engines import ENGINES
 from .._install.packages import require

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._system.fetching import without_login
+from ...module_utils._system.urls import without_login
 from .._engines import BUILT_IN, ENGINES
 from .._types import parsers
 from .._types.problems import BadInput, did_you_mean, listed

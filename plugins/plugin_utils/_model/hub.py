@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import importlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -35,7 +35,7 @@ class Hub:
         """The commit, and what its files hold."""
         with self._opened(model, revision) as (commit, source):
             shards = [name for name in source.sizes if name.endswith(".safetensors") and "/" not in name]
-            with ThreadPoolExecutor(8) as pool:  # fills the cache: a large model has a hundred shards
+            with futures.ThreadPoolExecutor(8) as pool:  # fills the cache: a large model has a hundred shards
                 list(pool.map(lambda name: source.read(name, 0, FIRST_READ), [] if model.quantization else shards))
             return commit, describe(source, quantization=model.quantization)
 

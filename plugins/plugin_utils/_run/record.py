@@ -22,6 +22,7 @@ Purpose = Literal["plan", "site", "bundle"]
 class GatewayRun(TypedDict):
     facts: GatewayFacts
     is_current: bool  # its plan has nothing to do, so those facts hold for the whole run
+    is_connected: bool  # and all hosts have its certificate
     early_files: list[str]
 
 

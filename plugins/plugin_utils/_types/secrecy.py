@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from ...module_utils._system.fetching import without_login
+from ...module_utils._system.urls import without_login
 
 HIDDEN = "***"
 # After `hf_`, a plain word makes a name, as in `hf_overrides`.

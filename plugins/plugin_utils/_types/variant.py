@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...module_utils._system.fetching import file_name
+from ...module_utils._system.urls import file_name
 from .downloads import Download
 from .flags import TypedFlag
 

@@ -1,27 +1,16 @@
 ---
-- name: See what the gateway lacks
-  gpulab.llm._gateway_work:
-  register: _llm_run # noqa: var-naming[no-role-prefix]
-  tags: [llm_gateway]
-
-- name: Install it
+- name: Prepare the gateway
   ansible.builtin.include_tasks:
-    file: install.yml
+    file: prepare.yml
     apply:
       tags: [llm_gateway]
-  when: _llm_run.work.summary is truthy
-  tags: [llm_gateway]
-
-- name: Exchange certificates with the hosts
-  ansible.builtin.import_tasks: certificates.yml
-  vars:
-    _gateway_host: "{{ inventory_hostname }}"
+  when: not _llm_run.gateway.is_connected | default(false)
   tags: [llm_gateway]
 
 - name: Run the gateway
   gpulab.llm._gateway:
     run: "{{ _llm_run }}"
-    own: "{{ _gateway_own }}"
-    asked: "{{ _gateway_asked.results }}"
+    own: "{{ _gateway_own | default({}) }}"
+    asked: "{{ _gateway_asked.results | default([]) }}"
   register: _llm_run # noqa: var-naming[no-role-prefix]
   tags: [llm_gateway]

@@ -114,7 +114,7 @@ def build_of(variant, spec=SMALL, kind=V100):
 @pytest.mark.parametrize("typed", [["-DA=ON", "B=2"], "-D A=ON -DB=2", {"A": True, "B": 2}])
 def test_build_args_reach_cmake_and_name_another_build(typed):
     built = build_of({**OTHER, "build_args": typed})
-    assert built.env["CMAKE_ARGS"] == "-DA=ON -DB=2" and built.folder != build_of(OTHER).folder
+    assert built.env["CMAKE_ARGS"] == "-DCMAKE_SKIP_RPATH=ON -DA=ON -DB=2" and built.folder != build_of(OTHER).folder
     built = build_of({"name": "cuda13", "build_args": typed}, GGUF, RTX3090)
     assert built.steps[1].argv[-2:] == ["-DA=ON", "-DB=2"]
 

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import tomllib
 
-from ..._system.fetching import bundled_name, clone, download, file_name, mirrored
+from ..._system.fetching import bundled_name, clone, download
+from ..._system.urls import file_name, mirrored
 
 
 def sdist_address(uv: str, source: dict[str, str], scratch: Path, index: str) -> str:

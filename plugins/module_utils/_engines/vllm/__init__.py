@@ -12,6 +12,8 @@ from .api import VllmApi
 # Deployed units have this folder of the runtime on their PYTHONPATH, so it holds nothing else.
 GUARD_FOLDER = "_runtime/vllm_path"
 _GUARD = {f"{GUARD_FOLDER}/gpulab_guard.py": "guard.py"}
+PINS_FILE = "pins.txt"  # among the inputs of a job that builds or installs a wheel
+TORCH_VARIABLE = "GPULAB_TORCH"  # a folder with the pinned torch, which a build can read and not change
 NO_P2P_FLAG = "--disable-custom-all-reduce"  # NCCL's variable alone leaves vLLM a way to use those transfers
 _REASONING_FLAG = "--reasoning-parser"
 # One of these moves with every step, also while a long prompt is read and no token comes.

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Collection, Sequence
 
 from ....module_utils._engines.vllm.scripts.vllm_wheel import BUILD_REQUIREMENTS, without_addresses
-from ....module_utils._system.fetching import file_name
+from ....module_utils._system.urls import file_name
 from ..._types.downloads import Collector, Download, lock
 from .build_files import cmake_clones, declared_requirements, for_cuda, read_build_files
 

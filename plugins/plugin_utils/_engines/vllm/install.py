@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils._contract.digest import digest
-from ....module_utils._engines.vllm.scripts.vllm_wheel import PINS_FILE
+from ....module_utils._engines.vllm import PINS_FILE, TORCH_VARIABLE
 from ..._install.jobs import Job, Step
 from ..._install.toolchain import Toolchain, described, local_paths, pins
 from ..._types.cards import dotted
@@ -124,6 +124,25 @@ def _from_source(
     return _with_wheels(job, f"{wheel.folder}/wheels", variant, toolchain)
 
 
+def _pinned_torch(variant: VllmVariant, toolkit: Job, toolchain: Toolchain) -> Job | None:
+    """Fetched once for the build and the install. The build's account may not write into the cache of installs."""
+    wanted = "".join(re.findall(r"(?m)^(?:torch|triton|nvidia-[\w-]+-cu12)==.*\n", _pins(variant)))
+    if not wanted or toolchain.has_bundle:
+        return None
+    folder = toolchain.folder("torch", wanted, toolkit.folder)
+    step = toolchain.pip_step(toolkit.folder, "pip.txt")
+    return Job(
+        title="Install torch for the build",
+        folder=folder,
+        steps=[replace(step, argv=[*step.argv, f"--target={folder}"])],
+        files=["torch"],
+        disk=0,  # the install links the same files
+        needs=[toolchain.tools, toolkit],
+        inputs={"pip.txt": wanted},
+        env=toolchain.env,
+    )
+
+
 def _build_wheel(
     variant: VllmVariant, source: Git | Url, capabilities: Sequence[Capability], toolchain: Toolchain
 ) -> Job:
@@ -133,6 +152,7 @@ def _build_wheel(
     )
     build_folder, builder, tools = toolchain.build_folder(folder), toolchain.builder, toolkit.folder
     build = toolchain.run(tools, "vllm_wheel", "build", toolchain.uv, build_folder, *variant.extra_packages)
+    torch = _pinned_torch(variant, toolkit, toolchain)
     release = re.fullmatch(r"v?(\d+(\.\d+)+)", variant.version)
     return Job(
         title=f"Build vLLM {variant.version} for {listed(f'sm_{major}{minor}' for major, minor in capabilities)}",
@@ -146,7 +166,7 @@ def _build_wheel(
         files=["wheels"],
         disk=_DISK,
         minutes=_CORE_MINUTES_FOR_A_CARD * max(len(capabilities), 1) // toolchain.compilers_at_once(GIB_FOR_A_COMPILER),
-        needs=[toolchain.tools, toolkit],
+        needs=[toolchain.tools, toolkit, *filter(None, [torch])],
         inputs={"sources.json": json.dumps(described(source)), PINS_FILE: _pins(variant)},
         env={
             **toolchain.env,
@@ -154,7 +174,9 @@ def _build_wheel(
             "CUDA_HOME": tools,
             "CUDA_INC_PATH": f"{tools}/{TARGET}/include",
             "LD_PRELOAD": own_libstdcxx(tools),  # the fork imports an extension that it has just compiled
-            **({"CMAKE_ARGS": " ".join(variant.build_args)} if variant.build_args else {}),
+            **({TORCH_VARIABLE: torch.folder} if torch else {}),
+            # CMake would leave an empty entry before our compiler's RPATH, which means the working directory.
+            "CMAKE_ARGS": " ".join(["-DCMAKE_SKIP_RPATH=ON", *variant.build_args]),
             "TORCH_CUDA_ARCH_LIST": ";".join(map(dotted, capabilities)),
             "CMAKE_CUDA_ARCHITECTURES": ";".join(f"{major}{minor}" for major, minor in capabilities),
             "CMAKE_BUILD_TYPE": "Release",
