@@ -25,7 +25,7 @@ def events_of(asked: dict) -> list:
     return [f"data: {line}\n\n".encode() for line in [*lines, "[DONE]"]]
 
 
-def stream(request, asked: dict) -> None:
+def stream(request, asked: dict, pause: float = 0.1) -> None:
     """The header X-Piece cuts it into pieces of so many bytes, and X-Pause gives the seconds between the events."""
     size = int(request.headers["X-Piece"] or 4096)
     request.send_response(200)
@@ -35,4 +35,4 @@ def stream(request, asked: dict) -> None:
         for start in range(0, len(data), size):
             request.wfile.write(data[start : start + size])
             time.sleep(0.002)
-        time.sleep(float(request.headers["X-Pause"] or 0.1))
+        time.sleep(float(request.headers["X-Pause"] or pause))

@@ -5,6 +5,7 @@ A GET of /become/dead, hung or busy makes it so. A request that holds POISON kil
 A request with `"seconds": N` gets a stream that takes so long.
 With STANDIN_OPEN it ignores its key: on `all` routes, on the one that is named, or for `any-key` that is sent.
 With STANDIN_NO_TOOLS it refuses them. With STANDIN_NO_THOUGHT, a reasoning parser takes its whole answer.
+STANDIN_TRAITS is JSON. By words of its command line, it has the seconds for a token, `hangs` or `dies when full`.
 With the file `broken-p2p`, several cards hang unless P2P is off. Like llama.cpp, it answers to any model's name.
 """
 
@@ -106,6 +107,9 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
     names = options.served_model_name or options.alias.split(",")
     opened, running, finished = os.environ.get("STANDIN_OPEN"), set(), []
 
+    known = json.loads(os.environ.get("STANDIN_TRAITS", "{}"))
+    traits = [trait for words, trait in known.items() if words in " ".join(sys.argv)]
+
     def metrics() -> str:
         if not is_vllm:
             return f"llamacpp:requests_processing {len(running)}\nllamacpp:n_decode_total {len(finished)}\n"
@@ -178,8 +182,11 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
         def answer(self, body: bytes) -> None:
             if self.headers["X-Echo"]:
                 return self.reply(200, answers.echo(self, body, names[0]))
+            if "dies when full" in traits and b'"prompt": [' in body:
+                os._exit(1)
             if re.search(rb'"stream": ?true', body):
-                return answers.stream(self, json.loads(body))
+                time.sleep(3600 * ("hangs" in traits))
+                return answers.stream(self, json.loads(body), *[one for one in traits if isinstance(one, float)][-1:])
             if b'"seconds"' in body:
                 return self.stream(json.loads(body)["seconds"])
             time.sleep(3600 * (condition != ["well"]))

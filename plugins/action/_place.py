@@ -33,11 +33,16 @@ class ActionModule(HostAction):
 
     def act(self, purpose: Purpose, asked: Sequence[Result] | None = None) -> LabRun:
         """`asked` has the surveys of the hosts that an earlier call named."""
+        lab = self._placed(purpose, asked)
+        runs = map(self.record_of, self.variables["ansible_play_batch"])
+        return {**lab, "needs_more": bool(lab["ask"]) or any(run["spans"] or run["unknown_gateways"] for run in runs)}
+
+    def _placed(self, purpose: Purpose, asked: Sequence[Result] | None) -> LabRun:
         play = f"{internals.play_id(self._task)} {purpose}"
         if earlier := self._of_an_earlier_batch(play):
             return earlier
         silent = [one["item"] for one in asked or () if "unreachable" in one]
-        lab: LabRun = {"play": play, "ask": [], "silent": silent, "shares": None}
+        lab: LabRun = {"play": play, "ask": [], "silent": silent, "shares": None, "needs_more": False}
         reports = dict(self._host_reports(purpose, {one["item"]: one.get("survey") for one in asked or ()}))
         if not reports.keys() & self.variables["ansible_play_batch"]:
             return {**lab, "play": ""}
@@ -68,7 +73,13 @@ class ActionModule(HostAction):
         in_play = self.variables["ansible_play_hosts_all"]
         for name in in_play[: in_play.index(batch[0])]:
             if name not in batch and (found := everyone[name].get(LAB_RECORD, {})).get("play") == play:
-                return {"play": play, "ask": [], "silent": found["silent"], "shares": found["shares"]}
+                return {
+                    "play": play,
+                    "ask": [],
+                    "silent": found["silent"],
+                    "shares": found["shares"],
+                    "needs_more": False,
+                }
         return None
 
     def _host_reports(self, purpose: Purpose, asked: Mapping[str, str | None]) -> Iterator[tuple[str, Report]]:

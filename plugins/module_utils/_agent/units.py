@@ -21,6 +21,7 @@ from .._contract.paths import DRIVER_FOLDER, KEY_VARIABLE, KEYS, RECORDS, RUN_FO
 from .._contract.recovery import on_disk
 from .._contract.state import SavedModel, ServiceInfo
 from .._contract.survey import UnitFacts
+from .._contract.tuning import TUNED
 from .._contract.unit_files import LaunchLine, launch_in
 from .._engines import ENGINES_ON_HOST
 from .._relay import limits
@@ -121,7 +122,8 @@ class _Reading:
         self._unit = units.get(unit_name(name))
         self._launch = launch_in(saved.unit) or LaunchLine({}, [], {})
         self._state, self._cause, self._restarts, self._is_faulty = model_status(name, info, units, shown, cards)
-        self._is_lent = any(card in cards.lent for card in info.cards)
+        is_tuned = self._state == "lent" and shown.get("StatusText", "").endswith(TUNED)
+        self._is_lent = is_tuned or any(card in cards.lent for card in info.cards)
 
     def model(self, *, is_pending: bool, is_wanted: bool, is_draining: bool, earlier_restarts: int) -> ServedModel:
         """`is_pending` says that a run is changing it, and `is_draining` that some model of the host drains."""

@@ -15,6 +15,7 @@ LOAD_RECORD = "loads.json"
 LOANS = "/var/lib/gpulab/loans"
 LENDING_TERMS = "/var/lib/gpulab/lending.json"
 RUN_FOLDERS = "/run/gpulab/models"  # likewise, until it is stopped
+TUNINGS = "/run/gpulab/tunings"
 FAILURE_COUNT = "failures"
 HOMES = "/var/cache/gpulab"
 KEYS = "/etc/gpulab/keys"

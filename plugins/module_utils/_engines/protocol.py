@@ -57,6 +57,10 @@ class EngineOnHost:
     def without_reasoning(self, argv: list[str]) -> list[str]:
         return argv
 
+    def without_unknown(self, argv: list[str], optional: Sequence[str]) -> list[str]:
+        """Without those of the `optional` flags that its own parser does not know."""
+        return argv
+
     def complaint_about(self, argv: list[str]) -> str | None:
         """What its own parser says against a command line. No model is loaded."""
         return None

@@ -17,6 +17,8 @@ def _package(name: str) -> object:
         from .._survey import survey as found
     elif name == "apply":
         from .._apply import calls as found  # type: ignore[no-redef]
+    elif name == "tuning":
+        from .._apply import tuning as found  # type: ignore[no-redef]
     elif name == "service":
         from .._service import calls as found  # type: ignore[no-redef]
     else:

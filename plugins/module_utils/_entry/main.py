@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -44,13 +46,20 @@ def main() -> None:
 
         sys.exit(cli(sys.argv[2:]))
     if sys.argv[1:2] == ["call"]:
+        gc.disable()  # it ends in a moment
         from .calls import call
 
         print(json.dumps(call(**json.load(sys.stdin))))
         return None
+    from .._contract.tuning import request_file
     from .options import parser
 
     options = parser().parse_args()
+    name = Path(os.environ.get("RUNTIME_DIRECTORY", "")).name
+    if options.command == "launch" and request_file(name).exists():
+        from .._tuning.session import tune
+
+        tune(options, name)
     if options.command == "launch" and options.nginx:
         from .._launcher.on_demand import serve_on_demand
 

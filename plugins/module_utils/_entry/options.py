@@ -44,6 +44,8 @@ def parser() -> argparse.ArgumentParser:
     launch.add_argument("--max-tokens", type=int, default=16)
     launch.add_argument("--timeout", type=int, default=600, help="seconds to load and answer")
     launch.add_argument("--key-variable", help="the variable in which the engine takes its API key")
+    launch.add_argument("--key-flag", help="the engine's flag for a file with that key")
+    launch.add_argument("--optional-flag", action="append", default=[], dest="optional_flags", help="one it may lack")
     launch.add_argument("--drain-timeout", type=int, default=0, help="seconds that a stop waits for requests")
     launch.add_argument("--claim", action="append", default=[], dest="claims", type=_claim, metavar="UUID=BYTES")
     launch.add_argument("--margin", type=int, default=0, help="bytes that stay free on each card")

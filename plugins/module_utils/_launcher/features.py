@@ -34,6 +34,7 @@ class Features:
 
     def command(self) -> list[str]:
         argv = [*self._options.engine, *(word for words in self._found.values() for word in words)]
+        argv = self._kind.without_unknown(argv, self._options.optional_flags)
         return self._kind.without_reasoning(argv) if self.without_reasoning else argv
 
     def check(self, probe: Probe, timeout: float) -> None:

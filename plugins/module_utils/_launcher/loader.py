@@ -6,9 +6,10 @@ import argparse
 import contextlib
 import math
 import os
+import tempfile
 import time
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import IO, Callable, Iterator
 
 from .._contract.events import LOADING, SERVING, WAITING, WEIGHTS_MISSING
 from .._contract.paths import KEY_VARIABLE, NO_P2P_VARIABLE
@@ -49,6 +50,7 @@ class Loader:
         self._options, self._neighbours, self._peer_link, self._interrupt = options, neighbours, peer_link, interrupt
         self.kind = ENGINES_ON_HOST[options.kind]
         self.key = _api_key() if options.key_variable else None
+        self._key_copy: IO[str] | None = None
         self.probe = Probe(options, self.key)
         self._features = Features(options, self.kind)
         self.engine = EngineProcess()
@@ -135,6 +137,7 @@ class Loader:
                 raise StartFailed(f"Another program listens on port {options.port}. {fix}")
             began = time.monotonic()
             argv = [*self._features.command(), *(self.kind.no_p2p_flags if self._p2p_off else ())]
+            argv += self._key_file() if self.key and options.key_flag else []
             report(LOADING)  # first, as the cause of a failure is sought only in the lines after it
             check_loans(options.cards)  # only now, as a borrower who comes later sees that it loads
             self.engine.start(argv, self._environment(indices))
@@ -169,6 +172,13 @@ class Loader:
             time.sleep(left if isinstance(obstacle, cards.DevicesMissing) else min(left, 1))
             if time.monotonic() >= deadline:
                 raise obstacle
+
+    def _key_file(self) -> list[str]:
+        """In the unit's own /dev/shm, which is RAM, and which no other model sees."""
+        if not self._key_copy:
+            self._key_copy = tempfile.NamedTemporaryFile("w", dir="/dev/shm")  # noqa: SIM115
+            print(self.key, file=self._key_copy, flush=True)
+        return [self._options.key_flag, self._key_copy.name]
 
     def _environment(self, indices: list[int]) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if name not in _OURS_ALONE}

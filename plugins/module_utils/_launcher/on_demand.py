@@ -29,7 +29,7 @@ from .questions import BadAnswer
 from .replies import OwnReplies, Reply, error_reply
 from .status import StartFailed, report
 
-_SOCKET = 3  # the descriptor that systemd passes
+SOCKET = 3  # the descriptor that systemd passes
 _LINGER_SECONDS = 2  # since a look is often followed by a request
 _LAST_CALL_SECONDS = HEADER_SECONDS + 1  # by then, each client that a closing proxy took has shown its key
 _OBSTACLE_SECONDS = 3
@@ -46,7 +46,7 @@ class _GivenUp(BaseException):
 
 
 def serve_on_demand(options: argparse.Namespace) -> int:
-    folder, listener = RunFolder(Path(os.environ["RUNTIME_DIRECTORY"])), socket.socket(fileno=_SOCKET)
+    folder, listener = RunFolder(Path(os.environ["RUNTIME_DIRECTORY"])), socket.socket(fileno=SOCKET)
     listener.setblocking(False)
     try:
         _Launcher(options, listener, folder).run()

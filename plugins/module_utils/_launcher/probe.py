@@ -36,13 +36,18 @@ class Probe:
     def request_on(
         self, connection: http.client.HTTPConnection, path: str, question: Question | None = None
     ) -> tuple[int, bytes]:
+        response = self.response_on(connection, path, question)
+        return response.status, response.read(2**24)
+
+    def response_on(
+        self, connection: http.client.HTTPConnection, path: str, question: Question | None
+    ) -> http.client.HTTPResponse:
         path = self._options.path_prefix + path
         if question:
             connection.request("POST", path, question.body, {**self._headers, "Content-Type": question.content_type})
         else:
             connection.request("GET", path, headers=self._headers)
-        response = connection.getresponse()
-        return response.status, response.read(2**24)
+        return connection.getresponse()
 
     def _request(self, path: str, question: Question | None, timeout: float) -> tuple[int, bytes]:
         with contextlib.closing(self.connection(timeout)) as connection:
@@ -101,7 +106,7 @@ class Probe:
             if status < 300:
                 raise BadAnswer(
                     f"{KEY_IGNORED}: it answered {question.path} with {sent}. So it was stopped, and stays stopped. "
-                    f"Use a `variant` that takes the key from {self._options.key_variable}, "
+                    f"Use a `variant` that takes the key from {self._options.key_variable} or has a `key_flag`, "
                     "take out any `args` or `env` that turn the check off, and run site.yml."
                 )
             if status not in _REFUSALS:

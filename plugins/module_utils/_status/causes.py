@@ -34,7 +34,7 @@ _NOT_FOUND = re.compile(r"\bld(?:\.\w+)?: cannot find |: (?:command )?not found$
 _KILLED = r"(?:^|\d )Killed\b|Killed signal"
 _EXCEPTION = re.compile(
     rf"\b\w+(Error|Exception): \S|\berror: \S|undefined reference|^E: |{_KILLED}|Segmentation fault"
-    r"|\b(?:nvcc|ptxas|nvlink) (?:fatal|error) +: "
+    r"|^CMake Error\b|\b(?:nvcc|ptxas|nvlink) (?:fatal|error) +: "
     + "".join(f"|{crash}" for engine in _ENGINES for crash in engine.log_crashes)
 )
 _FRAME = re.compile(r'\s+File ".*", line \d+')

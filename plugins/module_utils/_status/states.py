@@ -69,7 +69,8 @@ def _lent(info: ServiceInfo, state: str, said: str, cards: CardStates) -> str | 
         return lent_text(None if None in ends else max(filter(None, ends)))
     if state == "asleep" and any(card in cards.in_use for card in info.cards):
         return lent_text(None)
-    return said if state == "ready" and said.startswith(LENT) else None  # as for a card of another node
+    is_up = state == "ready" or (info.on_demand and state == "loading")
+    return said if is_up and said.startswith(LENT) else None  # as for a card of another node, or for a tuning
 
 
 def service_state(unit_state: str, *, is_wanted: bool) -> str:

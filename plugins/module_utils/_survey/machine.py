@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import platform
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from .._contract.machine import machine_identity
@@ -62,10 +64,17 @@ def missing_packages() -> list[str]:
     """Those that the first install needs; all else comes with our own toolchain."""
     found = system.distribution()
     missing = ["ca-certificates"] if found.ca_bundle and not os.path.exists(found.ca_bundle) else []
-    search = "import importlib.util; assert importlib.util.find_spec('ensurepip')"  # importing it takes long
-    if os.path.exists(PYTHON) and subprocess.run([PYTHON, "-IS", "-c", search], capture_output=True).returncode:
+    if os.path.exists(PYTHON) and not _has_ensurepip():
         missing.append(found.venv_package or "python3-pip")
     return missing
+
+
+def _has_ensurepip() -> bool:
+    """Importing it takes long, and so does starting another Python."""
+    if sys.executable == PYTHON:
+        return bool(importlib.util.find_spec("ensurepip"))
+    search = "import importlib.util; assert importlib.util.find_spec('ensurepip')"
+    return not subprocess.run([PYTHON, "-IS", "-c", search], capture_output=True).returncode
 
 
 def disk(path: str) -> DiskFacts:

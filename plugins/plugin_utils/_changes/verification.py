@@ -79,6 +79,8 @@ def _verification(trials: Sequence[Trial], toolchain: Toolchain, finished: Colle
     read = [(t.spec.name, t.placement.options, t.model) for t in trials if t.model and t.spec.name in commands]
     models = {name: engine.model_to_check(options, model) for name, options, model in read}
     inputs = {"commands.json": json.dumps(commands), "models.json": json.dumps(models)}
+    if any((optional := {t.spec.name: engine.optional_flags(t.placement.options) for t in trials}).values()):
+        inputs["optional.json"] = json.dumps(optional)
     flags = Step("flags", toolchain.run(check.python, "check_flags", engine.name, *inputs), toolchain.places.user)
     return Job(
         title=f"Verify {engine.title} {variant.version} for {listed(trial.spec.name for trial in trials[:5])}",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from .._engines import BUILT_IN
 from .._types import parsers
@@ -40,6 +40,7 @@ from .values import (
     parse_secrets,
     parse_source,
     parse_text_or_nothing,
+    parse_tuning_time,
     parse_webhook,
     parse_words,
 )
@@ -237,6 +238,17 @@ class Settings:
         None, "run", parsers.text, "The YAML file in which `keys` keeps `llm_gateway_users`, with hashes only."
     )
     keys_out: str | None = variable(None, "run", parsers.text, "The CSV file to which `keys` adds the new keys.")
+    tune: str | None = variable(None, "run", parsers.text, "The model that `tune` measures settings for.")
+    tune_for: Literal["chat", "agents", "batch"] = variable(
+        "chat",
+        "run",
+        partial(parsers.choice, options=("chat", "agents", "batch"), spellings={"agent": "agents"}),
+        "The load that it measures with: `chat`, `agents` or `batch`.",
+    )
+    tune_time: int = variable(
+        1800, "run", parse_tuning_time, "The most that it may take, by default `30m`.", kind="raw"
+    )
+    tune_to: str | None = variable(None, "run", parsers.text, "A JSON file that gets its trials and the best keys.")
     remove_weights: bool = variable(
         False, "run", parsers.boolean, "Whether `remove` deletes downloads and conversions too.", kind="bool"
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ...module_utils._contract.distributions import DRIVER_SOURCES
+from ...module_utils._contract.durations import DAY
 from .._types import parsers
 from .._types.problems import BadInput
 from .._types.secrecy import is_number, shown
@@ -133,6 +134,12 @@ def parse_text_or_nothing(key: str, value: object) -> str | None:
 def parse_port_or_off(key: str, value: object) -> int:
     """Zero for off."""
     return 0 if parsers.truth(value) is False else parsers.whole_number(key, value, most=65535)
+
+
+def parse_tuning_time(key: str, value: object) -> int:
+    if not 60 <= (seconds := parsers.seconds(key, value)) <= DAY:
+        raise BadInput(f"`{key}` takes from a minute to a day. Write it with its unit, as in 30m or 2h.")
+    return seconds
 
 
 def parse_branch(key: str, value: object) -> int:

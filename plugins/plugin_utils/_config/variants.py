@@ -20,7 +20,7 @@ from .keys import engine_name
 _ENGINES_KEYS = tuple(dict.fromkeys(key for engine in ENGINES.values() for key in engine.variant_keys))
 _KEYS = (
     *("name", "engine", "based_on", "version", "source", "cuda", "architectures", "env", "args", "start_timeout"),
-    *("build_args", *_ENGINES_KEYS),
+    *("build_args", "key_flag", *_ENGINES_KEYS),
 )
 
 
@@ -53,7 +53,10 @@ def _variant(entries: dict[str, Any], table: dict[str, Variant]) -> Variant:
         source = _source(variant.engine, entries["source"])
         pinned = re.search(r"==([\w.+]+)$", source.requirement) if isinstance(source, Pip) else None
         version = pinned[1] if pinned else source.ref if isinstance(source, Git) else "own"
-        variant = replace(variant, source=source, second_source=None, version=version, flags_recorded=False, tried=True)
+        tried = variant.tried or isinstance(source, OwnBinary)  # which its owner has run
+        variant = replace(
+            variant, source=source, second_source=None, version=version, flags_recorded=False, tried=tried
+        )
     elif "version" in entries and entries["version"] != variant.version:
         raise BadInput(
             f"`version` only labels a variant. To install another release than {variant.version}, give `source`."
@@ -78,6 +81,7 @@ def _variant(entries: dict[str, Any], table: dict[str, Variant]) -> Variant:
         start_timeout=parsers.optional(entries, "start_timeout", parsers.seconds) or variant.start_timeout,
         timeout_is_given=entries.get("start_timeout") is not None or variant.timeout_is_given,
         build_args=(*variant.build_args, *(parsers.optional(entries, "build_args", _build_args) or ())),
+        key_flag=parsers.optional(entries, "key_flag", _key_flag) or variant.key_flag,
     )
     if entries.get("build_args") and not variant.can_be_built:
         raise BadInput("`build_args` needs a `source` that is built: {git, ref}, or the {url, sha256} of an archive.")
@@ -85,6 +89,16 @@ def _variant(entries: dict[str, Any], table: dict[str, Variant]) -> Variant:
     if foreign := [key for key in own if key not in engine.variant_keys]:
         raise BadInput(f"`{foreign[0]}` means nothing to {engine.title}. Take it out.")
     return engine.with_own_keys(variant, own)
+
+
+def _key_flag(key: str, value: object) -> str:
+    if not (match := re.fullmatch(r"(?:--)?([A-Za-z][\w-]{1,40})", parsers.text(key, value), re.ASCII)):
+        raise BadInput(f"`{key}` takes only the name of a flag, as in --api-key-file.")
+    if match[1].replace("_", "-") == "api-key":
+        raise BadInput(
+            f"`{key}` names the flag for a file with the key, as in --api-key-file, and not that for the key."
+        )
+    return f"--{match[1]}"
 
 
 def _build_args(key: str, value: object) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def review(setup: Setup[EngineOptions], findings: Findings) -> None:
     if model.shape.unknown:
         findings.warn("weights", f"The layout of its cache is not known, as {model.shape.unknown}. {_GUESS}")
     if not variant.tried:
-        findings.warn("engine", f"Variant {variant.name} has only been read about: this project has never run it.")
+        findings.warn("engine", f"Variant {variant.name} has never run on a card in this project's tests.")
     if variant.lacks:
         findings.warn("host", f"The bundle lacks {listed(part.title for part in variant.lacks)}. {_WITHOUT}")
     _review_idle_settings(options, findings)

@@ -93,6 +93,7 @@ class ModelPlanner:
             port=port,
             has_key=bool(settings.key_of(spec.name)) and not (node and node.rank),
             without_p2p=lacks_p2p(placement, self.host),
+            has_nvlink=all(link.is_nvlink for link in self.host.links_among(placement.cards)),
             runtime=settings.places.runtime,
             timeout=start_timeout(placement),
             node=node,

@@ -160,8 +160,8 @@ def _launcher(placement: Placement, launch: Launch, host: Host, *, hides_side_po
     verify = options.spec.verify
     values = [
         *(("card", card.uuid) for card in placement.cards if not card.is_cpu),
-        *(("need", max(size, 1)) for size in _needs(placement)),
-        *(("claim", f"{uuid}={size}") for uuid, size in _claims(placement, host).items()),
+        *(("need", max(size, 1)) for size in needs_of(placement)),
+        *(("claim", f"{uuid}={size}") for uuid, size in claims_of(placement, host).items()),
         ("margin", placement.fit.margin),
         ("weights", _file_of_weights(placement, launch)),
         ("kind", options.variant.engine),
@@ -182,6 +182,8 @@ def _launcher(placement: Placement, launch: Launch, host: Host, *, hides_side_po
         *(_on_demand_options(options, launch.on_demand) if launch.on_demand else ()),
         ("path-prefix", options.path_prefix),
         ("key-variable", launch.has_key and ENGINES_ON_HOST[options.variant.engine].key_variable),
+        ("key-flag", launch.has_key and options.variant.key_flag),
+        *(("optional-flag", flag) for flag in ENGINES[options.variant.engine].optional_flags(options)),
     ]
     words = [f"--{name}={value}" for name, value in values if value]
     switches = {
@@ -204,7 +206,7 @@ def _chat_options(placement: Placement, launch: Launch) -> list[tuple[str, objec
     ]
 
 
-def _claims(placement: Placement, host: Host) -> dict[str, int]:
+def claims_of(placement: Placement, host: Host) -> dict[str, int]:
     """A model on cards queues for RAM too, but only if it leaves much there."""
     claims = {card.uuid: placement.claim_on(card) for card in placement.cards}
     in_ram = placement.layout.in_ram(placement.fit.context)
@@ -231,7 +233,7 @@ def _file_of_weights(placement: Placement, launch: Launch) -> str:
     return posixpath.join(launch.weights, configs[0]) if launch.weights == model.folder and configs else launch.weights
 
 
-def _needs(placement: Placement) -> list[int]:
+def needs_of(placement: Placement) -> list[int]:
     is_unchecked = placement.layout.on_cpu or "memory" in placement.options.spec.ignore
     return [] if is_unchecked else placement.layout.least_free(placement.fit)
 

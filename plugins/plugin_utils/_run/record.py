@@ -72,6 +72,7 @@ class LabRun(TypedDict):
     play: str
     ask: list[str]  # hosts outside this batch, without whose surveys nothing can be placed
     silent: list[str]
+    needs_more: bool  # those surveys, the gateways' addresses, or the nodes of a model that spans hosts
     shares: SentShares | None
 
 

@@ -75,6 +75,10 @@ class Link:
     rank: int = 3  # in LINKS
     p2p: bool | None = None
 
+    @property
+    def is_nvlink(self) -> bool:
+        return not self.rank
+
 
 def read_cards(facts: Iterable[CardFacts], our_units: Mapping[str, Mapping[str, int]]) -> tuple[Card, ...]:
     """In PCI order. `our_units` holds what each unit was planned to take of each card, for drivers that do not tell."""

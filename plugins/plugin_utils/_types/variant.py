@@ -98,6 +98,7 @@ class Variant:
     start_timeout: int = 300
     timeout_is_given: bool = False  # by the user, so that it is never raised
     build_args: tuple[str, ...] = ()  # further CMake options
+    key_flag: str | None = None  # names a file with the API key, for an engine that does not read its variable
     lacks: tuple[Download, ...] = ()  # what it does without, since the bundle does not hold it
 
     @property

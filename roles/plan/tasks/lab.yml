@@ -1,26 +1,14 @@
 ---
-- name: Find the gateways
-  ansible.builtin.import_tasks: gateways.yml
-
 - name: Place the lab's models # noqa: run-once[task]
   gpulab.llm._place:
     purpose: "{{ _llm_run.purpose }}"
   run_once: true
   register: _llm_lab # noqa: var-naming[no-role-prefix]
 
-- name: Place them with the hosts that are outside this batch # noqa: run-once[task]
+- name: Learn the rest from the other hosts
   ansible.builtin.include_tasks:
-    file: outside.yml
+    file: others.yml
     apply:
       tags: [llm_plan, llm_install]
-  run_once: true
-  when: _llm_lab.ask is truthy
-  tags: [llm_plan, llm_install]
-
-- name: Agree on the models that span hosts
-  ansible.builtin.include_tasks:
-    file: nodes.yml
-    apply:
-      tags: [llm_plan, llm_install]
-  when: _llm_run.spans
+  when: _llm_lab.needs_more
   tags: [llm_plan, llm_install]

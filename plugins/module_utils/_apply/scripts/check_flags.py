@@ -1,4 +1,4 @@
-"""`check_flags.py ENGINE COMMANDS [MODELS]` has the engine read each model's command line, and then its config."""
+"""`check_flags.py ENGINE COMMANDS [MODELS [OPTIONAL]]` has the engine read each command line, and then each config."""
 
 from __future__ import annotations
 
@@ -20,9 +20,12 @@ def refusal(engine: EngineOnHost, name: str, argv: list[str], model: dict[str, A
     return None
 
 
-def main(engine: str, commands_file: str, models_file: str | None = None) -> None:
+def main(engine: str, commands_file: str, models_file: str | None = None, optional_file: str | None = None) -> None:
     commands = json.loads(Path(commands_file).read_bytes())
     models = json.loads(Path(models_file).read_bytes()) if models_file else {}
+    for name, flags in json.loads(Path(optional_file).read_bytes()).items() if optional_file else ():
+        if name in commands:
+            commands[name] = ENGINES_ON_HOST[engine].without_unknown(commands[name], flags)
     found = {name: refusal(ENGINES_ON_HOST[engine], name, argv, models.get(name)) for name, argv in commands.items()}
     if refused := {name: message for name, message in found.items() if message}:
         print(REFUSED_PREFIX + json.dumps(refused), flush=True)

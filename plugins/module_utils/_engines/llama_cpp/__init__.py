@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 import subprocess
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from ..protocol import Client, EngineOnHost, Watchdog
 from . import architectures
 from .api import LlamaCppApi
 
 _NAME_DEVICES = {"--device", "--override-tensor", "--spec-draft-device", "--spec-draft-override-tensor"}
+_SWITCHES = ("--offline", "--metrics")
 _FIXES = {
     r"invalid device: CUDA": "Check `nvidia-smi`, and try `llm_device_filter: false`.",
     r"unknown model architecture": "This release of llama.cpp does not know the model. Choose another `variant`.",
-    r"invalid argument: ": "Correct `args`.",
+    r"(?:invalid|unknown) argument: ": "Correct `args`.",
     r"couldn't bind": "Another program has its port. Stop it, or change `port`.",
 }
+
+
+def _parse(argv: list[str], timeout: float | None = None) -> subprocess.CompletedProcess[str]:
+    """With `--version` last it only parses."""
+    return subprocess.run([*argv, "--version"], capture_output=True, text=True, errors="replace", timeout=timeout)
 
 
 class _Watchdog(Watchdog):
@@ -46,10 +54,21 @@ class LlamaCppOnHost(EngineOnHost):
     def without_reasoning(self, argv: list[str]) -> list[str]:
         return [*argv, "--reasoning-format", "none"]
 
+    def without_unknown(self, argv: list[str], optional: Sequence[str]) -> list[str]:
+        """One at a time, and not from --help, which in forks leaves out flags that they have."""
+        for flag in (flag for flag in optional if flag in argv):
+            start = argv.index(flag)
+            end = start + 1 + (flag not in _SWITCHES)
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):  # the start says more of that
+                done = _parse([argv[0], *argv[start:end]], timeout=60)
+                if done.returncode and re.search(rf"(?:unknown|invalid) argument: {flag}\b", done.stderr + done.stdout):
+                    argv = [*argv[:start], *argv[end:]]
+        return argv
+
     def complaint_about(self, argv: list[str]) -> str | None:
-        """With `--version` last it only parses. Devices are left out: a card's state is no fault of the flags."""
+        """Devices are left out: a card's state is no fault of the flags."""
         kept = [word for word, before in zip(argv, ["", *argv]) if not _NAME_DEVICES & {word, before}]
-        done = subprocess.run([*kept, "--version"], capture_output=True, text=True, errors="replace")
+        done = _parse(kept)
         complaints = [line for line in done.stderr.splitlines() if line.startswith("error")]
         return (complaints or [f"exit status {done.returncode}"])[0] if done.returncode else None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from ....module_utils._contract.paths import NO_P2P_VARIABLE
 from ....module_utils._system.escaping import DashedValue
@@ -24,6 +24,10 @@ from .launch import Launch
 from .layout import PROCESS_CONTEXT, Fit, Layout
 from .options import EngineOptions, OwnedFlag
 from .setup import Setup
+
+if TYPE_CHECKING:
+    from ....module_utils._contract.tuning import Use
+    from .candidates import Parameter
 
 OptionsOf = TypeVar("OptionsOf", bound=EngineOptions)
 LayoutOf = TypeVar("LayoutOf", bound=Layout)
@@ -174,6 +178,10 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     def own_flags(self, layout: LayoutOf, fit: Fit, launch: Launch) -> Iterable[Flag]:
         """All that the plan sets. The user's flags follow them."""
 
+    def optional_flags(self, options: OptionsOf) -> Sequence[str]:
+        """Those of the plan's that this variant may lack, and can do without. The installed engine is asked."""
+        return ()
+
     def with_paths(self, flag: Flag, paths: Mapping[str, str]) -> Flag:
         """With the companions that it names at the paths where they will be."""
         return flag
@@ -195,6 +203,12 @@ class Engine(ABC, Generic[OptionsOf, LayoutOf]):
     def may_turn_p2p_off(self, options: OptionsOf) -> bool:
         """Whether the launcher may try that after a hang."""
         return False
+
+    # Tuning
+
+    def parameters(self, layout: LayoutOf, fit: Fit, cards: Sequence[Card], use: Use, host: Host) -> list[Parameter]:
+        """What `tune` may try. The plan discards what cannot fit or start."""
+        return []
 
 
 AnyEngine = Engine[Any, Any]

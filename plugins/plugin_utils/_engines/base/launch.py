@@ -57,6 +57,7 @@ class Launch:
     on_demand: OnDemand | None = None
     projector: str | None = None  # the file for images that comes with the weights, or is converted from them
     parsers: str | None = None  # the file with the flags that the installed engine has chosen
+    has_nvlink: bool = False  # between all its cards
 
     def of_the_engine(self) -> Launch:
         """Behind a proxy, it listens elsewhere than the model does."""

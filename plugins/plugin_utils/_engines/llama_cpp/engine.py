@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....module_utils._system.escaping import DashedValue
 from ..._install.jobs import Install, Job
@@ -40,7 +40,12 @@ from .tuning import TunedLayout
 from .types import llama_cpp_types
 from .variants import NATIVE, PACKAGED, VARIANTS, LlamaCppVariant
 
+if TYPE_CHECKING:
+    from ....module_utils._contract.tuning import Use
+    from ..base.candidates import Parameter
+
 _SLOW = f"this build uses no AVX; `variant: {NATIVE.name}` builds one that is several times as fast"
+_OPTIONAL = ("--offline", "--metrics", "--device", "--alias", "--flash-attn", "--spec-type", "--spec-draft-device")
 
 
 class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
@@ -180,6 +185,9 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     def model_to_check(self, options: LlamaCppOptions, model: Model) -> dict[str, Any]:
         return {"architecture": name} if (name := architecture_of(model)) else {}
 
+    def optional_flags(self, options: LlamaCppOptions) -> Sequence[str]:
+        return [] if options.variant.support_recorded else [flag for flag in _OPTIONAL if not options.has(flag)]
+
     def with_paths(self, flag: Flag, paths: Mapping[str, str]) -> Flag:
         return with_paths(flag, paths)
 
@@ -192,3 +200,10 @@ class LlamaCpp(Engine[LlamaCppOptions, LlamaCppLayout]):
     def dashed_value(self, flag: str) -> DashedValue:
         """It has no `=`, and takes whatever follows a flag that wants a value."""
         return "unknown" if self.flags.takes.get(flag, "nothing") == "nothing" else "verbatim"
+
+    def parameters(
+        self, layout: LlamaCppLayout, fit: Fit, cards: Sequence[Card], use: Use, host: Host
+    ) -> list[Parameter]:
+        from .candidates import parameters
+
+        return list(parameters(layout, fit, use, host))

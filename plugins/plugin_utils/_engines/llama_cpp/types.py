@@ -22,7 +22,9 @@ def llama_cpp_types(options: LlamaCppOptions, model: Model, capability: Capabili
     key, value = options.key_type or "float16", options.value_type or "float16"
     is_latent = any(layer.attends and not layer.value_width for layer in model.shape.layers)
     for cache in (key, value):
-        if cache not in LLAMA_CPP_WIDTHS:
+        if cache not in LLAMA_CPP_WIDTHS and not options.variant.support_recorded:
+            findings.warn("dtype", f"Only a fork has a {cache} cache, so the estimate takes it for f16.")
+        elif cache not in LLAMA_CPP_WIDTHS:
             names = [LLAMA_CPP_NAMES.get(name, name) for name in LLAMA_CPP_WIDTHS]
             findings.refuse("dtype", f"llama.cpp has no {cache} cache. Use {listed(names, 'or')}.")
         elif cache == "f8_e4m3" and (is_latent or options.variant.source == PACKAGED.source):

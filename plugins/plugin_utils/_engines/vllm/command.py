@@ -47,7 +47,8 @@ def vllm_flags(layout: VllmLayout, fit: Fit, launch: Launch) -> Iterator[Flag]:
     if layout.options.variant.limits_media:
         hosts = [f"[{host}]" if ":" in host else host for host in layout.options.spec.media_domains]
         yield long_flag("allowed-media-domains", *(hosts or [_NO_HOST]))
-    if launch.without_p2p or (layout.tensor_parallel > 1 and _has_expandable_segments(layout.options)):
+    may_hang = not (launch.has_nvlink or layout.options.variant.reduces_without_nvlink)
+    if launch.without_p2p or (layout.tensor_parallel > 1 and (may_hang or _has_expandable_segments(layout.options))):
         yield Flag(NO_P2P_FLAG, ())
     if launch.has_key:
         yield long_flag("middleware", "gpulab_guard.RequireKey")

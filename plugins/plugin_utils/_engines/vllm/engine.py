@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....module_utils._engines.vllm import GUARD_FOLDER
 from ....module_utils._system.escaping import DashedValue
@@ -46,6 +46,10 @@ from .toolkit import own_libstdcxx, with_compilers
 from .types import vllm_dtype, vllm_types
 from .variant_keys import VARIANT_KEYS, with_own_keys
 from .variants import VARIANTS, VllmVariant
+
+if TYPE_CHECKING:
+    from ....module_utils._contract.tuning import Use
+    from ..base.candidates import Parameter
 
 _NODE_FLAGS = ("--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless", "--data-parallel-size")
 
@@ -257,3 +261,8 @@ class Vllm(Engine[VllmOptions, VllmLayout]):
 
     def may_turn_p2p_off(self, options: VllmOptions) -> bool:
         return not options.has("--no-disable-custom-all-reduce")
+
+    def parameters(self, layout: VllmLayout, fit: Fit, cards: Sequence[Card], use: Use, host: Host) -> list[Parameter]:
+        from .candidates import parameters
+
+        return list(parameters(layout, fit, use, host.links_among(cards), has_head=self.has_head(layout.model)))

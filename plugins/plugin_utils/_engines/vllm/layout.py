@@ -21,7 +21,6 @@ from .support import support_of, traits_of
 
 CONCURRENCY = 16
 BATCHED_TOKENS = 4096
-USUAL_SHARE = 0.92  # a derived share goes higher only where the model needs it
 
 _HOPPER = (9, 0)
 _LIBRARIES = int(0.4 * GIB)
@@ -196,7 +195,7 @@ class VllmLayout(Layout):
     def most(self, least: Fit, free_bytes: Sequence[int]) -> Fit:
         if self._pinned or self.on_cpu:
             return super().most(least, free_bytes)
-        share = max(min(self.largest_share(free_bytes), USUAL_SHARE), least.share or 0)
+        share = max(min(self.largest_share(free_bytes), self.options.variant.usual_share), least.share or 0)
         grown = super().most(least, self._fit(least.context, share).claims)
         enough = self._share_with_prefixes if self.setup.generates else self._useful_share
         return self._fit(grown.context, min(share, max(enough(grown.context), grown.share or 0)))

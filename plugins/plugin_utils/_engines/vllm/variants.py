@@ -55,6 +55,8 @@ class VllmVariant(Variant):
     toolkit: bool = False  # whether it gets ours
     cuda_home: str | None = None  # the user's toolkit
     margin: int = GIB  # kept free on a card beyond the budgets: graphs, growth under load, the engine's own reserve
+    usual_share: float = 0.92  # of a card. A derived share goes higher only where the model needs it
+    reduces_without_nvlink: bool = True  # whether its own all-reduce works there
     repacking: float = 0  # what loading takes on top of quantized weights, as a share of them
     compiles_kernels: bool = False  # with nvcc while it runs, on any card
     prefers_flashinfer: tuple[Capability, ...] = ((10, 0), (10, 3))  # where that is its first choice for attention
@@ -144,6 +146,8 @@ FORK = VllmVariant(
     least_for_fp8_cache=VOLTA,
     plain_fp8_cache="fp8_e4m3",  # `fp8` has meant either format, by release
     margin=int(1.4 * GIB),
+    usual_share=0.88,  # the most that its makers take
+    reduces_without_nvlink=False,  # https://github.com/1CatAI/1Cat-vLLM/issues/430
     repacking=0.35,  # its users report that a 27B AWQ fails on 1x32 and 2x16 GB, and fits on 2x32 and 4x16 GB
     caches_states=True,
     compiles_kernels=True,

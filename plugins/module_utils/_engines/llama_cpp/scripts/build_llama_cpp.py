@@ -10,6 +10,9 @@ from pathlib import Path
 
 def main(tree: Path, build: Path, options: list[str]) -> int:
     if (tree / "CMakeLists.txt").exists():
+        # Forks of an older llama.cpp have the server among the examples, and leave libraries where they are made.
+        options = [f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={build}/bin", *options]
+        options += ["-DLLAMA_BUILD_EXAMPLES=ON"] if (tree / "examples/server/CMakeLists.txt").exists() else []
         configured = subprocess.call(["cmake", "-S", tree, "-B", build, "-G", "Ninja", *options])
         return configured or subprocess.call(["cmake", "--build", build, "--target", "llama-server"])
     server = next(tree.rglob("llama-server"), None)

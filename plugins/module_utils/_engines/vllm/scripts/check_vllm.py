@@ -9,6 +9,7 @@ import ctypes
 import importlib
 import importlib.metadata
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -46,6 +47,26 @@ def check_whole(name: str) -> None:
             sys.exit(f"error: {name} is not whole: {cause}")
 
 
+def check_volta_libraries(toolchain: Path, site: Path, capabilities: list[str]) -> None:
+    """The sm70 fork loads these only for the model that needs them."""
+    if "7.0" not in capabilities or not (site / "flash_attn_v100").is_dir():
+        return
+    # In a build for newer cards too, the last is stock vLLM's.
+    patterns = [
+        "flash_attn_v100/*.so",
+        "flash_qla/**/*.so",
+        *(["vllm/*/_vllm_fa2_C*.so"] if capabilities == ["7.0"] else []),
+    ]
+    for library in (path for pattern in patterns for path in sorted(site.glob(pattern))):
+        name = library.name.partition(".")[0]
+        try:
+            ctypes.CDLL(str(library), os.RTLD_NOW)
+        except OSError as failure:
+            sys.exit(f"error: {name} is not whole: {str(failure).rpartition('.so: ')[2]}")
+        if lacking(listing(toolchain, [library]), ["7.0"]):
+            sys.exit(f"error: {name} holds no code for compute capability 7.0")
+
+
 def extra_modules() -> list[str]:
     """The top modules of the variant's further packages, and all their extensions."""
     record = Path(sys.prefix, EXTRA_PACKAGES)
@@ -69,6 +90,7 @@ def check_cards(toolchain: Path, cuda: str, capabilities: list[str]) -> None:
     names = [f"vllm.{path.name.partition('.')[0]}" for path in extensions]
     for name in [*names, *filter(importlib.util.find_spec, ["flash_attn_v100"]), *extra_modules()]:
         check_whole(name)
+    check_volta_libraries(toolchain, package.parent, capabilities)
     code = {"vLLM": listing(toolchain, package.glob("_C*.so")), "torch": torch._C._cuda_getArchFlags() or ""}
     for owner, text in code.items():
         if missing := lacking(text, capabilities):

@@ -1,0 +1,1 @@
+"""Trials of other settings, which a model's launcher runs in its own unit before it serves again."""
