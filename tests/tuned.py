@@ -3,6 +3,7 @@
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.repositories import Repositories
 from ansible_collections.gpulab.llm.plugins.plugin_utils._planner.steps import read_surveyed
 from ansible_collections.gpulab.llm.plugins.plugin_utils._tuning.subject import Subject
+from big_models import mixture
 from planning import Lab
 
 GGUF = {"model": "/srv/models/Llama-8B-Q4_K_M.gguf"}
@@ -18,5 +19,5 @@ def taken_up(lab, models):
 
 def subject_of(entry, cards=(), others=(), **machine):
     lab, models = Lab(cards, **machine), [{"name": "m", **entry}, *others]
-    lab.apply(models)
+    lab.add_files("oss.gguf", {"oss.gguf": mixture(59.0)}).apply(models)
     return lab, taken_up(lab, models)

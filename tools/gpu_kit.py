@@ -19,7 +19,6 @@ UNUSED_IN_PYTHON = (
     "ensurepip",
     "idlelib",
     "lib2to3",
-    "pydoc_data",
     "site-packages",
     "test",
 )

@@ -1,6 +1,7 @@
 """Keeps a benchmark's figures in build/bench.json, and prints them beside their goals."""
 
 import json
+import operator
 
 from testlab import hosts
 
@@ -11,5 +12,5 @@ def report(figures, goals):
     path.write_text(json.dumps({**earlier, **figures}, indent=2) + "\n")
     for key, goal in goals.items():
         limit = float(goal.split()[-1])
-        met = figures[key] <= limit if "most" in goal else figures[key] >= limit
+        met = {"most": operator.le, "least": operator.ge, "above": operator.gt}[goal.split()[-2]](figures[key], limit)
         print(f"{key:24} {figures[key]:6.2f}  {goal:14} {'met' if met else 'NOT MET'}")

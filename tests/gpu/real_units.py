@@ -27,6 +27,8 @@ from ansible_collections.gpulab.llm.plugins.module_utils._contract.records impor
 WITNESS = """#!/usr/bin/python3 -I
 import ctypes, json, os, subprocess, sys, uuid
 {cards_that_cuda_sees}
+if sys.argv[-1] == "--version":
+    os.execve({server!r}, [{server!r}, *sys.argv[1:]], {{**os.environ, "LD_LIBRARY_PATH": {libraries!r}}})
 if sys.argv[1:] == ["ask"]:
     sys.exit(print(*cards_that_cuda_sees()))
 free = {{name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}}
@@ -76,7 +78,7 @@ def inventory(folder, cards):
     """With no `llm_power_limits`: only their unit changes a card's settings, persistence mode among them."""
     # The launcher refuses an answer that repeats one token, as random weights tend to.
     args = "--presence-penalty 1000 --ignore-eos --threads 1"
-    common = {"model": f"{folder}/m.gguf", "context": 512, "args": args, "start_timeout": 90}
+    common = {"model": f"{folder}/m.gguf", "context": 2048, "args": args, "start_timeout": 90}
     models = [{**common, "name": name, "port": port, "gpus": cards[name] or "cpu"} for name, port in PORTS.items()]
     models[1]["state"], models[2]["variant"] = "on_demand", "cpu"
     variables = {
@@ -96,7 +98,7 @@ class RealUnits(unittest.TestCase):
         os.umask(0o022)
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         folder.chmod(0o755)
-        random_models.write(folder / "m.gguf", random_models.SHAPES["tiny"]._replace(context=512))
+        random_models.write(folder / "m.gguf", random_models.SHAPES["tiny"]._replace(context=2048))
         model = planned({"model": str(folder / "m.gguf"), "state": "on_demand"}).models[0]
         install(model)
         usable = usable_cards(model)
@@ -127,23 +129,19 @@ class RealUnits(unittest.TestCase):
         run("mkdir", PREFIX)
         run("cp", "-R", inside(folder / "installs"), PREFIX)
         print(f"\n{run('systemctl', '--version').splitlines()[0]}, on Linux {os.uname().release}", flush=True)
-        playbook = [
-            "timeout",
-            "300",
-            "python3",
-            "-u",
-            "-m",
-            "ansible",
-            "playbook",
-            "-i",
-            inside(folder / "inventory.json"),
-        ]
+        cls.inventory = inside(folder / "inventory.json")
         try:
-            run("env", f"ANSIBLE_CONFIG={inside(ROOT)}/ansible.cfg", *playbook, inside(ROOT) / "playbooks/site.yml")
+            cls.play("site")
         except AssertionError:
             print(run("journalctl", "--no-pager", "--lines=150"), flush=True)
             raise
         print("site has deployed:", *run("find", "/etc/systemd/system", "-type", "f", "-printf", "%f\n").split())
+
+    @classmethod
+    def play(cls, playbook, *options):
+        ansible = ["timeout", "300", "python3", "-u", "-m", "ansible", "playbook", "-i", cls.inventory, *options]
+        config = f"ANSIBLE_CONFIG={inside(ROOT)}/ansible.cfg"
+        return cls.host("env", config, *ansible, inside(ROOT) / f"playbooks/{playbook}.yml")
 
     def check(self, name):
         answer = self.host("python3", "-c", QUESTION, str(PORTS[name]), KEY)
@@ -165,6 +163,13 @@ class RealUnits(unittest.TestCase):
     def test_a_model_on_the_cpu_sees_no_card(self):
         # On a machine with one card, only this shows that the filter denies anything.
         self.check("no-card")
+
+    def test_tune_measures_other_settings_on_its_card_and_gives_it_back(self):
+        printed = self.play("tune", "-e", "llm_tune=always-on llm_tune_time=1m llm_tune_to=/run/tuned.json")
+        print(printed, flush=True)
+        trials = json.loads(self.host("cat", "/run/tuned.json"))["trials"]
+        self.assertTrue(trials[0]["memory"]["used"] and trials[1:], "it has not measured on the card")
+        self.check("always-on")
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def run(argv):
 
 def test_sound_units_pass_and_the_machine_stays_as_it_was(part, tmp_path):
     done = run(part())
-    assert done.returncode == 0 and "\nRan 3 tests" in done.stdout
+    assert done.returncode == 0 and "\nRan 4 tests" in done.stdout
     for name, cards in (("always-on", CARDS[1:]), ("on-demand", CARDS[:1]), ("no-card", [])):
         assert re.search(f"\n{name} answers .*'cards': {re.escape(str([card.uuid for card in cards]))}", done.stdout)
     units = re.search("site has deployed: (.*)", done.stdout)[1].split()
@@ -143,7 +143,7 @@ def test_sound_units_pass_and_the_machine_stays_as_it_was(part, tmp_path):
     ids=["wrong", "further"],
 )
 def test_it_notices_a_unit_that_sees_another_card(part, line, verdict, failures):
-    done = run(part(line))
+    done = run([*part(line), "-k", "sees"])
     assert done.returncode == 1 and f"FAILED (failures={failures})" in done.stdout
     assert len(re.findall(f"{verdict}\n", done.stdout)) == failures
 

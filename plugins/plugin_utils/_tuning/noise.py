@@ -9,6 +9,7 @@ from statistics import fmean
 
 LEAST_GAIN = 1.03
 LEAST_AGREEMENT = 0.5  # near ties fall either way with other kernels, and all that follows then differs
+_LEAST_NOISE = 0.01  # a few times can agree better than that by chance
 # Student's t that chance exceeds once in two hundred, by degrees of freedom.
 _T = (63.66, 9.925, 5.841, 4.604, 4.032, 3.707, 3.499, 3.355, 3.25, 3.169)
 
@@ -25,7 +26,7 @@ class Noise:
     def is_beaten_by(self, gain: float, pairs: int) -> bool:
         if not self._freedom or gain < LEAST_GAIN:
             return False
-        return math.log(gain) > _T[min(self._freedom, len(_T)) - 1] * self.deviation * math.sqrt(2 / pairs)
+        return math.log(gain) > _T[min(self._freedom, len(_T)) - 1] * max(self.deviation, _LEAST_NOISE) * math.sqrt(2 / pairs)
 
 
 def _common(one: str, other: str) -> int:

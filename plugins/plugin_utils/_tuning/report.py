@@ -11,10 +11,10 @@ from ...module_utils._cli.tables import columns, wrapped
 from ...module_utils._contract.tuning import Measured
 from .._engines.base.candidates import Parameter
 from .._types.problems import GIB
-from .search import CURRENT, Edits, Tournament, Tried
+from .search import CURRENT, Edits, Tournament
 from .trials import HostBench, label
 
-_HEAD = ("SETTINGS", "RUNS", "SPEED", "FIRST TOKEN S", "TOKENS/S", "CONTEXT", "GIB PLANNED / USED", "AGREEMENT")
+_HEAD = ("", "RUNS", "SPEED", "FIRST TOKEN S", "TOKENS/S", "CONTEXT", "GIB PLANNED / USED", "AGREEMENT", "SETTINGS")
 
 
 def candidates_text(bench: HostBench, parameters: Sequence[Parameter]) -> str:
@@ -36,12 +36,19 @@ def _discarded(bench: HostBench) -> Iterator[str]:
 
 def document(name: str, host: str, bench: HostBench, found: Tournament) -> dict[str, Any]:
     winner = bench.planned(found.winner)
+    numbers = {edits: number for number, edits in enumerate(one for one in found.tried if found.tried[one].results)}
+
+    def short(edits: Edits) -> str:
+        return f"#{numbers[edits[:-1]]} with {edits[-1]}" if edits[1:] and edits[:-1] in numbers else label(edits)
+
     return {
         "format": 1,
         "model": name,
         "host": host,
         "for": bench.workload["use"],
-        "trials": [_trial(edits, tried, bench, found) for edits, tried in found.tried.items() if tried.results],
+        "trials": [
+            {"number": n, "settings": short(edits), **_trial(edits, bench, found)} for edits, n in numbers.items()
+        ],
         "noise": round(found.noise.deviation, 4),
         "gain": round(found.gain, 3),
         "ended": found.ended,
@@ -49,8 +56,8 @@ def document(name: str, host: str, bench: HostBench, found: Tournament) -> dict[
     }
 
 
-def _trial(edits: Edits, tried: Tried, bench: HostBench, found: Tournament) -> dict[str, Any]:
-    planned = bench.planned(edits)
+def _trial(edits: Edits, bench: HostBench, found: Tournament) -> dict[str, Any]:
+    planned, tried = bench.planned(edits), found.tried[edits]
     assert planned
     current, fit = found.tried[CURRENT].seconds, planned.model.placement.fit
 
@@ -59,7 +66,6 @@ def _trial(edits: Edits, tried: Tried, bench: HostBench, found: Tournament) -> d
 
     results: list[Measured] = tried.results
     return {
-        "settings": label(edits),
         "keys": planned.keys,
         "runs": len(results),
         "speed": round(current / tried.seconds, 3) if tried.seconds else None,
@@ -88,7 +94,7 @@ def result_text(found: Mapping[str, Any], bench: HostBench) -> str:
         line
         for one in trials
         if one["rejection"]
-        for line in wrapped(f"{one['settings']}: {one['rejection']}", "Rejected: ")
+        for line in wrapped(f"#{one['number']}. {one['rejection']}", "Rejected: ")
     ]
     lines += [*_discarded(bench), ""]
     if found["ended"]:
@@ -115,7 +121,7 @@ def _row(trial: Mapping[str, Any]) -> list[str]:
 
     memory, is_bound = trial["memory"], trial["is_cut"] and trial["keys"]
     return [
-        trial["settings"],
+        f"#{trial['number']}",
         str(trial["runs"]),
         f"{'< ' if is_bound else ''}{shown(trial['speed'], '.2f')}",
         shown(trial["first_token_seconds"], ".2f"),
@@ -123,4 +129,5 @@ def _row(trial: Mapping[str, Any]) -> list[str]:
         str(trial["context"]),
         f"{memory['planned'] / GIB:.1f} / {shown(memory['used'] and memory['used'] / GIB, '.1f')}",
         shown(trial["agreement"], ".0%"),
+        trial["settings"],
     ]

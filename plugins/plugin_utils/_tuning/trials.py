@@ -79,7 +79,9 @@ class HostBench:
 
     def has_time_for(self, trials: int, stressed: Edits | None) -> bool:
         fastest = self._fastest
-        each = self._load_seconds + _SPARE * (fastest["seconds"] if fastest else 0)
+        seconds = fastest["seconds"] if fastest else 0
+        # Where all have been cut short, only a far faster one can still be proved.
+        each = self._load_seconds + seconds * (0.5 if fastest and fastest["is_cut"] else _SPARE)
         stress = 0.0
         if stressed is not None and fastest and fastest["first_token_seconds"]:
             at_once = self.workload["clients"] / 2 if self.workload["use"] == "batch" else 1

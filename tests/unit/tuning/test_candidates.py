@@ -37,7 +37,7 @@ def listing(subject, use="chat"):
         ({**GGUF, "gpus": [0, 1], "context": 8192}, cards(RTX3090, RTX3090), "chat", ["split-mode tensor"]),
         ({**GGUF, "gpus": "cpu", "context": 8192}, (), "agents", ["threads 4", "threads 8"]),
         (
-            {"model": M + "Qwen3.6-35B-A3B", "engine": "llama_cpp", "context": 8192},
+            {"model": M + "oss.gguf", "context": 8192},
             cards(RTX3090),
             "chat",
             ["n-cpu-moe", "threads"],

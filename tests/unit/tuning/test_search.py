@@ -39,7 +39,11 @@ class Host:
         if "crashes" in faults or ("crashes when full" in faults and trial["stress"]):
             return unmeasured("The engine died of signal 6.")
         found = {**unmeasured(), "seconds": min(seconds, trial["cut_after"]), "is_cut": seconds > trial["cut_after"]}
-        answers = ["!!!!!!!!" if "is wrong" in faults else "Paris is"] * 6 if found["seconds"] < trial["answers_below"] else []
+        answers = (
+            ["!!!!!!!!" if "is wrong" in faults else "Paris is"] * 6
+            if found["seconds"] < trial["answers_below"]
+            else []
+        )
         return {**found, "answers": answers, "rounds": 1, "load_seconds": LOAD_SECONDS, "first_token_seconds": 0.1}
 
 
