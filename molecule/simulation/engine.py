@@ -6,6 +6,7 @@ A request with `"seconds": N` gets a stream that takes so long.
 With STANDIN_OPEN it ignores its key: on `all` routes, on the one that is named, or for `any-key` that is sent.
 With STANDIN_NO_TOOLS it refuses them. With STANDIN_NO_THOUGHT, a reasoning parser takes its whole answer.
 STANDIN_TRAITS is JSON. By words of its command line, it has the seconds for a token, `hangs` or `dies when full`.
+With STANDIN_FORK it has no --offline, and takes its key only from a file, like ik_llama.cpp.
 With the file `broken-p2p`, several cards hang unless P2P is off. Like llama.cpp, it answers to any model's name.
 """
 
@@ -102,6 +103,8 @@ def load_llama_cpp(options: argparse.Namespace) -> list[Card]:
 
 def serve(options: argparse.Namespace, placement: dict) -> None:
     key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
+    if os.environ.get("STANDIN_FORK"):
+        key = options.api_key_file and Path(options.api_key_file).read_text().strip()
 
     is_vllm, condition = sys.argv[1] == "serve", ["well"]
     names = options.served_model_name or options.alias.split(",")
@@ -225,6 +228,9 @@ def main() -> None:
     parser.add_argument("--pipeline-parallel-size", type=int, default=1)
     parser.add_argument("--nnodes", type=int, default=1)
     parser.add_argument("--master-port", type=int)
+    parser.add_argument("--api-key-file")
+    if os.environ.get("STANDIN_FORK") and "--offline" in sys.argv:
+        sys.exit("error: unknown argument: --offline")
     options, _ = parser.parse_known_args()
     began = time.time()
     if options.master_port:  # as vLLM does, on every address

@@ -22,7 +22,13 @@ from figures import report
 from testlab import hosts, runs, scenario
 
 HOST, USE, RIVALS, TURNS = "bench_tune", "agents", 2, 3
-MODEL = {"name": "m", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 1024, "concurrency": 1}
+MODEL = {
+    "name": "m",
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "variant": "cpu",
+    "context": 1024,
+    "concurrency": 1,
+}
 VARIABLES = {"llm_models": [MODEL]}
 GOALS = {"tune_quality": "at least 0.95", "tune_cost": "at most 0.35", "tune_gain": "above 1.0"}
 

@@ -6,7 +6,13 @@ import yaml
 from testlab import hosts, runs, scenario
 
 NAME = "tuning_real"
-MODEL = {"name": "m", "model": "HuggingFaceTB/SmolLM2-135M-Instruct", "variant": "cpu", "context": 512, "concurrency": 1}
+MODEL = {
+    "name": "m",
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "variant": "cpu",
+    "context": 512,
+    "concurrency": 1,
+}
 
 
 def test_it_finds_the_cure_and_its_lines_give_that_speed(tmp_path, request):
@@ -26,4 +32,8 @@ def test_it_finds_the_cure_and_its_lines_give_that_speed(tmp_path, request):
     print(run.printed, f"It serves {served} tokens a second.")
     # On a logarithmic scale it is nearer to the winner than to where it was. How near is a matter for the benchmark.
     assert served**2 > after["tokens_per_second"] * (before["tokens_per_second"] or 0)
-    assert hosts.check(NAME, "ps -o args= -C llama-server").rstrip().endswith(tuple(pasted["args"].split("--threads ")[1:]))
+    assert (
+        hosts.check(NAME, "ps -o args= -C llama-server")
+        .rstrip()
+        .endswith(tuple(pasted["args"].split("--threads ")[1:]))
+    )

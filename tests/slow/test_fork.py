@@ -1,6 +1,7 @@
 """A tiny package with the traits of the sm70 fork, through the real toolkit, build, bundle and verification."""
 
 import json
+import re
 import shutil
 from pathlib import PurePosixPath
 
@@ -9,7 +10,7 @@ from testlab import hosts, repositories
 
 SMALL = {"name": "m", "model": "/srv/models/Qwen3-0.6B", "gpus": [0]}
 FORK = {"name": "sm70", "source": {"git": "https://github.com/lab/fork.git", "ref": "v1.0"}}
-OTHER = {**FORK, "extra_packages": ["attention"], "build_args": ["-DGREETING=hello"]}
+OTHER = {**FORK, "extra_packages": ["attention"], "build_args": ["-DGREETING=hello", "-DSTOP_ONCE=ON"]}
 NO_INSTALLS = "sudo sh -c 'rm -rf /opt/gpulab/installs/vllm-* /opt/gpulab/installs/wheel-* /opt/gpulab/cache/uv'"
 
 
@@ -69,11 +70,27 @@ def test_another_fork_gets_its_packages_and_a_faulty_one_never_reaches_a_unit(ne
     def invocation():
         return hosts.check(name, "systemctl is-active llm-m && systemctl show llm-m --property=InvocationID")
 
+    stopped = serve(OTHER)
+    assert re.search("failed at .*CMake Error.*It stops after its clones", stopped.output), stopped.output
+    assert not hosts.check(name, "sudo find /opt/gpulab/builds -name libtorch_cuda.so")  # it is not fetched twice
     good = serve(OTHER)
     assert good.changed
     install, running = install_of(good), invocation()
     site = install / "lib/python3.12/site-packages"
     assert "hello" in hosts.check(name, f"cat {site}/vllm/greeting.py")
+
+    paths = re.search(
+        r"R(?:UN)?PATH.*\[(.*)\]", hosts.check(name, f"{install}/bin/*-readelf -d {site}/vllm/libinstalled.so")
+    )
+    assert all(paths[1].split(":"))
+
+    for pattern in ("vllm/*/_vllm_fa2_C", "flash_attn_v100/paged_kv_utils", "flash_qla/sm70/gdn"):
+        library = hosts.check(name, f"ls {site}/{pattern}*.so").strip()
+        damage = f"{install}/bin/gcc -shared -xc /dev/null -o" if "gdn" in pattern else "touch"
+        hosts.check(name, f"sudo mv {library} /root/library && sudo {damage} {library}")
+        verdict = "holds no code" if "gdn" in pattern else "is not whole"
+        assert f"{pattern.rpartition('/')[2]} {verdict}" in serve(OTHER, args="--seed 1").output
+        hosts.check(name, f"sudo mv /root/library {library}")
 
     extension = hosts.check(name, f"ls {site}/tiny_attention_cuda*.so").strip()
     hosts.check(name, f"sudo mv {extension} /root/extension && sudo touch {extension}")

@@ -58,6 +58,8 @@ def what_it_had(model, released):
     """Its command and environment, without what starts have gained since: a toolkit, and limits on cache and URLs."""
     env = {name: model["env"].get(name) for name in released["env"] if name not in ("CUDA_HOME", "CUDA_INC_PATH")}
     flags = r', "--cache-ram", "\d+"|, "--allowed-media-domains", "none.invalid/"'
+    if released["variant"] == "sm70" and "--disable-custom-all-reduce" not in released["argv"]:
+        flags += '|, "--disable-custom-all-reduce"'  # which hangs V100s without NVLink
     text = re.sub(rf'{flags}|[^:"]*/(cuda-home|toolkit-cuda12)-\w+/bin:', "", json.dumps([[*model["argv"], "--"], env]))
     return sorted(re.sub(r"vllm-1.5.3-\w+", "the fork, whose dependencies are now pinned", text).split(', "--'))
 

@@ -26,7 +26,9 @@ class Noise:
     def is_beaten_by(self, gain: float, pairs: int) -> bool:
         if not self._freedom or gain < LEAST_GAIN:
             return False
-        return math.log(gain) > _T[min(self._freedom, len(_T)) - 1] * max(self.deviation, _LEAST_NOISE) * math.sqrt(2 / pairs)
+        return math.log(gain) > _T[min(self._freedom, len(_T)) - 1] * max(self.deviation, _LEAST_NOISE) * math.sqrt(
+            2 / pairs
+        )
 
 
 def _common(one: str, other: str) -> int:

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Protocol
 
 from ...module_utils._contract.tuning import Measured
@@ -50,7 +50,7 @@ class Tried:
     @property
     def seconds(self) -> float:
         """At least, if each of its trials was cut short."""
-        return geometric_mean(self.times) if self.times else max(one["seconds"] for one in self.results)
+        return median(self.times) if self.times else max(one["seconds"] for one in self.results)
 
 
 class Tournament:
@@ -159,16 +159,18 @@ class Tournament:
             raise Ended("the time was too short to prove the fastest candidate")
         tried = self.tried[edits]
         ratios: list[float] = []
+        turns: dict[Edits, list[float]] = {edits: [], CURRENT: []}  # the host may have been busier before them
         while len(ratios) < _MOST_PAIRS and (len(ratios) < 2 or self._bench.has_time_for(2, None)):
             cut_after = _FAR_SLOWER * tried.seconds
-            seconds = {}
             for one in (edits, CURRENT) if len(ratios) % 2 == 0 else (CURRENT, edits):  # so that a drift cancels
-                seconds[one] = self._measure(one, cut_after, stress=bool(one) and not ratios)["seconds"]
+                turns[one].append(self._measure(one, cut_after, stress=bool(one) and not ratios)["seconds"])
                 if tried.rejection:
                     return False
-            ratios.append(seconds[CURRENT] / seconds[edits])
+            ratios.append(turns[CURRENT][-1] / turns[edits][-1])
             gain = geometric_mean(ratios)
-            if len(ratios) > 1 and self.noise.is_beaten_by(gain, len(ratios)):
+            if len(ratios) > 1 and any(
+                noise.is_beaten_by(gain, len(ratios)) for noise in (self.noise, Noise(turns.values()))
+            ):
                 self.winner, self.gain = edits, self.tried[CURRENT].seconds / tried.seconds
                 return True
             if len(ratios) > 1 and gain < math.sqrt(LEAST_GAIN):

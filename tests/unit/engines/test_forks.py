@@ -4,9 +4,12 @@ import argparse
 
 import flags as flags_tool
 import pytest
+from ansible_collections.gpulab.llm.plugins.module_utils._engines.vllm.scripts.vllm_wheel import discard_patched_clones
+from ansible_collections.gpulab.llm.plugins.module_utils._status.causes import causal_line
 from planning import Lab
 from simulation import models
 from simulation.hardware import GIB, RTX3090, V100, cards
+from testlab import repositories
 
 M = "/srv/models/"
 SMALL, GGUF = {"model": M + "Qwen3-0.6B"}, {"model": M + "Llama-8B-Q4_K_M.gguf"}
@@ -86,7 +89,8 @@ def test_names_that_an_earlier_commit_lacks_are_only_warned_of():
     )
     known = {**SMALL, "args": "--calculate-kv-scales", "env": {"VLLM_1CAT_ENABLE_SM70_MTP_DEFAULTS": 1}}
     assert "known" not in lab.plan(known).warnings("engine")
-    assert not lab.plan({**spec, "variant": "other"}, llm_engines=[OTHER]).warnings("engine")
+    other = lab.plan({**spec, "variant": "other"}, llm_engines=[OTHER]).warnings("engine")
+    assert not any(name in other for name in ("NewForCausalLM", "`--enforce-eager`", "NOTHING"))
 
 
 def test_a_deployed_model_stays_on_a_variant_that_is_in_doubt():
@@ -158,3 +162,54 @@ def test_the_tool_tells_an_opposite_from_an_alias_in_older_parsers():
     parser.add_argument("--eager", "-e", action=argparse.BooleanOptionalAction)
     table = flags_tool.describe(flags_tool.options_of(parser))
     assert (table["aliases"], table["negations"]) == ({"-e": "--eager"}, {"--eager": "--no-eager"})
+
+
+@pytest.mark.parametrize(("nvlink", "is_off"), [(0, True), (-1, False)])
+def test_without_nvlink_the_forks_own_all_reduce_is_off_from_the_start(nvlink, is_off):
+    plan = Lab(cards(V100, V100, nvlink=nvlink)).plan({"model": M + "Qwen3-8B", "gpus": [0, 1]})
+    assert ("--disable-custom-all-reduce" in plan["m"]["argv"]) == is_off and "NCCL_P2P_DISABLE" not in plan["m"]["env"]
+
+
+def test_the_fork_takes_no_more_of_a_card_than_its_makers_do():
+    assert Lab(cards(V100)).plan({"model": M + "Qwen3-8B"}).flag("--gpu-memory-utilization") == "0.88"
+
+
+def test_another_source_of_the_fork_has_not_run_either():
+    plan = Lab(cards(V100)).plan({**SMALL, "variant": "other"}, llm_engines=[OTHER])
+    assert "never run on a card" in plan.warnings("engine")
+
+
+def test_a_failed_configure_is_told_by_cmakes_own_error():
+    log = [
+        "CMake Error at CMakeLists.txt:39 (find_program):",
+        "  Could not find PATCH_EXECUTABLE using the following names: patch",
+        "-- Configuring incomplete, errors occurred!",
+        "subprocess.CalledProcessError: Command '['cmake', '/src', '-G', 'Ninja']' returned non-zero exit status 1.",
+    ]
+    assert "Could not find PATCH_EXECUTABLE" in causal_line(log)
+
+
+def test_a_build_resumes_without_the_clones_that_it_has_patched(tmp_path):
+    for name in ("patched", "whole"):
+        repositories.commit(tmp_path / f".deps/{name}-src", "v1", {"a.h": ""})
+        (tmp_path / f".deps/{name}-subbuild").mkdir()
+    (tmp_path / ".deps/patched-src/a.h").write_text("patched")
+    discard_patched_clones(tmp_path)
+    assert sorted(path.name for path in tmp_path.glob(".deps/*")) == ["whole-src", "whole-subbuild"]
+
+
+IK = {"name": "ik", "based_on": "cuda12", "source": OTHER["source"], "key_flag": "--api-key-file"}
+
+
+def test_a_fork_of_llama_cpp_takes_its_own_flags_and_types_and_gets_its_key_in_a_file():
+    entry = {**GGUF, "variant": "ik", "args": "-mla 3 -rtr -ctk q8_KV -sm graph --offline"}
+    plan = Lab(cards(RTX3090)).plan(entry, llm_engines=[IK], llm_api_key="k")
+    assert plan.ok and " ".join(plan["m"]["argv"]).endswith("-mla 3 -rtr --split-mode graph --offline")
+    assert plan.flag("--cache-type-k") == "q8_KV" and " --key-flag=--api-key-file " in plan["m"]["unit"]
+    assert "--optional-flag=--metrics" in plan["m"]["unit"] and "--optional-flag=--offline" not in plan["m"]["unit"]
+    assert "--optional-flag" not in Lab(cards(RTX3090)).plan(GGUF)["m"]["unit"]
+
+
+@pytest.mark.parametrize("typed", ["--api-key", "--api-key-file /etc/key", True])
+def test_key_flag_takes_only_the_name_of_a_flag_for_a_file(typed):
+    assert "`key_flag`" in Lab(cards(RTX3090)).plan(GGUF, llm_engines=[{**IK, "key_flag": typed}]).refusal("input")

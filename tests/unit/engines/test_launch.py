@@ -36,7 +36,7 @@ def test_settings_that_do_nothing_are_warned_about():
     for words in ("ignores `VLLM_ATTENTION_BACKEND`", "Did you mean `VLLM_LOGGING_LEVEL`", "no flag `--swap-space`"):
         assert words in warnings
     assert "ignores `VLLM_LOGGING_LEVEL`" not in warnings
-    assert "only been read about" in Lab(cards(V100)).plan({"model": SMALL}).warnings("engine")
+    assert "never run on a card" in Lab(cards(V100)).plan({"model": SMALL}).warnings("engine")
 
 
 def test_a_start_of_ten_minutes_is_within_every_limit():

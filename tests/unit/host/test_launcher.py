@@ -257,6 +257,16 @@ def start_with_key(unit, *options, **variables):
     return unit.start("--key-variable=LLAMA_API_KEY", *options, GPULAB_API_KEY="secret", **variables)
 
 
+def test_a_fork_of_llama_cpp_gets_its_key_in_a_file_and_no_flag_of_ours_that_it_lacks(unit):
+    program = unit.folder / "llama-server"
+    program.write_text(f"#!{sys.executable}\nfrom simulation.engine import main\nmain()\n")
+    program.chmod(0o755)
+    engine = [str(program), "--model=m", f"--port={unit.port}", "--offline"]
+    fork = ("--kind=llama_cpp", "--key-flag=--api-key-file", "--optional-flag=--offline")
+    start_with_key(unit, *fork, engine=engine, STANDIN_FORK="1").says("Serving")
+    assert unit.request("POST", "/v1/chat/completions")[0] == 401 and "secret" not in unit.log
+
+
 @pytest.mark.parametrize(
     ("task", "opened"),
     [

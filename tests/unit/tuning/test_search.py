@@ -124,3 +124,13 @@ def test_a_loser_is_cut_short_and_its_series_ends(tune):
 def test_current_settings_that_are_too_slow_to_measure_are_cured(tune, lab_and_subject):
     result = tune(Host(1, {"--threads 64 ": 0.001}))
     assert "--threads 64 " not in line_of(lab_and_subject, result) and "at least" in result["text"]
+
+
+def test_one_trial_that_met_a_busy_host_neither_hides_a_gain_nor_adds_to_it(tune):
+    host = Host(1, {THREADS: 1.6})
+    undisturbed = host.run
+    host.run = lambda trial: {
+        **(found := undisturbed(trial)),
+        "seconds": found["seconds"] * (5 if len(host.trials) == 1 else 1),
+    }
+    assert tune(host)["gain"] == pytest.approx(1.6, rel=0.06)

@@ -14,7 +14,7 @@ LLAMA_CPP_WIDTHS = {
     **WIDTHS, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32, "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
     "f8_e4m3": 1,
 }  # fmt: skip
-LLAMA_CPP_NAMES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
+LLAMA_CPP_NAMES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "q8_kv": "q8_KV"}
 _CONVERTER_READS = ("fp8", "gptq", "compressed-tensors", "modelopt", "nvfp4", "mxfp4", "bitnet")
 
 

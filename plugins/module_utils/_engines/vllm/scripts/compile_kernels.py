@@ -31,6 +31,15 @@ def double(values):
     places = values + tl.arange(0, 32)
     tl.store(places, tl.load(places) * 2)
 """
+_TILELANG = """
+import tilelang.language as T
+
+@T.prim_func
+def double(values: T.Tensor((32,), "float16")):
+    with T.Kernel(1, threads=32):
+        for place in T.Parallel(32):
+            values[place] += values[place]
+"""
 _CUDA = """
 #include <cuda_fp16.h>
 extern "C" __global__ void twice(__half *values) { values[threadIdx.x] = __hadd(values[0], values[0]); }
@@ -47,6 +56,7 @@ __global__ void fill(half *values) {
 void run(half *values) { fill<<<1, 1>>>(values); std::cout << cudaGetLastError(); }
 """
 _WITH_FLASHINFER = (7, 5)
+_WITH_TILELANG = (7, 0)  # the fork reads the prompts of Qwen3.5 and 3.6 with it
 
 
 def written(name: str, text: str) -> Path:
@@ -64,6 +74,13 @@ def with_triton(major: int, minor: int) -> int:
     if loads("libcuda.so.1"):  # it compiles its way to the driver with the C compiler
         importlib.import_module("triton.backends.nvidia.driver").CudaUtils()
     return len(triton.compile(source, target=target).asm["cubin"])
+
+
+def with_tilelang(major: int, minor: int) -> int:
+    tilelang = importlib.import_module("tilelang")
+    kernel = runpy.run_path(str(written("tiles.py", _TILELANG)))["double"]
+    with tilelang.tvm.target.Target({"kind": "cuda", "arch": f"sm_{major}{minor}"}) as target:
+        return len(tilelang.lower(kernel, target=target, enable_device_compile=True).kernel_source)
 
 
 def with_nvrtc(major: int, minor: int) -> int:
@@ -98,12 +115,13 @@ def _loaded(library: Path) -> int:
 def main(capability: str, *switches: str) -> None:
     warnings.simplefilter("ignore")  # torch's, that it finds no card, would be taken for the cause
     major, minor = map(int, capability.split("."))
-    has = {name: bool(importlib.util.find_spec(name)) for name in ("triton", "humming", "flashinfer")}
+    has = {name: bool(importlib.util.find_spec(name)) for name in ("triton", "humming", "flashinfer", "tilelang")}
     is_modern, has_nvcc = (major, minor) >= _WITH_FLASHINFER, "--nvcc" in switches
     compilers = {
         "Triton": has["triton"] and with_triton,
         "NVRTC": has["humming"] and is_modern and with_nvrtc,
         "nvcc": has_nvcc and with_nvcc,
+        "TileLang": has_nvcc and has["tilelang"] and (major, minor) == _WITH_TILELANG and with_tilelang,
         "FlashInfer": has_nvcc and has["flashinfer"] and is_modern and with_flashinfer,
     }
     for name, compile_one in compilers.items():

@@ -1,0 +1,1 @@
+"""It imports without its libraries, which a model loads later."""
