@@ -41,9 +41,9 @@ test-quick: host-tools check build/python3.8/ready build/prometheus/ready ## the
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target scenario-mixed lint
 
 # The longest come first, so that no core idles at the end.
-SUITES := hosts-test_lending hosts-test_tune hosts-test_slips scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed hosts-test_class \
+SUITES := hosts-test_lending hosts-test_tune hosts-test_ubuntu hosts-test_slips scenario-on_demand scenario-day_two scenario-vllm scenario-offline scenario-llama_cpp scenario-mixed hosts-test_installed hosts-test_class \
 	scenario-upgrade hosts-test_gpu_unit integration scenario-busy scenario-volta hosts-test_third_engine lint
-HOST_SUITES := hosts-test_driver hosts-test_agents hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts hosts-test_slurm hosts-test_tune_real_engine
+HOST_SUITES := hosts-test_driver hosts-test_agents hosts-test_gateway_users hosts-test_page hosts-test_lab hosts-test_faults hosts-test_gateway hosts-test_replicas hosts-test_builds hosts-test_tutorial hosts-test_two_hosts hosts-test_slurm hosts-test_dnf hosts-test_tune_real_engine
 JOBS ?= 3
 
 # The suites print thousands of lines, so the end repeats which tests have failed.

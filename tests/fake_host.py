@@ -12,7 +12,7 @@ from ansible_collections.gpulab.llm.plugins.module_utils._cli import main as cli
 from ansible_collections.gpulab.llm.plugins.module_utils._survey import cards
 from planning import STATE, UNITS
 
-PLACES = ("/var/lib/gpulab", "/etc/gpulab", "/etc/systemd/system", "/run/gpulab", "/dev/gpulab")
+PLACES = ("/var/lib/gpulab", "/etc/gpulab", "/etc/systemd/system", "/run/gpulab", "/dev/gpulab", "/etc/needrestart")
 RUNNING = {"ActiveState": "active", "SubState": "running", "InvocationID": "1"}
 _OF_SERVICES = ("StatusText", "NRestarts", "MainPID")  # systemd prints no line for what a kind of unit lacks
 STOPPED = {"ActiveState": "inactive", "SubState": "dead"}

@@ -12,7 +12,7 @@ from .install import program
 from .kernel import FOLDER, LIBRARIES
 
 KERNEL = "99.0-simulated"
-_MODULE, _LOADED = Path(f"/lib/modules/{KERNEL}/nvidia.txt"), FOLDER / "driver/nvidia/version"
+_KERNELS, _MODULE, _LOADED = Path("/lib/modules"), "nvidia.txt", FOLDER / "driver/nvidia/version"
 _UNIT = """[Unit]
 DefaultDependencies=no
 Before=sysinit.target
@@ -31,22 +31,27 @@ def prepare(lab: str) -> None:
         path.unlink()
     subprocess.run(["ldconfig"], check=True)
     (FOLDER / "lab").write_text(lab)
-    (_MODULE.parent / "kernel").mkdir(parents=True)
+    (_KERNELS / KERNEL / "kernel").mkdir(parents=True)
     program("/usr/local/sbin/modinfo", '#!/bin/sh\ncat "/lib/modules/$2/nvidia.txt"\n')
     Path("/etc/systemd/system/simulated-module.service").write_text(_UNIT)
     subprocess.run(["systemctl", "enable", "--quiet", "simulated-module"], check=True)
 
 
 def build(version: str, kind: str) -> None:
-    if (_MODULE.parent / "build").exists() and not (FOLDER / f"no-build-{version}").exists():
-        _MODULE.write_text(f"version: {version}\nlicense: {'Dual MIT/GPL' if kind == 'open' else 'NVIDIA'}\n")
+    for headers in () if (FOLDER / f"no-build-{version}").exists() else _KERNELS.glob("99.*/build"):
+        headers.with_name(_MODULE).write_text(module_text(version, kind))
+
+
+def module_text(version: str, kind: str) -> str:
+    return f"version: {version}\nlicense: {'Dual MIT/GPL' if kind == 'open' else 'NVIDIA'}\n"
 
 
 def load() -> None:
     for path in (_LOADED, FOLDER / "cards"):
         path.unlink(missing_ok=True)
-    if _MODULE.exists():
-        text = _MODULE.read_text()
+    module = max(_KERNELS.glob("99.*-generic/kernel"), default=_KERNELS / KERNEL / "kernel").with_name(_MODULE)
+    if module.exists():
+        text = module.read_text()
         kind = "Open Kernel Module for x86_64" if "MIT" in text else "x86_64 Kernel Module"
         _LOADED.write_text(f"NVRM version: NVIDIA UNIX {kind}  {text.split()[1]}  Mon\n")
         refresh()

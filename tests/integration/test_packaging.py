@@ -12,7 +12,7 @@ import installing
 import pytest
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.keys import KEYS_OF_A_MODEL, KEYS_OF_THE_LAB
 from ansible_collections.gpulab.llm.plugins.plugin_utils._config.settings import VARIABLES
-from installing import galaxy_from_git, galaxy_from_tarball, pip_from_git, run, wheel
+from installing import UV, attempt, galaxy_from_git, galaxy_from_tarball, pip_from_git, run, wheel
 from planning import ROOT
 from simulation import models
 
@@ -116,3 +116,19 @@ def test_a_missing_controller_package_is_named(tmp_path, module, package):
     variables = "{llm_models: [{name: a, model: org/repo}], llm_mirrors: {hub: 'http://127.0.0.1:9'}}"
     output = play("plan", tmp_path, environment, variables)
     assert f"pip install --upgrade {package}" in output and "Traceback" not in output
+
+
+def test_uv_alone_gets_from_the_repository_to_a_plan(repository, tmp_path):
+    """The README's command, with the Python of the tests in place of one that uv would download."""
+    (command,) = re.findall(r"(?m)^~/.local/bin/uvx (.*gpulab.llm.plan)", (ROOT / "README.md").read_text())
+    words = command.replace("../gpulab-llm", str(repository)).replace("3.11", sys.executable).split()
+    variables = {"llm_models": [], "llm_assume_gpus": ["V100-32GB"], "llm_assume_ram": "64G"}
+    (tmp_path / "inventory.yml").write_text(json.dumps({"all": {"hosts": {"lab": variables}}}))
+    environment = {"PYTHONPATH": "", "UV_SYSTEM_CERTS": "1"}
+    assert "sm70" in run(UV, "tool", "run", *words, cwd=tmp_path, environment=environment)
+
+
+def test_an_ansible_core_that_is_too_old_is_refused_with_the_way_out():
+    old = "import ansible.release as r; r.__version__ = '2.16.3'; from ansible.cli.playbook import main; main()"
+    done = attempt(sys.executable, "-c", old, "-i", "examples/cpu.yml", "gpulab.llm.plan", cwd=ROOT)
+    assert done.returncode and "this is 2.16.3" in done.stderr and "`uv tool install" in done.stderr

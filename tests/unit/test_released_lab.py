@@ -60,7 +60,7 @@ def test_a_change_of_driver_that_was_cut_short_can_still_be_undone(fake_host, mo
     fake_host.write(f"{UNITS}llm-chat.service", HOST["files"][f"{UNITS}llm-chat.service"])
     monkeypatch.setattr(install, "_RECORD", Path(shutil.copy(RELEASE / "driver.json", fake_host.root)))
     monkeypatch.setattr(install, "_OLD", fake_host.path("/old"))
-    monkeypatch.setattr(install, "_write", written := mock.Mock())
+    monkeypatch.setattr(install, "write_files", written := mock.Mock())
     monkeypatch.setattr(install, "_build_modules", mock.Mock())
     manager = mock.Mock(installed=lambda: {"nvidia-kernel-dkms": "580"}, install=mock.Mock(side_effect=Failed("no")))
     transaction = SimpleNamespace(installs={"nvidia-kernel-dkms": "580"}, removes=[])

@@ -15,7 +15,7 @@ from typing import Any, Dict, Mapping, Sequence
 
 from .._contract.job import JobSpec
 from .._contract.locks import host_lock
-from .._contract.paths import DAMAGED_STATE, PYTHON, STATE_FILE
+from .._contract.paths import DAMAGED_STATE, NEEDRESTART, PYTHON, STATE_FILE
 from .._contract.recovery import load_state
 from .._survey.containers import keep_cards
 from .._system.errors import HostError
@@ -26,6 +26,9 @@ from .jobs import JobRunner
 from .removal import Removal
 
 Result = Dict[str, Any]
+_NO_RESTARTS = """# Managed by gpulab.llm. An update of a library must not restart all replicas and jobs at once.
+$nrconf{override_rc}{qr(^(llm|gpulab)-)} = 0;
+"""
 
 
 def install_runtime(folder: str, digest: str, archive: str, check_mode: bool) -> Result:
@@ -43,6 +46,9 @@ def install_runtime(folder: str, digest: str, archive: str, check_mode: bool) ->
                 files.rename(version)
             link.symlink_to(version.name)
             link.rename(current)
+    if shutil.which("apt-get") and not check_mode:  # whether or not needrestart is there yet
+        Path(NEEDRESTART).parent.mkdir(parents=True, exist_ok=True)
+        write_whole(Path(NEEDRESTART), _NO_RESTARTS)
     return {"changed": is_new}
 
 

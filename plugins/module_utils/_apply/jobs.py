@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from .._contract.job import REFUSED_PREFIX, STEP_PREFIX, JobSpec, JobStatus
+from .._contract.job import LOG, REFUSED_PREFIX, STEP_PREFIX, JobSpec, JobStatus
 from .._contract.paths import HOMES, JOBS, PYTHON, is_hidden
 from .._contract.records import finished_work
 from .._contract.shapes import fits
@@ -32,7 +32,7 @@ class JobRunner:
         self._spec = spec
         self._unit = f"gpulab-job-{spec['id']}.service"
         self._folder = Path(JOBS, spec["id"])
-        self._log = self._folder / "log"
+        self._log = self._folder / LOG
 
     def running(self) -> bool:
         return systemd.show([self._unit], "ActiveState")[self._unit]["ActiveState"] not in ("inactive", "failed")
@@ -61,7 +61,7 @@ class JobRunner:
                 secrets.write(environment_line(name, value))
             secrets.flush()
             # With Type=exec this returns only once systemd has read the file.
-            properties = ["Type=exec", f"StandardOutput=append:{self._log}", *self._properties()]
+            properties = ["Type=exec", *self._properties()]
             properties.append(f"EnvironmentFile={secrets.name}")
             argv = ["systemd-run", "--quiet", "--collect", f"--unit={self._unit}"]
             argv += [f"--description={printable(spec['title'])}", *(f"--property={setting}" for setting in properties)]
@@ -107,7 +107,7 @@ class JobRunner:
         ]
         properties += [f"BindReadOnlyPaths={unit_word(path, 'property')}" for path in spec["reads"] if is_hidden(path)]
         properties += [f"BindPaths={unit_word(spec['writes'], 'property')}"] if is_hidden(spec["writes"]) else []
-        return properties + ([f"User={spec['user']}"] if spec["user"] else [])
+        return properties
 
     def watch(self, seconds: float, *, tidy: bool = True) -> JobStatus:
         """Wait that long at most for the job's end, and say how it stands."""

@@ -29,7 +29,7 @@ _IN_PREFIX = (
 _BY_MODEL = (paths.RECORDS, paths.HOMES)  # either may be the user's place for weights too
 _ELSEWHERE = (
     *(paths.STATE_FILE, paths.DAMAGED_STATE, paths.KNOWN_CARDS, paths.JOBS, paths.KEYS, paths.CARD_LINKS),
-    *(paths.LOANS, paths.LENDING_TERMS),
+    *(paths.LOANS, paths.LENDING_TERMS, paths.NEEDRESTART),
     *("/run/gpulab", folder_of("gateway"), folder_of("agent"), paths.GATEWAY_BODIES, paths.USAGE_FOLDER),
     *(os.path.dirname(paths.GATEWAY_MEMORY), STATUS_KEY),
 )

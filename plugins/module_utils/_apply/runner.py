@@ -10,9 +10,20 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .._contract.job import STEP_PREFIX, JobSpec
+from .._contract.job import LOG, STEP_PREFIX, JobSpec
 from .._contract.records import MARKER, mark_finished
 from .._system.ownership import hand_over
+
+
+def run_as_unit(job_folder: str) -> int:
+    """It opens its log itself, as root, since under SELinux systemd may not write there."""
+    log = os.open(Path(job_folder, LOG), os.O_WRONLY | os.O_APPEND)
+    for output in (1, 2):
+        os.dup2(log, output)
+    if user := json.loads(Path(job_folder, "job.json").read_bytes())["user"]:
+        os.environ.update(USER=user, LOGNAME=user)
+        _become(user)
+    return run(job_folder)
 
 
 def run(job_folder: str) -> int:

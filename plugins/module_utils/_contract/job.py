@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+LOG = "log"  # in the job's own folder
 STEP_PREFIX = "==> "
 REFUSED_PREFIX = "==| "  # before JSON: by model, why a step fails for that model alone
 

@@ -28,6 +28,7 @@ GATEWAY_RUN = "/run/gpulab-gateway"
 GATEWAY_BODIES = "/var/cache/gpulab-gateway"
 USAGE_FOLDER = "/var/log/gpulab-gateway"
 GATEWAY_MEMORY = "/var/lib/gpulab-gateway/models.json"  # what its hosts last reported
+NEEDRESTART = "/etc/needrestart/conf.d/gpulab.conf"
 COMMAND = "/usr/local/bin/gpulab"
 PYTHON = "/usr/bin/python3"
 

@@ -46,6 +46,7 @@ class MachineFacts(TypedDict):
     lacks_verbs: bool  # it has InfiniBand devices, and not their library
     distribution: str  # its key in the table of distributions
     identity: str | None
+    enforces_selinux: bool
 
 
 class ModuleFacts(TypedDict, total=False):
@@ -182,7 +183,22 @@ class LendingFacts(TypedDict):
     in_use: dict[str, list[str]]  # by card, the members who compute on it, with a loan or without
 
 
+class OpenPorts(TypedDict):
+    first: int
+    last: int
+    source: str | None  # a network, and None for all
+
+
+class FirewallFacts(TypedDict):
+    """Of one that turns away what no rule admits."""
+
+    name: Literal["ufw", "firewalld"]
+    zone: str  # firewalld's, for the interface of the default route
+    open: list[OpenPorts]
+
+
 class _Beside(TypedDict, total=False):
+    firewall: FirewallFacts | None
     lending: LendingFacts
     unknown_groups: list[str]
     containers: list[ContainerFacts]  # those that a plain reload would cut off their cards
@@ -242,6 +258,7 @@ class GatewayFacts(TypedDict):
     has_account: bool
     guards: GuardFacts
     # Only root can tell the rest.
+    firewall: FirewallFacts | None
     models: dict[str, list[str]]  # that it forwards to, by host
     users: UserChanges | None
     has_other_alerts: bool  # than the inventory's `llm_alert_webhook`

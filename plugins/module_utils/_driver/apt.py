@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import urllib.parse
@@ -13,13 +14,24 @@ from .._system.fetching import download
 from .._system.files import read_text
 from .._system.packages import APT_GET
 from .._system.urls import without_login
-from .candidates import DISTRIBUTION, DRIVER_PACKAGE, NVIDIA, DriverCandidate, Versions, driver_version
-from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, run
+from . import facts
+from .candidates import (
+    DISTRIBUTION,
+    DRIVER_PACKAGE,
+    NVIDIA,
+    DriverCandidate,
+    Versions,
+    driver_version,
+    has_prebuilt_modules,
+)
+from .manager import HEADER, Failed, Files, PackageManager, Transaction, attempt, complaint, read_file, run, write_files
 
 INSTALL_LINE = re.compile(r"(?m)^Inst (\S+) (?:\[\S+\] )?\((\S+)")  # of a simulation: a package and its new version
 _ETC = "/etc/apt"
 _COMPONENTS, _REPOSITORY = (f"{_ETC}/sources.list.d/gpulab-{name}.list" for name in ("components", "nvidia"))
-_KEY, _LOGIN = f"{_ETC}/keyrings/gpulab-nvidia.asc", f"{_ETC}/auth.conf.d/gpulab-nvidia.conf"
+_OLD_KEY, _LOGIN = f"{_ETC}/keyrings/gpulab-nvidia.asc", f"{_ETC}/auth.conf.d/gpulab-nvidia.conf"
+# Where NVIDIA's cuda-keyring has it. Two entries for one repository with different keys break every apt command.
+_KEY = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 _PIN = f"{_ETC}/preferences.d/00-gpulab-nvidia"  # of two pins on one version, the first counts
 _PINNED = "*nvidia* cuda-drivers* libcuda* libnvcuvid* libnvoptix* libxnvctrl* libnvsdm*"
 _INSTALL = ("install", "--no-install-recommends", "--allow-downgrades", "-o", "Dpkg::Options::=--force-confold")
@@ -31,6 +43,7 @@ class Apt(PackageManager):
         super().__init__(distribution, mirror, scratch)
         self._sources: dict[str, Files] = {}
         self._versions: dict[str, dict[str, set[str]]] = {DISTRIBUTION: {}, NVIDIA: {}}
+        self._has_their_entry = False  # for NVIDIA's repository
         self._in_copy = ["-c", str(scratch / "apt.conf")]
 
     @staticmethod
@@ -41,14 +54,19 @@ class Apt(PackageManager):
         found = (line.split() for line in lines)
         return {one[2]: one[3] for one in found if one[0] == "installed" and one[1] in ("amd64", "all")}
 
+    @staticmethod
+    def outdated_pin() -> str | None:
+        if _OLD_KEY in read_text(Path(_REPOSITORY)):
+            return "Our entry for NVIDIA's repository breaks apt once NVIDIA's cuda-keyring is installed"
+        if "Pin-Priority: 1002" in read_text(Path(_PIN)) and has_prebuilt_modules(Apt.installed()):
+            return "Our pin holds back the driver's prebuilt modules, so the next kernel would have no driver"
+        return None
+
     def _put_in_copy(self, files: Files) -> None:
+        key = f"{self.scratch}/{Path(_KEY).name}"
         for path, text in files.items():
-            copy = self.scratch / "etc" / Path(path).relative_to(_ETC)
-            copy.parent.mkdir(exist_ok=True)
-            copy.touch(0o600 if path == _LOGIN else 0o644)
-            copy.write_text(
-                (text or "").replace(_KEY, f"{self.scratch}/etc/keyrings/{Path(_KEY).name}"), encoding="utf-8"
-            )
+            copy = key if path == _KEY else str(self.scratch / "etc" / Path(path).relative_to(_ETC))
+            write_files({copy: text and text.replace(_KEY, key)})
 
     def _update_copy(self) -> None:
         said = attempt(*APT_GET, *self._in_copy, "update").stdout
@@ -69,11 +87,9 @@ class Apt(PackageManager):
         printed = run("apt-get", *self._in_copy, "indextargets", "--format", _TARGET, "Identifier: Packages")
         targets = [line.split("|") for line in printed.splitlines() if line.count("|") == 4]
         self._sources[DISTRIBUTION] = {_COMPONENTS: "".join(self._components(targets)) or None}
-        if (
-            NVIDIA in sources
-            and self.distribution.nvidia_folder
-            and not any(self._is_nvidias(one[1]) for one in targets)
-        ):
+        self._has_their_entry = any(self._is_nvidias(one[1]) for one in targets)
+        is_wanted = NVIDIA in sources or os.path.exists(_REPOSITORY)
+        if is_wanted and self.distribution.nvidia_folder and not self._has_their_entry:
             self._sources[NVIDIA] = self._repository()
         for files in self._sources.values():
             self._put_in_copy(files)
@@ -108,9 +124,9 @@ class Apt(PackageManager):
         """The key is fetched once, from the repository itself, as NVIDIA's own instructions have it."""
         url, parts = without_login(self.nvidia_url), urllib.parse.urlsplit(self.nvidia_url)
         try:
-            if not (key := read_text(Path(_KEY))):
+            if not (key := read_file(_KEY) or _without_armour(read_text(Path(_OLD_KEY)))):
                 download(f"{self.nvidia_url}/{self.distribution.nvidia_key}", self.scratch / "key", None)
-                key = read_text(self.scratch / "key")
+                key = _without_armour(read_text(self.scratch / "key"))
         except OSError as failure:
             self.notes.append(f"NVIDIA's repository at {url} cannot be read: {without_login(str(failure))}.")
             return {}
@@ -122,6 +138,7 @@ class Apt(PackageManager):
         series = [
             name.replace("-image-", "-headers-") for name in self.installed() if re.match(r"linux-image-[a-z]", name)
         ]
+        series += facts.compiler_of(kernel)
         wanted = [pattern.format(kernel) for pattern in self.distribution.headers]
         listing = run("apt-cache", *self._in_copy, "madison", *wanted, *series)
         found = {line.partition("|")[0].strip() for line in listing.splitlines()}
@@ -131,11 +148,15 @@ class Apt(PackageManager):
     def files(self, candidate: DriverCandidate) -> Files:
         # Some small packages of a driver lag behind its version.
         pins = [(f"{candidate.version}-*", 1002), (f"{candidate.branch}.*", 1001)]
+        # A new kernel's prebuilt modules need the branch's newest version.
+        pins = pins[1:] if candidate.is_prebuilt else pins
         text = "".join(
             f"\nPackage: {_PINNED}\nPin: version {version}\nPin-Priority: {rank}\n" for version, rank in pins
         )
-        needed = {DISTRIBUTION: [DISTRIBUTION], NVIDIA: [DISTRIBUTION, NVIDIA]}.get(candidate.source or "", [])
-        unneeded: Files = {_REPOSITORY: None, _LOGIN: None} if candidate.source == DISTRIBUTION else {}
+        kept = [NVIDIA] if os.path.exists(_REPOSITORY) else []
+        needed = {DISTRIBUTION: [DISTRIBUTION], NVIDIA: [DISTRIBUTION, NVIDIA]}.get(candidate.source or "", kept)
+        unneeded: Files = {_REPOSITORY: None} if candidate.source == DISTRIBUTION or self._has_their_entry else {}
+        unneeded.update({_OLD_KEY: None, **({_LOGIN: None} if candidate.source == DISTRIBUTION else {})})
         sources = {path: one for source in needed for path, one in self._sources.get(source, {}).items()}
         return {**unneeded, **sources, _PIN: HEADER + text}
 
@@ -185,6 +206,10 @@ class Apt(PackageManager):
         if old:
             run("dpkg", "--install", "--force-confold", "--auto-deconfigure", *map(str, sorted(folder.glob("*.deb"))))
         run("dpkg", "--configure", "--pending")
+
+
+def _without_armour(key: str) -> str:
+    return "".join(re.findall(r"(?m)^[A-Za-z0-9+/]+=*$", key.replace("\r", "")))
 
 
 def _entry_at(path: str, number: str) -> str:

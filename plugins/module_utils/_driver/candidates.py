@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Collection, Iterator, Mapping, NamedTuple
+from typing import Collection, Iterator, Mapping, NamedTuple, Sequence
 
 from .._contract.distributions import DRIVER_SOURCES
 from .._gpu.diagnosis import branch
@@ -11,6 +11,7 @@ from .._gpu.modules import numbers
 from .cards import OPEN, PROPRIETARY
 
 DISTRIBUTION, NVIDIA = SOURCES = DRIVER_SOURCES
+SERVER = "-server"  # in the names of one of Ubuntu's two series of drivers. The other has nothing there
 Versions = Mapping[str, Collection[str]]  # the driver versions of each package, and "" for one that has another kind
 
 # By family and source: the proprietary modules, the open ones, and the rest. {} is the branch.
@@ -19,9 +20,6 @@ _PACKAGES = {
     ("debian", NVIDIA): [
         ("nvidia-kernel-dkms", "nvidia-kernel-open-dkms", "nvidia-driver-cuda"),
         ("nvidia-kernel-dkms", "nvidia-kernel-open-dkms", "nvidia-smi libcuda1"),
-    ],
-    ("ubuntu", DISTRIBUTION): [
-        ("nvidia-headless-{}-server", "nvidia-headless-{}-server-open", "nvidia-utils-{}-server")
     ],
     ("ubuntu", NVIDIA): [
         ("nvidia-dkms-{}", "nvidia-dkms-{}-open", "libnvidia-compute-{}"),
@@ -40,6 +38,7 @@ class DriverCandidate(NamedTuple):
     modules: str
     packages: tuple[str, ...] = ()
     fabric_manager: str | None = None
+    is_prebuilt: bool = False  # its modules come signed with the kernel's, and need no DKMS
 
     @property
     def branch(self) -> int:
@@ -54,8 +53,26 @@ def driver_version(package_version: str) -> str:
     return match[1] if match else ""
 
 
-def candidates_of(family: str, source: str, versions: Versions) -> Iterator[DriverCandidate]:
-    """The newest first. A package that only leads to another branch has that branch's version, and is passed over."""
+def has_prebuilt_modules(installed: Collection[str]) -> bool:
+    """Ubuntu's, and no DKMS that could stand in for them."""
+    has_dkms = any(name.startswith("nvidia-dkms") for name in installed)
+    return not has_dkms and any(name.startswith("linux-modules-nvidia") for name in installed)
+
+
+def _ubuntus(series: str, flavours: Sequence[str]) -> list[tuple[str, str, str]]:
+    headless = f"nvidia-headless{'-no-dkms' if flavours else ''}-{{}}{series}"
+    return [(headless, f"{headless}-open", f"nvidia-utils-{{}}{series}")]
+
+
+def candidates_of(
+    family: str, source: str, versions: Versions, series: str = SERVER, flavours: Sequence[str] = ()
+) -> Iterator[DriverCandidate]:
+    """The newest first. A package that only leads to another branch has that branch's version, and is passed over.
+
+    The rest is for Ubuntu's own. With the `flavours` of a host's kernels, their prebuilt modules are taken.
+    """
+    is_ubuntus = (family, source) == ("ubuntu", DISTRIBUTION)
+    layouts = _ubuntus(series, flavours) if is_ubuntus else _PACKAGES.get((family, source), [])
     for version in sorted({one for found in versions.values() for one in found} - {""}, key=numbers, reverse=True):
 
         def there(*patterns: str, version: str = version) -> list[str]:
@@ -63,9 +80,13 @@ def candidates_of(family: str, source: str, versions: Versions) -> Iterator[Driv
             return [name for name in names if version in versions.get(name, ())]
 
         for position, modules in enumerate((PROPRIETARY, OPEN)):
-            wanted = ([one[position], *one[2].split()] for one in _PACKAGES.get((family, source), ()))
+            wanted = ([one[position], *one[2].split()] for one in layouts)
             if packages := next((there(*names) for names in wanted if len(there(*names)) == len(names)), None):
                 packages += there(*_IF_THERE) if (family, source) == ("ubuntu", NVIDIA) else []
-                yield DriverCandidate(
-                    source, version, modules, tuple(packages), next(iter(there(*_FABRIC_MANAGERS)), None)
-                )
+                stem = f"linux-modules-nvidia-{branch(version)}{series}{'-open' if modules == OPEN else ''}"
+                prebuilt = [f"{stem}-{flavour}" for flavour in flavours] if is_ubuntus else []
+                if all(name in versions for name in prebuilt):
+                    # Or the modules would bring a newer kernel without the rest of its own.
+                    packages += [*prebuilt, *(f"linux-image-{flavour}" for flavour in flavours if prebuilt)]
+                    fabric_manager = next(iter(there(*_FABRIC_MANAGERS)), None)
+                    yield DriverCandidate(source, version, modules, tuple(packages), fabric_manager, bool(prebuilt))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, Sequence
 
 from .._gpu.modules import numbers
-from .candidates import SOURCES, DriverCandidate
+from .candidates import DISTRIBUTION, SOURCES, DriverCandidate
 from .cards import OPEN, PROPRIETARY, PciDevice
 
 _OPEN_BY_DEFAULT_FROM = 560  # as in NVIDIA's own installers
@@ -69,9 +70,11 @@ def choose(
     """With its reasons. It goes back to an older version than the installed one only if it has to."""
     passed: dict[int, str] = {}
     tries: dict[object, int] = {}
-    for candidate in sorted(
-        [*candidates, *filter(None, [installed])], key=lambda candidate: _preference(candidate, installed)
-    ):
+    # The distribution's branches live long, and follow its kernels.
+    least = max(requirements.variants.values(), default=math.inf)
+    preferred = {one.branch for one in candidates if one.source == DISTRIBUTION and one.branch >= least}
+    everything = [*candidates, *filter(None, [installed])]
+    for candidate in sorted(everything, key=lambda candidate: _preference(candidate, installed, preferred)):
         kind = candidate.branch, candidate.source, candidate.modules
         if requirements.branch not in (None, candidate.branch) or tries.get(kind, 0) == _TRIES:
             continue
@@ -84,7 +87,7 @@ def choose(
         if not why:
             newer = [f"{why}." for branch, why in passed.items() if branch > candidate.branch]
             return candidate, [
-                *_reasons(candidate, hardware, requirements),
+                *_reasons(candidate, hardware, requirements, preferred),
                 *newer[-2:],
                 *_costs(candidate, requirements),
             ]
@@ -99,11 +102,15 @@ def choose(
     raise DriverError(f"None of the branches that the sources have will do ({branches}).{causes}")
 
 
-def _preference(candidate: DriverCandidate, installed: DriverCandidate | None) -> tuple[object, ...]:
+def _preference(
+    candidate: DriverCandidate, installed: DriverCandidate | None, preferred: set[int]
+) -> tuple[object, ...]:
     usual = installed.modules if installed else OPEN if candidate.branch >= _OPEN_BY_DEFAULT_FROM else PROPRIETARY
     is_older = bool(installed and numbers(candidate.version) < numbers(installed.version))
     source = SOURCES.index(candidate.source) if candidate.source else len(SOURCES)
     return (
+        bool(installed and candidate.branch < installed.branch),
+        candidate.branch not in preferred,
         -candidate.branch,
         is_older,
         candidate.modules != usual,
@@ -112,13 +119,18 @@ def _preference(candidate: DriverCandidate, installed: DriverCandidate | None) -
     )
 
 
-def _reasons(candidate: DriverCandidate, hardware: Hardware, requirements: Requirements) -> Iterator[str]:
-    why = "as asked" if requirements.branch else "the newest to be had that runs all cards and engines"
+def _reasons(
+    candidate: DriverCandidate, hardware: Hardware, requirements: Requirements, preferred: set[int]
+) -> Iterator[str]:
+    newest = "the distribution's newest" if candidate.branch in preferred else "the newest to be had"
+    why = "as asked" if requirements.branch else f"{newest} that runs all cards and engines"
     yield f"Branch {candidate.branch}, {why}."
     needing = next((card for card in hardware.cards if card.generation.modules), None)
     yield f"The {candidate.modules} modules, " + (
         f"which {needing} needs." if needing else "though the cards take either kind."
     )
+    if candidate.is_prebuilt:
+        yield "They come prebuilt and signed with each kernel, so only the branch is pinned."
     if hardware.has_nvswitch:
         yield "The fabric manager of the same version, for the NVSwitch."
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -62,15 +63,22 @@ def _mokutil(*arguments: str) -> str:
     return subprocess.run([program, *arguments], capture_output=True, text=True).stdout if program else ""
 
 
-def check_secure_boot(distribution: Distribution) -> None:
+def secure_boot_obstacle(distribution: Distribution) -> str | None:
+    """For modules that DKMS builds."""
     said, certificate = _mokutil("--sb-state"), distribution.signing_certificate
     is_on = "SecureBoot enabled" in said or (not said and read_text(_SECURE_BOOT).endswith("\x01"))
     if is_on and "validation is disabled" not in said and "already enrolled" not in _mokutil("--test-key", certificate):
-        raise DriverError(
+        return (
             "Secure Boot is on, and the key with which DKMS signs modules is not enrolled, so the driver would not "
             f"load. Install dkms and mokutil, have DKMS make {certificate}, run `mokutil --import` on it, and confirm "
-            "that at the console during a reboot. Or turn Secure Boot off."
+            "that at the console during a reboot. Or turn Secure Boot off"
         )
+    return None
+
+
+def compiler_of(release: str) -> list[str]:
+    """That kernel's modules need it, and it may not be the system's usual one."""
+    return re.findall(r'(?m)^CONFIG_CC_VERSION_TEXT="(?:\S+-)?(gcc-\d+) ', read_text(Path(f"/boot/config-{release}")))
 
 
 def borrowers(bindings: Any) -> list[str]:

@@ -17,7 +17,7 @@ from . import facts
 from .candidates import DRIVER_PACKAGE
 from .cards import OPEN
 from .choice import DriverError
-from .manager import Failed, Files, PackageManager, attempt, run
+from .manager import Failed, PackageManager, attempt, read_file, run, write_files
 from .plan import NOUVEAU, DriverPlan
 
 _RECORD, _OLD = Path(DRIVER_FOLDER, "unfinished.json"), Path(DRIVER_FOLDER, "old")
@@ -47,13 +47,6 @@ def _note(record: dict[str, Any]) -> None:
     write_whole(_RECORD, json.dumps({"format": 1, **record}), 0o600)
 
 
-def _write(files: Files) -> None:
-    for name, text in files.items():
-        path = Path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, text, 0o600 if "password" in text else 0o644) if text else path.unlink(missing_ok=True)
-
-
 def _listeners(units: list[str]) -> list[str]:
     """An on-demand model's socket, and else the unit itself."""
     return [socket if Path(UNITS, socket := socket_name(unit)).exists() else unit for unit in units]
@@ -81,24 +74,24 @@ def carry_out(plan: DriverPlan, manager: PackageManager, bindings: Any, *, has_n
     touched = [name for name in (*plan.transaction.installs, *plan.transaction.removes) if DRIVER_PACKAGE.search(name)]
     # After a power cut, what is on the disk is no longer the old driver.
     undo = read_json(_RECORD).get("undo") or {
-        "files": {path: read_text(Path(path)) or None for path in plan.files},
+        "files": {path: read_file(path) or None for path in plan.files},
         "old": {name: present[name] for name in touched if name in present},
         "new": [name for name in touched if name not in present],
     }
     try:
         _note({"units": units, "undo": undo})
-        _write(plan.files)
+        write_files(plan.files)
         if plan.packages:
             manager.fetch(plan.candidate, plan.packages, undo["old"], _OLD)
     except Failed as failure:
-        _write(undo["files"])
+        write_files(undo["files"])
         _resume(units)
         raise Failed(
             f"Driver {plan.candidate.version} cannot be fetched, so the driver is as it was: {failure}."
         ) from None
     try:
         if plan.is_upgrade and (others := _drain_unless_in_use(units, bindings)):
-            _write(undo["files"])
+            write_files(undo["files"])
             _resume(units)
             raise DriverError(
                 f"{_in_use(others)} It keeps its driver and its models. Run this again when they are done."
@@ -117,6 +110,13 @@ def carry_out(plan: DriverPlan, manager: PackageManager, bindings: Any, *, has_n
             f"{_in_use(others)} Driver {plan.candidate.version} is installed, and the models stay stopped until the "
             "reboot. Run this again when they are done."
         )
+
+
+def repair(plan: DriverPlan, manager: PackageManager) -> None:
+    """Brings the pin and the sources of the installed driver up to date. That disturbs nothing that runs."""
+    if needs := manager.needs():
+        manager.install(plan.candidate, needs)
+    write_files(plan.repairs)
 
 
 def _drain_unless_in_use(units: list[str], bindings: Any) -> list[str]:
@@ -154,7 +154,7 @@ def _install(plan: DriverPlan, manager: PackageManager) -> None:
 
 
 def _undo(undo: dict[str, Any], manager: PackageManager, units: list[str]) -> str:
-    _write(undo["files"])
+    write_files(undo["files"])
     try:
         with _services_held():
             manager.restore(undo["old"], undo["new"], _OLD)

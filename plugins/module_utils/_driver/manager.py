@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Dict, Mapping, NamedTuple, Optional, Sequence
 
 from .._contract.distributions import Distribution
+from .._system.files import read_text, write_whole
 from .._system.packages import QUIET_APT
 from .._system.urls import without_login
 from .candidates import DriverCandidate, Versions
@@ -27,6 +29,24 @@ class Failed(Exception):
 class Transaction(NamedTuple):
     installs: Mapping[str, str]  # the new versions
     removes: Sequence[str]
+
+
+def read_file(path: str) -> str:
+    """A keyring is binary, and passes as base64."""
+    is_keyring = path.endswith(".gpg") and os.path.isfile(path)
+    return base64.b64encode(Path(path).read_bytes()).decode() if is_keyring else read_text(Path(path))
+
+
+def write_files(files: Files) -> None:
+    for name, text in files.items():
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not text:
+            path.unlink(missing_ok=True)
+        elif name.endswith(".gpg"):
+            write_whole(path, base64.b64decode(text))
+        else:
+            write_whole(path, text, 0o600 if "password" in text else 0o644)
 
 
 def attempt(*argv: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
@@ -69,6 +89,15 @@ class PackageManager(ABC):
     @abstractmethod
     def installed() -> dict[str, str]:
         """The version of each package that is wholly installed."""
+
+    @staticmethod
+    @abstractmethod
+    def outdated_pin() -> str | None:
+        """What harm the files of release 0.2.0 do, if they are still there."""
+
+    def needs(self) -> list[str]:
+        """The packages that are missing for the pin to hold."""
+        return []
 
     @abstractmethod
     def read_sources(self, sources: Sequence[str]) -> dict[str, Versions]: ...

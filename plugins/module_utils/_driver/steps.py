@@ -11,13 +11,16 @@ from typing import Any, Iterator, Sequence
 
 from .._contract.paths import GATEWAY_UNIT, UNITS
 from .._survey import containers, deployed, system
-from .._system.files import read_fields, read_text
+from .._system.files import read_fields
 from . import facts, install
 from .candidates import DRIVER_PACKAGE, NVIDIA
 from .cards import PciDevice
 from .choice import DriverError, Requirements
+from .manager import Files, read_file
 from .plan import DriverPlan, plan_driver
 from .warnings import MANAGERS
+
+_REPAIRS = "To do all the same: renew the pin and the sources of the driver that it has."
 
 
 def _use_proxies() -> None:
@@ -51,15 +54,24 @@ def converge(
         hindrance, units = _hindrance(plan, bindings, may_reboot=may_reboot), install.serving()
         reboots, diff = plan.needs_reboot and may_reboot and not hindrance, list(_diff(plan))
         installs = not hindrance and (plan.changes or plan.is_upgrade)
+        repairs = plan.repairs if hindrance else {}
+        if repairs:
+            diff = list(_file_diffs(repairs))
+        if applying and repairs:
+            install.repair(plan, manager)
         if applying and installs:
             _keep_cards()
             install.carry_out(plan, manager, bindings, has_nvswitch=hardware.has_nvswitch)
             if not reboots:
                 install.finish()
     return {
-        "lines": [*_lines(plan, hardware.cards), *_outcome(plan, hindrance, reboots=reboots)],
-        "diff": diff if installs else [],
-        "installs": installs,
+        "lines": [
+            *_lines(plan, hardware.cards),
+            *_outcome(plan, hindrance, reboots=reboots),
+            *([_REPAIRS] if repairs else []),
+        ],
+        "diff": diff if installs or repairs else [],
+        "installs": bool(installs or repairs),
         "reboots": reboots,
         "waits": reboots or (install.is_unfinished() and not plan.needs_reboot),
         "version": plan.candidate.version,
@@ -122,12 +134,16 @@ def _outcome(plan: DriverPlan, hindrance: str | None, *, reboots: bool) -> Itera
         yield "Warning: This host is a gateway, and its clients get no answer while it reboots."
 
 
-def _diff(plan: DriverPlan) -> Iterator[dict[str, str]]:
-    for path, text in plan.files.items():
+def _file_diffs(files: Files) -> Iterator[dict[str, str]]:
+    for path, text in files.items():
         before, after = (
-            "(it holds a password)\n" if "password" in one else one for one in (read_text(Path(path)), text or "")
+            "(it holds a password)\n" if "password" in one else one for one in (read_file(path), text or "")
         )
         yield {"before_header": path, "after_header": path, "before": before, "after": after}
+
+
+def _diff(plan: DriverPlan) -> Iterator[dict[str, str]]:
+    yield from _file_diffs(plan.files)
     installs, removes = plan.transaction
     ordered = sorted(installs, key=lambda name: (not DRIVER_PACKAGE.search(name), name))
     lines = [*(f"remove {name}" for name in removes), *(f"install {name} {installs[name]}" for name in ordered)]

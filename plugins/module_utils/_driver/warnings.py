@@ -43,6 +43,9 @@ def upgrade_warnings() -> Iterator[str]:
         )
         yield from filter(None, [next(objections, None)])
     distribution = system.distribution()
+    with contextlib.suppress(Failed, OSError):
+        if distribution.package_manager and (harm := MANAGERS[distribution.package_manager].outdated_pin()):
+            yield f"{harm}. Run the playbook `driver`, which mends that without a reboot."
     if version and hardware.has_nvswitch and distribution.package_manager:
         with contextlib.suppress(Failed, OSError):
             for name, found in MANAGERS[distribution.package_manager].installed().items():

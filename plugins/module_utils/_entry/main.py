@@ -95,6 +95,6 @@ def main() -> None:
         from .._contract.usage import prune
 
         return prune(options.days)
-    from .._apply.runner import run
+    from .._apply.runner import run_as_unit
 
-    sys.exit(run(options.folder))
+    sys.exit(run_as_unit(options.folder))

@@ -32,6 +32,7 @@ from .._contract.services import (
 from .._contract.survey import GatewayFacts, GuardFacts
 from .._contract.unit_files import settings_named
 from .._contract.users import user_changes
+from .._survey import firewall
 from .._survey.access import Account
 from .._survey.deployed import runtime_version
 from .._survey.network import outward_addresses
@@ -56,6 +57,7 @@ def describe_gateway(code: Code, users: Sequence[dict[str, Any]], alerts: str) -
         "runtime": runtime_version(Path(code["runtime"]).with_name("current")),
         "has_account": Account.named(code["account"]).uid is not None,
         "guards": _guards(folder),
+        "firewall": firewall.describe(),
         "models": _forwarded() if service["runtime"] else models_in_backends(read_text(folder / BACKENDS_FILE)),
         "users": None if stored.exists() and not os.access(stored, os.R_OK) else user_changes(had, users),
         "has_other_alerts": os.access(folder / ALERTS_FILE, os.R_OK)

@@ -44,6 +44,7 @@ def describe() -> MachineFacts:
         "lacks_verbs": any(Path("/dev/infiniband").glob("uverbs*")) and not libraries.loads("libibverbs.so.1"),
         "distribution": system.key(),
         "identity": machine_identity(),
+        "enforces_selinux": read_text(Path("/sys/fs/selinux/enforce")).strip() == "1",
     }
 
 

@@ -12,7 +12,7 @@ from .._contract.paths import COMMAND, STATE_FILE
 from .._contract.survey import Survey, SurveyRequest
 from .._gpu.nvml import load_bindings
 from .._system.files import read_text
-from . import cards, containers, deployed, loans, machine, network, services, weights
+from . import cards, containers, deployed, firewall, loans, machine, network, services, weights
 from .access import Account, closed_store, other_owner
 
 
@@ -26,6 +26,7 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
         "gpu": cards.describe(bindings, with_power=request["power"]),
         "lending": loans.describe(bindings),
         "unknown_groups": [name for name in request["groups"] if not _is_group(name)],
+        "firewall": firewall.describe(),
         "containers": containers.describe(),
         "services": {name: services.describe(name) for name in ("gateway", "agent")},
         "agent": services.describe_agent(),

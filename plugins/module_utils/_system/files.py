@@ -42,17 +42,17 @@ def read_json(path: Path, limit: int = 2**24) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def write_whole(path: Path, text: str, mode: int | None = 0o644, *, group: int | None = None) -> None:
+def write_whole(path: Path, text: str | bytes, mode: int | None = 0o644, *, group: int | None = None) -> None:
     """A reader, or a boot after a power cut, finds the old text or the new one. With no mode, the umask decides."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.touch(0o666 if mode is None else 0o600)  # or another account could open it before it has its mode
-        with partial.open("w", encoding="utf-8") as file:
+        with partial.open("wb") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             if group is not None:
                 os.fchown(file.fileno(), -1, group)
-            file.write(text)
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -60,6 +60,7 @@ def bare(code: Code, users: Sequence[Mapping[str, Any]]) -> GatewayFacts:
         "has_python": False,
         "runtime": None,
         "has_account": False,
+        "firewall": None,
         "models": {},
         "users": user_changes([], users),
         "has_other_alerts": False,

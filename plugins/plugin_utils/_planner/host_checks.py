@@ -65,6 +65,13 @@ def check_machine(specs: Sequence[ModelSpec], settings: Settings, host: Host, *,
             None, "host", f"{settings.metrics_dir} does not exist. Install node_exporter, or correct `llm_metrics_dir`."
         )
     for spec in specs:
+        if machine.enforces_selinux and spec.spans and spec.serves and spec.hosts[0] == host.name:
+            yield (warning if "host" in spec.ignore else error)(
+                spec.name,
+                "host",
+                "It spans hosts, and SELinux here keeps systemd's proxy from passing its clients on. "
+                "Put a host first in `hosts` that does not enforce SELinux, or serve it on one host.",
+            )
         for path in found.drop_ins if (found := host.our_unit(spec.name)) else ():
             yield warning(spec.name, "host", f"{path} changes its unit. That file is not ours, and is left as it is.")
 

@@ -35,6 +35,7 @@ def empty_survey(request: SurveyRequest) -> Survey:
             "lacks_verbs": False,
             "distribution": "debian",
             "identity": None,
+            "enforces_selinux": False,
         },
         "gpu": {
             "driver": {"state": "absent", "version": None, "library_version": None, "cuda": None, "error": None},

@@ -34,6 +34,7 @@ from .._types.places import Places
 from .._types.problems import Problem, Refusal, error, warning
 from .._types.spec import ModelSpec
 from .agent import AGENT, check_agent, plan_agent
+from .firewall import check_gateways_way
 from .gateway_checks import Gateways, check_gateway
 from .host_checks import check_filter, check_installing, check_machine, check_ram, check_state, check_store
 from .lending import LendingPlan, hindrances, is_sole_replica, loan_warning, plan_lending
@@ -261,6 +262,7 @@ class Planner:
             unit: text for saved in records.values() if saved.started for unit, text in saved.proxy_units.items()
         }
         problems += check_agent([one.port for one in records.values()], settings, host) if agent else []
+        problems += check_gateways_way(host.firewall, settings.status_port, self.gateways if agent else {}, host.name)
         problems += check_gateway(self.gateways, started, settings, host)
         changes = find_changes(services, helpers, agent, jobs, state, self.runtime_digest, settings, host)
         every_job = with_all_needs(wanted)

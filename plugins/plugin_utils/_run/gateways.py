@@ -10,6 +10,7 @@ from ...module_utils._contract.digest import digest
 from ...module_utils._contract.services import ALERTS_FILE, Code, ServiceSpec
 from ...module_utils._contract.survey import GatewayFacts
 from .._config.settings import Settings
+from .._planner.firewall import check_clients_way
 from .._planner.gateway import check_backends, check_users
 from .._planner.undefined import check_gateway_guards
 from .._planner.user_checks import check_user_keys
@@ -46,6 +47,7 @@ class GatewayAction(HostAction):
         return [
             *check_users(found["users"]["removed"] if found["users"] else (), self.variables),
             *check_gateway_guards(self.variables, found),
+            *check_clients_way(found["firewall"], settings),
             *check_backends(self.host, found["models"], {host: self.has_list(host) for host in known}),
             *check_user_keys(settings.gateway_users, dict(self._model_keys()) if settings.gateway_users else {}),
         ]

@@ -12,7 +12,7 @@ from ...module_utils._contract.paths import GATEWAY_UNIT, socket_name, unit_name
 from ...module_utils._contract.recovery import load_state, on_disk
 from ...module_utils._contract.services import AgentFacts, ServiceFacts
 from ...module_utils._contract.state import SavedModel, State
-from ...module_utils._contract.survey import ContainerFacts, LendingFacts, LoanFacts, Survey
+from ...module_utils._contract.survey import ContainerFacts, FirewallFacts, LendingFacts, LoanFacts, Survey
 from ...module_utils._contract.unit_files import process_digest
 from . import catalogue
 from .cards import Card, Link, read_cards, read_links
@@ -37,6 +37,7 @@ class Machine:
     lacks_verbs: bool = False  # it has InfiniBand devices, and not their library
     distribution: str = "debian"  # its key in the table
     identity: str | None = None
+    enforces_selinux: bool = False
 
     @property
     def package_manager(self) -> str | None:
@@ -121,6 +122,7 @@ class Host:
     loans: Mapping[str, LoanFacts] = field(default_factory=dict)  # by card, which counts as idle meanwhile
     in_use: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by card, the members who compute there
     unknown_groups: Sequence[str] = ()
+    firewall: FirewallFacts | None = None
     assumed: bool = False
 
     @property
@@ -206,6 +208,7 @@ def read_host(name: str, survey: Survey) -> Host:
         loans=lending["loans"],
         in_use=lending["in_use"],
         unknown_groups=survey.get("unknown_groups", ()),
+        firewall=survey.get("firewall"),
     )
 
 

@@ -141,6 +141,20 @@ def test_it_says_why_not_a_newer_branch_and_what_that_costs():
     assert "Branch 590 drops the Tesla V100" in reasons and "variants: stock (from 580)." in reasons
 
 
+@pytest.mark.parametrize(
+    ("system", "installed", "expected"),
+    [
+        ("ubuntu 24.04", None, ("distribution", "580.1.1")),
+        ("ubuntu 24.04", "580.2.1", ("nvidia", "580.2.1")),
+        ("ubuntu 24.04", "590.1.1", ("nvidia", "590.1.1")),
+        ("debian 12", None, ("nvidia", "590.1.1")),
+    ],
+)
+def test_the_distributions_branch_is_preferred_if_it_runs_every_variant(system, installed, expected):
+    installed = installed and DriverCandidate(None, installed, "open")
+    assert chosen("3090", system, installed=installed, variants={"stock": 580, "cuda12": 525})[0][:2] == expected
+
+
 def test_a_branch_that_does_not_resolve_is_passed_over():
     candidate, reasons = chosen("3090", broken=["590.1.1"])
     assert candidate.version == "580.20.1" and "590.1.1 cannot be installed: no." in reasons

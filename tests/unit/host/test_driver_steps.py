@@ -38,6 +38,7 @@ class Machine:
     def __init__(self, host, monkeypatch):
         self.host, self.done, self.processes = host, [], {}
         self.loaded = self.on_disk = OLD
+        self.unsigned = self.harm = None
         self.removes, self.failing, self.meanwhile = {}, set(), {}
         self.pin, machine = host.path("/pin"), self
 
@@ -45,6 +46,10 @@ class Machine:
             @staticmethod
             def installed():
                 return dict.fromkeys(PACKAGES, machine.on_disk) if machine.on_disk else {}
+
+            @staticmethod
+            def outdated_pin():
+                return machine.harm
 
             def read_sources(self, sources):
                 return {"nvidia": {name: {OLD, NEW} for name in PACKAGES}}
@@ -81,7 +86,7 @@ class Machine:
             (facts, "loaded", lambda: self.loaded and DriverCandidate(None, self.loaded, OPEN)),
             (facts, "next_kernel", lambda: "0.0-test"),
             (facts, "check_not_from_installer", lambda: None),
-            (facts, "check_secure_boot", lambda _: None),
+            (facts, "secure_boot_obstacle", lambda _: self.unsigned),
             (nvml, "load_bindings", lambda _: None),
             (facts.facts, "gather", gather),
             (kernel, "library_version", lambda _: self.on_disk),
@@ -228,3 +233,26 @@ def test_the_next_run_starts_the_models_that_one_that_was_cut_short_has_drained(
         True,
         ["llm-chat.service", "llm-nap.service"],
     )
+
+
+def test_under_secure_boot_a_working_driver_stays_though_a_newer_exists(machine):
+    machine.unsigned = "Secure Boot is on"
+    result = machine.converge(may_reboot=True)
+    assert (result["version"], machine.done) == (OLD, []) and "Secure Boot would not load" in result["text"]
+    machine.on_disk = machine.loaded = None
+    with pytest.raises(DriverError, match="Secure Boot is on"):
+        machine.converge(may_reboot=True)
+
+
+def test_a_driver_that_has_nothing_in_place_of_the_desktops_is_not_installed(machine):
+    machine.removes[NEW] = ["xserver-xorg-video-nvidia-580"]
+    result = machine.converge(may_reboot=True)
+    assert result["version"] == OLD and "nothing in place of xserver-xorg-video-nvidia-580" in result["text"]
+
+
+def test_a_harmful_pin_is_renewed_even_where_the_driver_has_to_stay(machine):
+    machine.harm = "It breaks apt"
+    machine.pin.write_text("as it was")
+    assert machine.converge(may_reboot=False, check_mode=True)["installs"] and machine.pin.read_text() == "as it was"
+    result = machine.converge(may_reboot=False)
+    assert (machine.pin.read_text(), machine.done, result["reboots"], result["waits"]) == (OLD, [], False, False)

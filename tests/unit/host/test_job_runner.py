@@ -1,5 +1,8 @@
 import json
 import os
+import re
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -7,6 +10,7 @@ from ansible_collections.gpulab.llm.plugins.module_utils._apply.jobs import JobR
 from ansible_collections.gpulab.llm.plugins.module_utils._apply.runner import run
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.job import REFUSED_PREFIX
 from ansible_collections.gpulab.llm.plugins.module_utils._status.causes import causal_line, with_fix
+from planning import ROOT
 
 
 @pytest.fixture
@@ -56,3 +60,24 @@ def test_a_check_that_crashes_is_not_taken_for_consent(tmp_path, monkeypatch, sc
     monkeypatch.setattr(tempfile, "TemporaryDirectory", lambda **_: folder)
     job = {"id": "1", "inputs": {}, "env": {}, "reads": [], "writes": "/opt", "user": None}
     assert JobRunner({**job, "dry_run": {"user": "gpulab", "argv": ["check"]}}).dry_run() == verdict
+
+
+def test_a_job_opens_its_own_log_as_systemd_may_not_under_selinux(tmp_path):
+    job = {
+        "folder": str(tmp_path / "result"),
+        "resumes": False,
+        "build_folder": None,
+        "caches": [],
+        "env": {},
+        "user": None,
+    }
+    steps = [{"title": "one", "argv": ["sh", "-c", "echo out; echo err >&2; exit 1"], "user": None}]
+    (tmp_path / "job.json").write_text(json.dumps({**job, "steps": steps}))
+    (tmp_path / "log").touch()
+    main = "from ansible_collections.gpulab.llm.plugins.module_utils._entry.main import main; main()"
+    subprocess.run(
+        [sys.executable, "-c", main, "job", tmp_path], env={**os.environ, "PYTHONPATH": f"{ROOT}/collections"}
+    )
+    assert (tmp_path / "log").read_text() == "==> 1/1 one\nout\nerr\n"
+    ours = [*ROOT.glob("plugins/**/*.py"), *ROOT.glob("roles/*/templates/*")]
+    assert [path.name for path in ours if re.search("Standard(Output|Error)=", path.read_text())] == []

@@ -75,3 +75,8 @@ def test_its_proxy_is_rolled_back_with_it(head):
 
 def test_a_host_with_a_wrong_address_offers_nothing(head):
     assert "Set `llm_address`" in head.plan(LARGE, llm_address="10.0.0.9").refusal("host")
+
+
+def test_its_first_host_must_not_enforce_selinux():
+    head, _ = plans([A6000], [A6000], enforces_selinux=True)
+    assert any("SELinux" in one["message"] and one["severity"] == "error" for one in head.problems)
