@@ -37,6 +37,7 @@ rpmsign --define '_gpg_name test@example.org' --define '__gpg /usr/bin/gpg' --ad
 mv rpms/*/kernel* rpms/*/dkms* /srv/base && mv rpms/*/*.rpm /srv/nvidia/rhel9/x86_64
 createrepo_c /srv/base && createrepo_c /srv/nvidia/rhel9/x86_64
 printf '[base]\\nname=base\\nbaseurl=file:///srv/base\\ngpgcheck=0\\n' >/etc/yum.repos.d/base.repo
+printf '[main]\\nenabled=false\\n' >/etc/dnf/plugins/local.conf
 echo 9 >/etc/dnf/vars/releasever && dnf -qy install kernel-core-99.0 kernel-modules-99.0
 echo 'kernel-modules-99.0-*.*' >/etc/dnf/plugins/versionlock.list
 rm /etc/os-release && printf 'ID="rocky"\\nID_LIKE="rhel"\\nVERSION_ID="9.6"\\nNAME=Rocky\\n' >/etc/os-release

@@ -17,7 +17,7 @@ def test_it_is_the_fork_in_float16_on_one_card_or_both(play, models, placement):
 
 def test_a_slow_start_is_not_taken_for_a_hang(play, models, placement):
     assert play("site", llm_models=[{**models[0], "env": {"STANDIN_SECONDS": 6}}]).changed
-    assert p2p_switches(placement(8000)) == (None, False)
+    assert p2p_switches(placement(8000)) == (None, True)  # without NVLink, only the all-reduce is off
 
 
 def test_by_hand_two_cards_hang(host):
