@@ -200,7 +200,8 @@ def serve(options: argparse.Namespace, placement: dict) -> None:
             is_lost = os.environ.get("STANDIN_NO_THOUGHT") and "--reasoning-parser" in sys.argv
             message = {"content": None, "reasoning": text} if is_lost else {"content": text}
             choice = {"text": text, "message": message, "finish_reason": "stop"}
-            return self.reply(200, {"choices": [choice], "usage": {"completion_tokens": 1}, "model": names[0]})
+            usage = {"prompt_tokens": len(body) // 4 + 1, "completion_tokens": 1}
+            return self.reply(200, {"choices": [choice], "usage": usage, "model": names[0]})
 
     if "--headless" in sys.argv:
         time.sleep(86400)

@@ -42,11 +42,17 @@ int cuDeviceGetUuid(char *to, int index) {
 """
 # All of the server is in a library of a toolkit, which a unit must therefore find.
 SERVER = r"""
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 int main(int count, char **argv) {
-  for (int n = 1; n < count; n++)
+  char hold[128];
+  sprintf(hold, "/etc/simulated-gpus/holds/%d_" CARD, getpid());
+  for (int n = 1; n < count; n++) {
     if (!strcmp(argv[n - 1], "--device")) argv[n] = "none";
+    FILE *file = strcmp(argv[n], "always-on") ? NULL : fopen(hold, "w");
+    if (file) fputs("500000000", file), fclose(file);
+  }
   return execv("/usr/src/bin/llama-server", argv);
 }
 """
@@ -55,6 +61,7 @@ MACHINE = r"""
 cd "$1" && llama=$2 && shift 2
 mkdir own && mount -t tmpfs -o mode=755 none own
 cp -a /etc own/etc && mkdir -p own/etc/simulated-gpus own/etc/gpulab/keys own/etc/systemd/system/multi-user.target.wants
+ln -s /dev/shm own/etc/simulated-gpus/holds  # which a unit can write
 cp cards own/etc/simulated-gpus && echo secret >own/etc/gpulab/keys/llm-theirs.service
 printf '[Service]\nExecStart=/bin/sleep 1000\n' >own/etc/systemd/system/llm-theirs.service
 ln -s ../llm-theirs.service own/etc/systemd/system/multi-user.target.wants
@@ -83,7 +90,7 @@ def part(tmp_path, nvml_folder):
     """Gives the command line of the part, on that machine, in a checkout whose units have one more line."""
     shutil.copytree(nvml_folder, tmp_path / "driver").chmod(0o755)
     compile_c(CUDA, tmp_path / "driver/libcuda.so.1", "-shared", nvml_folder / "libnvidia-ml.so.1")
-    compile_c(SERVER, tmp_path / "toolkit/libserver.so", "-shared")
+    compile_c(SERVER, tmp_path / "toolkit/libserver.so", "-shared", f'-DCARD="{CARDS[1].uuid}"')
     compile_c("", tmp_path / "bin/llama-server", f"-L{tmp_path}/toolkit", "-lserver", f"-Wl,-rpath,{tmp_path}/toolkit")
     (tmp_path / "cards").write_text(render(CARDS))
     (tmp_path / "tmp").mkdir()

@@ -10,22 +10,22 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Iterable, Iterator
 
-_CHARACTERS_OF_A_TOKEN = 3  # on the low side, so that a prompt fits its context
 
-
-def prose(tokens: int) -> Iterator[str]:
+def prose(characters: int) -> Iterator[str]:
     paragraphs = (" ".join(part.split()) for _, text in sorted(topics.items()) for part in text.split("\n\n"))
-    return _passages(dict.fromkeys(f"{one}\n\n" for one in paragraphs if len(one) > 200 and "::=" not in one), tokens)
+    return _passages(
+        dict.fromkeys(f"{one}\n\n" for one in paragraphs if len(one) > 200 and "::=" not in one), characters
+    )
 
 
-def code(tokens: int) -> Iterator[str]:
+def code(characters: int) -> Iterator[str]:
     texts = (path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
     bodies = (text[text.index("\ndef ") + 1 :] for text in texts if "\ndef " in text)
-    return _passages([line for body in bodies for line in body.splitlines(keepends=True)], tokens)
+    return _passages([line for body in bodies for line in body.splitlines(keepends=True)], characters)
 
 
-def _passages(pieces: Iterable[str], tokens: int) -> Iterator[str]:
-    passage, size = "", tokens * _CHARACTERS_OF_A_TOKEN
+def _passages(pieces: Iterable[str], size: int) -> Iterator[str]:
+    passage = ""
     for piece in itertools.cycle(pieces):
         passage += piece
         if len(passage) >= size:

@@ -23,8 +23,10 @@ _REVIEW = "Say at length what this code does, and what could go wrong.\n\n{}"
 _EDIT = (
     "```python\n{}```\n\nRewrite the code above with a comment before each function. Keep all else exactly as it is."
 )
-_GREEDY_TOKENS, _GREEDY_PROMPT_TOKENS = 16, 48
+_GREEDY_TOKENS, _SHORT_PROMPT = 16, 144  # characters
+_MOST_CHARACTERS_OF_A_TOKEN = 3  # as other passages may take more tokens than the sample
 _STRESS_TOKENS = 16
+_SAMPLE_SECONDS = 120
 
 
 class _Reply(NamedTuple):
@@ -45,7 +47,7 @@ class Load:
 
     def measure(self, workload: Workload, cut_after: float, worth: float) -> Measured:
         """Without a number of rounds, it goes on for `worth` seconds."""
-        size, length, use = workload["prompt_tokens"], workload["answer_tokens"], workload["use"]
+        size, length, use = self._characters(workload["prompt_tokens"]), workload["answer_tokens"], workload["use"]
         prose, code = texts.prose(size), texts.code(size)
         replies: list[_Reply] = []
         began, rounds = time.monotonic(), 0
@@ -76,6 +78,12 @@ class Load:
             "tokens_per_second": tokens / wall if use == "batch" else 1 / max(each, 1e-6),
         }
 
+    def _characters(self, tokens: int) -> int:
+        """By the model's own tokenizer, or a prompt might not fit the context."""
+        body = {"model": self._model, "prompt": (sample := next(texts.code(_SHORT_PROMPT))), "max_tokens": 1}
+        reply = self._probe.reply_to(Question("/v1/completions", json.dumps(body).encode()), _SAMPLE_SECONDS)
+        return int(tokens * min(len(sample) / json.loads(reply)["usage"]["prompt_tokens"], _MOST_CHARACTERS_OF_A_TOKEN))
+
     def _conversation(self, code: Iterator[str], length: int) -> Iterator[_Reply]:
         turns: list[str] = []
         for _ in range(TURNS):
@@ -85,7 +93,7 @@ class Load:
 
     def greedy_answers(self, seconds: float) -> list[str]:
         """As many as there is time for."""
-        prose, code = texts.prose(_GREEDY_PROMPT_TOKENS), texts.code(_GREEDY_PROMPT_TOKENS)
+        prose, code = texts.prose(_SHORT_PROMPT), texts.code(_SHORT_PROMPT)
         prompts = [
             form.format(next(one))
             for _ in range(2)
