@@ -70,9 +70,7 @@ class Tournament:
     def run(self) -> None:
         try:
             self._measure(CURRENT, math.inf, math.inf)
-            for parameter in self._parameters:
-                if not parameter.changes_answers:
-                    self._screen(parameter)
+            self._screen_all(set())
             for finalist in self._finalists():
                 if self._is_proved(finalist) or not self.tried[finalist].rejection:
                     break
@@ -98,6 +96,11 @@ class Tournament:
         is_new = identity is not None and identity not in self._seen
         self._seen.add(identity)
         return is_new
+
+    def _screen_all(self, settled: set[Edit]) -> None:
+        for parameter in self._parameters:
+            if not parameter.changes_answers and all(map(settled.isdisjoint, parameter.series)):
+                self._screen(parameter)
 
     def _screen(self, parameter: Parameter) -> None:
         others = self._best
@@ -134,25 +137,27 @@ class Tournament:
         is_sound = bool(one.times) and not one.rejection and one.agreement is not None
         return is_sound and one.seconds * LEAST_GAIN < other.seconds
 
+    def _sound(self, failed: Sequence[Edits]) -> list[Edits]:
+        """What is faster than the current settings, and holds nothing that has failed. The fastest is first."""
+        current = self.tried[CURRENT]
+        faster = [edits for edits, one in self.tried.items() if edits and self._is_faster(one, current)]
+        sound = (edits for edits in faster if not any({*bad} <= {*edits} for bad in failed))
+        return sorted(sound, key=lambda edits: self.tried[edits].seconds)
+
     def _finalists(self) -> Iterator[Edits]:
         """After one has broken down, its edits are taken out in turn."""
         current = self.tried[CURRENT]
         failed: list[Edits] = []
-        while True:
-            faster = [edits for edits, one in self.tried.items() if edits and self._is_faster(one, current)]
-            faster = [edits for edits in faster if not any({*bad} <= {*edits} for bad in failed)]
-            if not faster:
-                return
-            finalist = (
-                self._best
-                if not failed and self._best in faster
-                else min(faster, key=lambda one: self.tried[one].seconds)
-            )
+        while sound := self._sound(failed):
+            finalist = self._best if self._best in sound else sound[0]
             yield finalist
             failed.append(finalist)
             for rest in (tuple(one for one in finalist if one is not left_out) for left_out in finalist):
                 if self._is_new(rest) and self._bench.has_time_for(5, rest):
                     self._measure(rest, current.seconds, current.seconds)
+            if len(finalist) == 1:  # so it is to blame, and its speed may have hidden the gains of others
+                self._best = next(iter(self._sound(failed)), CURRENT)
+                self._screen_all({*self._best, *(bad[0] for bad in failed if len(bad) == 1)})
 
     def _is_proved(self, edits: Edits) -> bool:
         if not self._bench.has_time_for(4, edits):

@@ -134,3 +134,13 @@ def test_one_trial_that_met_a_busy_host_neither_hides_a_gain_nor_adds_to_it(tune
         "seconds": found["seconds"] * (5 if len(host.trials) == 1 else 1),
     }
     assert tune(host)["gain"] == pytest.approx(1.6, rel=0.06)
+
+
+def test_a_gain_that_a_failed_setting_had_hidden_is_still_found(tune, lab_and_subject):
+    class Hiding(Host):
+        def run(self, trial):
+            self.gains = {THREADS: 9} if THREADS in " ".join([*trial["argv"], ""]) else {BATCH: 2}
+            return super().run(trial)
+
+    line = line_of(lab_and_subject, tune(Hiding(1, {}, {THREADS: "crashes when full"}, noise=0), 3600))
+    assert BATCH in line and THREADS not in line
