@@ -1,7 +1,7 @@
 ---
 namespace: gpulab
 name: llm
-version: 0.2.0
+version: 0.3.0
 description: Serve LLMs with vLLM and llama.cpp under systemd, on hosts with mixed and old NVIDIA cards
 readme: README.md
 authors:
