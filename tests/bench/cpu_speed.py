@@ -8,9 +8,8 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
-from figures import report
+from figures import median_of_both_orders, report
 from testlab import hosts, runs, scenario
 
 HOST = "bench_cpu"
@@ -27,7 +26,7 @@ def measure(key, goal, how, **variables):
         sys.exit(run.output)
     hosts.unpack(HOST, hosts.archive("-C", Path(__file__).parent, "on_host.py"), "/opt/bench")
     ratios = json.loads(hosts.check(HOST, f"sudo python3 /opt/bench/on_host.py {how}"))
-    report({key: median(ratios), f"{key}s": ratios}, {key: goal})
+    report({key: median_of_both_orders(ratios), f"{key}s": ratios}, {key: goal})
 
 
 if __name__ == "__main__":

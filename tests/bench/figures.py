@@ -2,8 +2,14 @@
 
 import json
 import operator
+from statistics import geometric_mean, median
 
 from testlab import hosts
+
+
+def median_of_both_orders(ratios):
+    """Of turns whose order alternates. The order can be worth a seventh, and a plain median lands in either group."""
+    return median(map(geometric_mean, zip(ratios[::2], ratios[1::2], strict=True)))
 
 
 def report(figures, goals):

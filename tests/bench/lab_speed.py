@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import yaml
-from figures import report
+from figures import median_of_both_orders, report
 from testlab import hosts, scenario
 
 HERE = Path(__file__).parent
@@ -113,7 +113,7 @@ def measure(folder, add_host):
         "rerun_growth": seconds["ours_32"] / seconds["ours_1"],
         "fleet_growth": seconds["hosts_20"] / seconds["hosts_2"],
         "ready_extra_s": median(one["extra_seconds"] for one in rounds),
-        "tokens_ratio": median(ratio for one in rounds for ratio in one["tokens_ratios"]),
+        "tokens_ratio": median_of_both_orders([ratio for one in rounds for ratio in one["tokens_ratios"]]),
         "boot_ratio": seconds["start_8"] / seconds["start_1"],
         "launcher_mib": max(one["mib"] for one in rounds),
         "seconds": seconds,

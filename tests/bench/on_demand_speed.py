@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from figures import report
+from figures import median_of_both_orders, report
 from testlab import hosts, runs, scenario
 
 HOST = "bench_on_demand"
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     figures = {
         "wake_extra_s": median(one["ours"] - one["by_hand"] for one in found["wakes"]),
         "swap_ratio": median(one["ours"] / one["router"] for one in found["swaps"]),
-        "on_demand_tokens_ratio": median(found["tokens_ratios"]),
+        "on_demand_tokens_ratio": median_of_both_orders(found["tokens_ratios"]),
         "asleep_mib": found["asleep_mib"],
     }
     report({**figures, "on_demand": found}, GOALS)
