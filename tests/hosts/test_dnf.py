@@ -50,7 +50,8 @@ def specs():
     for kernel in ("99.0", "99.1"):
         modules = {"folder": f"/usr/lib/modules/{kernel}-simulated/kernel", "after": "true"}
         matched = f"Requires: kernel-core = 3:{kernel}-1.el9"
-        for name, more in (("core", ""), ("modules", matched), ("devel-matched", matched)):
+        beside = "Provides: installonlypkg(kernel)"  # so a new kernel is added, and the old one does not hold it back
+        for name, more in (("core", beside), ("modules", matched), ("devel-matched", matched)):
             text = SPEC.format(name=f"kernel-{name}", version=kernel, make=f"touch {name}", more=more, **modules)
             yield text.replace("1.el9", "simulated")
     plain = {"folder": "/usr/src/plain", "after": "true"}
