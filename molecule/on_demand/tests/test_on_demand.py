@@ -96,7 +96,7 @@ def test_no_request_is_lost_through_evictions_edits_restarts_and_an_upgrade(host
     assert set(outcomes) == {"whole"}, outcomes
     # The stand-in fails on a card that is too full, as the engines do.
     assert total(host, "failures_total") == 0 and total(host, "evictions_total") > 8
-    assert play("site").changed
+    assert play("site", llm_api_keys={}).changed
 
 
 def test_a_bad_edit_is_found_and_rolled_back(play, models, ask):

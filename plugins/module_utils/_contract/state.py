@@ -129,3 +129,4 @@ class State:
     lab: Assignment | None = None
     host: str | None = None  # its name in the inventory of the last run
     gateways: list[str] = field(default_factory=list)  # of that inventory
+    own_keys: list[str] | None = None  # the models in its `llm_api_keys`; None if lost, or from before 0.3.0

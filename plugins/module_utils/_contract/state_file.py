@@ -58,6 +58,8 @@ def write_state(state: State) -> str:
     stored: Json = {"format": FORMAT, **{key: dict(sorted(part.items())) for key, part in parts.items()}}
     if state.host:
         stored.update(host=state.host, gateways=state.gateways)
+    if state.own_keys is not None:
+        stored.update(own_keys=state.own_keys)
     return json.dumps(stored, indent=1) + "\n"
 
 
@@ -80,6 +82,7 @@ def read_state(text: str) -> State:
         lab=read_assignment(stored["lab"]) if fits(stored, {"lab": _ASSIGNMENT}) else None,
         host=stored["host"] if fits(stored, {"host": str}) else None,
         gateways=stored["gateways"] if fits(stored, {"gateways": [str]}) else [],
+        own_keys=stored["own_keys"] if fits(stored, {"own_keys": [str]}) else None,
     )
 
 

@@ -81,7 +81,7 @@ class Settings:
         "Keys by model name. They win over `llm_api_key`.",
         kind="dict",
         secret=True,
-        if_blank="Give it keys, or take it out.",
+        if_blank="Give it keys, or write `{}` for none.",
     )
     hf_token: str | None = variable(
         None,
@@ -351,6 +351,11 @@ class Settings:
             *self.present_models,
             *(entry.spec for entry in (self.lab_models.entries.values() if self.lab_models else ())),
         ]
+
+    @property
+    def staying(self) -> set[str]:
+        """The names of its own models that are not absent, and of all of the lab's."""
+        return {*(spec.name for spec in self.present_models), *(self.lab_models.names if self.lab_models else ())}
 
     @property
     def assumed(self) -> list[str]:

@@ -251,7 +251,8 @@ class Planner:
         restarted = [one.name for one in services if one.state == "on_demand" and is_outdated(one, settings, host)]
         pending = still_pending(records, host.state, restarted)
         state = State(records, placing.reserved_by_index, last_good(records, host), power.uuid_by_index, pending)
-        state = replace(state, lab=self.assignment, host=host.name, gateways=sorted(self.gateways))
+        own_keys = sorted(settings.api_keys.keys() & settings.staying)  # any other name may be a mistyped key
+        state = replace(state, lab=self.assignment, host=host.name, gateways=sorted(self.gateways), own_keys=own_keys)
 
         started = [model for model in planned if model.spec.serves and model.spec.name not in waiting]
         helpers = power_units(places, power.watts, host) | metrics_units(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from ipaddress import ip_address
 
-from ...module_utils._contract.paths import LENDING_UNIT, POWER_UNIT
+from ...module_utils._contract.paths import LENDING_UNIT, POWER_UNIT, unit_name
 from ...module_utils._contract.state import State
 from ...module_utils._contract.survey import GatewayFacts
 from .._config.settings import Settings
@@ -40,11 +40,15 @@ def check_unlisted(host: str, state: State) -> Iterator[Problem]:
 
 
 def check_host_guards(defined: Collection[str], settings: Settings, host: Host) -> Iterator[Problem]:
-    staying = {spec.name for spec in settings.present_models} | {
-        *(settings.lab_models.names if settings.lab_models else ())
-    }
+    staying = settings.staying
     infos = {name: model.info for name, model in host.state.models.items() if name in staying and model.info}
-    if keyless := [name for name, info in infos.items() if info.keyed and not settings.key_of(name)]:
+    keyed, own = {name for name, info in infos.items() if info.keyed}, host.state.own_keys
+    if own is None:  # so any key other than the common one may be a model's own
+        own = [name for name in keyed if settings.api_key and (host.keys or {}).get(unit_name(name)) is False]
+    if separate := staying & set(own):
+        holding = f"It has another key than `llm_api_key` for {some(separate)}"
+        yield from _kept(defined, "llm_api_keys", holding, "drop that key", "{}")
+    if keyless := [name for name in keyed - separate if not settings.key_of(name)]:
         yield from _kept(defined, "llm_api_key", f"It has a key for {some(keyless)}", "serve without one", "false")
     if any(info.allow_from is not None and not ip_address(info.listen).is_loopback for info in infos.values()):
         yield from _kept(defined, "llm_allow_from", "Its models admit only some addresses", "admit all", "false")

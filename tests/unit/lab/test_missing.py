@@ -1,5 +1,7 @@
 """What is missing from the inventory by accident removes nothing, and is named."""
 
+import json
+
 import pytest
 from ansible_collections.gpulab.llm.plugins.module_utils._contract.state_file import read_state
 from ansible_collections.gpulab.llm.plugins.plugin_utils._lab.comparison import (
@@ -134,3 +136,48 @@ def test_a_key_is_missed_only_by_a_model_that_stays_and_has_no_other():
     assert "own" in lab.plan([CHAT, OWN]).refusal("input")
     assert lab.plan([CHAT]).ok and lab.plan([CHAT, {**OWN, "state": "absent"}]).ok
     assert lab.plan([CHAT, OWN], llm_api_keys={"own": "k"}).ok
+
+
+@pytest.mark.parametrize("common", ["k-all", False])
+def test_a_model_loses_its_own_key_only_on_purpose(common):
+    lab, models = Lab(cards(RTX3090, RTX3090)), [CHAT, OWN]
+    lab.apply(models, llm_api_key=common, llm_api_keys={"own": "k-own"})
+    message = lab.plan(models, llm_api_key=common).refusal("input")
+    assert "`llm_api_keys: {}`" in message and "own" in message and "chat" not in message
+    assert lab.apply(models, llm_api_key=common, llm_api_keys={}).changes.start == ["llm-own.service"]
+    assert not lab.apply(models, llm_api_key=common).changes.summary
+
+
+def test_the_common_key_changes_without_a_word_on_the_others():
+    lab = Lab(cards(RTX3090))
+    lab.apply([CHAT], llm_api_key="k-old")
+    assert lab.apply([CHAT], llm_api_key="k-new").changes.start == ["llm-chat.service"]
+
+
+def test_a_model_of_the_lab_does_not_take_the_common_key_of_another_host():
+    lab = Hosts(a=[RTX3090], b=[RTX3090])
+    lab.own = {name: {"llm_api_key": "k-all", "llm_api_keys": {"chat": "k-own"}} for name in "ab"}
+    lab.apply([{**CHAT, "among": "a"}])
+    assert "`llm_api_keys: {}`" in lab["b"].plan({"llm_lab_models": [CHAT]}, llm_api_key="k-all").refusal("input")
+
+
+def test_a_key_that_was_typed_as_a_name_is_not_stored():
+    lab = Lab(cards(RTX3090))
+    lab.apply([CHAT], llm_api_keys={"sk-secret": "chat"})
+    assert "sk-secret" not in lab.found["state"]
+
+
+def without_own_keys(text):
+    return json.dumps({key: value for key, value in json.loads(text).items() if key != "own_keys"})
+
+
+@pytest.mark.parametrize("state", [without_own_keys, lambda _: ""], ids=["released", "lost"])
+def test_a_state_that_does_not_tell_whose_key_is_its_own(state):
+    lab, models = Lab(cards(RTX3090, RTX3090)), [CHAT, OWN]
+    lab.apply(models, llm_api_key="k-all", llm_api_keys={"own": "k-own"})
+    lab.found["state"] = state(lab.found["state"])
+    message = lab.plan(models, llm_api_key="k-all").refusal("input")
+    assert "`llm_api_keys: {}`" in message and "own" in message and "chat" not in message
+    assert lab.plan([CHAT], llm_api_key="k-all").ok
+    assert not lab.apply(models, llm_api_key="k-all", llm_api_keys={"own": "k-own"}).changes.start
+    assert read_state(lab.found["state"]).own_keys == ["own"]
