@@ -49,6 +49,10 @@ def run(command):
     return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
 
 
+def cpu_seconds(units):
+    return sum(map(int, run(f"systemctl show -P CPUUsageNSec {units}").split())) / 1e9
+
+
 def start_backend():
     (BENCH / "backend.conf").write_text(BACKEND)
     run("systemctl stop llm-private")
@@ -72,6 +76,16 @@ def start_litellm():
     quiet = "-E LITELLM_LOCAL_MODEL_COST_MAP=True -p StandardOutput=null"
     run(f"systemd-run --collect -u litellm {quiet} /opt/litellm/bin/litellm {options}")
     run("curl -fs --retry 150 --retry-delay 2 --retry-all-errors 127.0.0.1:4100/health/liveliness; sleep 20")
+
+
+def until_litellm_rests():
+    """It works off the streams of clients that have left, which takes long enough to slow the next turns."""
+    for _ in range(300):
+        before = cpu_seconds("litellm")
+        time.sleep(1)
+        if cpu_seconds("litellm") - before < 0.05:
+            return
+    raise TimeoutError("LiteLLM does not come to rest.")
 
 
 def first_token(connection, key):
@@ -117,12 +131,13 @@ async def streamed_tokens(name):
             received[0] += data.count(b'"Hi"')
 
     async def send_for(seconds):
-        end = time.perf_counter() + seconds
+        end = (due := time.perf_counter()) + seconds
         while time.perf_counter() < end:
             for stream in streams:
                 if not stream.is_closing() and not stream.get_write_buffer_size():
                     stream.write(event)
-            await asyncio.sleep(0.002)
+            due = max(due + 0.002, time.perf_counter() - 0.002)  # by the clock, since the writes take a millisecond
+            await asyncio.sleep(due - time.perf_counter())
 
     answer_with("endless")
     loop, body = asyncio.get_running_loop(), json.dumps({**QUESTION, "stream": True})
@@ -139,16 +154,14 @@ async def streamed_tokens(name):
     rate = (received[0] - before) / (time.perf_counter() - began)
     for closable in (*clients, *streams, server):
         closable.close()
-    await asyncio.sleep(4)  # for whatever it does after an answer
+    await asyncio.sleep(1)  # for them to close
     return rate
 
 
 def cpu_per_request():
-    def used():
-        return sum(map(int, run("systemctl show -P CPUUsageNSec gpulab-gateway gpulab-agent").split()))
-
-    before, (requests, _) = used(), load("ours")
-    return (used() - before) / requests
+    ours = "gpulab-gateway gpulab-agent"
+    before, (requests, _) = cpu_seconds(ours), load("ours")
+    return (cpu_seconds(ours) - before) / requests
 
 
 def growth():
@@ -186,15 +199,19 @@ def usage_seconds():
     return time.perf_counter() - began
 
 
-def in_turns(measure, turns):
-    rounds = [{name: measure(name) for name in ("ours", "litellm")} for _ in range(turns)]
-    return {name: median(one[name] for one in rounds) for name in rounds[0]}
+def in_turns(measure, turns, names=("ours", "litellm")):
+    found = {name: [] for name in names}
+    for name in [*names] * turns:
+        until_litellm_rests()
+        found[name].append(measure(name))
+    return {name: median(values) for name, values in found.items()}
 
 
 if __name__ == "__main__":
     start_backend()
     start_litellm()
     found = {"delay_ms": delays(), "rate": in_turns(lambda name: load(name)[1], 5)}
-    found["tokens"] = in_turns(lambda name: asyncio.run(streamed_tokens(name)), 3)
+    # With no proxy too, which shows what the source itself can give.
+    found["tokens"] = in_turns(lambda name: asyncio.run(streamed_tokens(name)), 3, PORTS)
     run("systemctl stop litellm")
     print(json.dumps({**found, "growth": growth(), "usage_s": usage_seconds()}))
