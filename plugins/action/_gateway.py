@@ -11,7 +11,8 @@ from ..plugin_utils._render.gateway import gateway_code, gateway_url, page_files
 from ..plugin_utils._render.helper_units import command_script
 from ..plugin_utils._render.services import stored
 from ..plugin_utils._run.action import Result
-from ..plugin_utils._run.agents import AgentsAction, Certificates, answers_by_host
+from ..plugin_utils._run.agents import AgentsAction, answers_by_host
+from ..plugin_utils._run.certificates import Certificates, certificates
 from ..plugin_utils._run.record import HostRun
 from ..plugin_utils._types.problems import did_you_mean, listed
 from ..plugin_utils._types.secrecy import shown
@@ -21,7 +22,7 @@ class ActionModule(AgentsAction):
     def act(self, run: HostRun, own: Certificates, asked: Sequence[Result]) -> Result:
         assert run["gateway"]
         if run["gateway"]["is_connected"]:
-            own, asked = self.certificates(self.host, run["gateway"]["facts"]), []
+            own, asked = certificates(self, self.host, run["gateway"]["facts"]), []
         answers, settings = answers_by_host(own, asked), self.settings_in(self.variables)
         hosts = list(self.hosts_for(self.host, own, answers))
         # An nginx goes only once all that it forwards to can be had through the agents. In check mode there are none.

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ..module_utils._contract.services import HOSTS_FILE
 from ..plugin_utils._render.services import stored
 from ..plugin_utils._run.action import Result
-from ..plugin_utils._run.agents import AgentsAction, Certificates, answers_by_host
+from ..plugin_utils._run.agents import AgentsAction, answers_by_host
+from ..plugin_utils._run.certificates import Certificates
 
 
 class ActionModule(AgentsAction):

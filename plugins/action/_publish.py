@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..plugin_utils._run.action import Result
-from ..plugin_utils._run.agents import AgentsAction
+from ..plugin_utils._run.certificates import certificates
 from ..plugin_utils._run.file_sd import write_targets
+from ..plugin_utils._run.hosts import HostAction
 from ..plugin_utils._run.record import HostRun
 
 
-class ActionModule(AgentsAction):
+class ActionModule(HostAction):
     _requires_connection = False
 
     def act(self, run: HostRun) -> Result:
@@ -17,6 +18,6 @@ class ActionModule(AgentsAction):
         for name, url in run["urls"].items():
             self.say(f"{name} answers at {url}")
         if (gateway := run["gateway"]) and gateway["is_current"]:
-            run["gateway"] = {**gateway, "is_connected": not self.certificates(self.host, gateway["facts"])["ask"]}
+            run["gateway"] = {**gateway, "is_connected": not certificates(self, self.host, gateway["facts"])["ask"]}
         has_more = run["leaving"] or run["is_former_gateway"] or self.host in self.gateway_names
         return {**run, "changed": changed, "is_done": True, "is_finished": not has_more}

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from figures import report
-from lab_speed import HERE, Play, in_turns
+from lab_speed import HERE, ROUNDS_OF_SHORT_RUNS, Play, in_turns
 from testlab import hosts, scenario
 
 NAMES = [f"rerun{number}" for number in range(3)]
@@ -25,6 +25,7 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         addresses = {name: {"llm_address": f"192.0.2.{number}"} for number, name in enumerate(NAMES, 1)}
         seconds = in_turns(
+            ROUNDS_OF_SHORT_RUNS,
             lab=Play(folder, NAMES, gateway=NAMES[0], own=addresses, **LAB).unchanged,
             lab_ping=Play(folder, NAMES, HERE / "ping.yml").unchanged,
         )

@@ -19,7 +19,7 @@ from testlab import hosts, scenario
 
 HERE = Path(__file__).parent
 NAMES = [f"bench{number}" for number in range(20)]
-ROUNDS = 5
+ROUNDS, ROUNDS_OF_SHORT_RUNS = 5, 25
 GOALS = {
     "rerun_ratio": "at most 0.1", "rerun_limit": "at most 1.6", "rerun_growth": "at most 1.25",
     "fleet_growth": "at most 10", "ready_extra_s": "at most 0.5", "tokens_ratio": "at least 0.98",
@@ -59,9 +59,9 @@ class Play:
         return time.monotonic() - began
 
 
-def in_turns(**trials):
+def in_turns(count=ROUNDS, /, **trials):
     """Medians, with the trials interleaved so that a busy moment hits them alike."""
-    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(count)]
     return {name: median(figures[name] for figures in rounds) for name in trials}
 
 
@@ -77,12 +77,17 @@ def start_seconds(count):
 def measure(folder, add_host):
     for name in NAMES[:4]:
         add_host(name)
+    ours = Play(folder, NAMES[:1], llm_models=models(8, env={"STANDIN_SECONDS": 5})).unchanged
     seconds = in_turns(
-        ours_8=Play(folder, NAMES[:1], llm_models=models(8, env={"STANDIN_SECONDS": 5})).unchanged,
+        ROUNDS_OF_SHORT_RUNS,
+        ours_8=ours,
         ping=Play(folder, NAMES[:1], HERE / "ping.yml").unchanged,
-        plain_8=Play(folder, NAMES[1:2], HERE / "baseline.yml", plain_models=models(8)).unchanged,
         ours_1=Play(folder, NAMES[2:3], llm_models=models(1)).unchanged,
         ours_32=Play(folder, NAMES[3:4], llm_models=models(32)).unchanged,
+    )
+    seconds |= in_turns(
+        beside_plain=ours,
+        plain_8=Play(folder, NAMES[1:2], HERE / "baseline.yml", plain_models=models(8)).unchanged,
     )
     seconds |= in_turns(start_8=lambda: start_seconds(8), start_1=lambda: start_seconds(1))
     hosts.check(NAMES[1], "sudo systemctl stop 'plain-*'")
@@ -108,7 +113,7 @@ def measure(folder, add_host):
         hosts_2=Play(folder, NAMES[:2], llm_models=models(1)).unchanged,
     )
     return {
-        "rerun_ratio": seconds["ours_8"] / seconds["plain_8"],
+        "rerun_ratio": seconds["beside_plain"] / seconds["plain_8"],
         "rerun_limit": seconds["ours_8"] / seconds["ping"],
         "rerun_growth": seconds["ours_32"] / seconds["ours_1"],
         "fleet_growth": seconds["hosts_20"] / seconds["hosts_2"],

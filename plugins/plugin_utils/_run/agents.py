@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypedDict
 
 from ...module_utils._contract.paths import with_port
-from ...module_utils._contract.services import AgentFacts, StoredHost, trusted_file
+from ...module_utils._contract.services import AgentFacts, StoredHost
 from .._lab.comparison import check_machines
 from .._report.table import sentence
 from .._types.problems import BadInput
 from .action import Result
+from .certificates import Certificates
 from .gateways import GatewayAction
 from .variables import read_settings
-
-
-class Certificates(TypedDict):
-    """The result of `_gateway_key`."""
-
-    certificate: str
-    known: list[StoredHost]  # the hosts that the gateway has
-    is_nginx: bool
-    trusting: dict[str, AgentFacts]  # the hosts that have the certificate, as their surveys show
-    ask: list[str]  # and the others
 
 
 def answers_by_host(own: Certificates, asked: Sequence[Result]) -> dict[str, Result]:
@@ -35,22 +25,6 @@ def answers_by_host(own: Certificates, asked: Sequence[Result]) -> dict[str, Res
 
 
 class AgentsAction(GatewayAction):
-    def certificates(self, gateway: str, found: Mapping[str, Any]) -> Certificates:
-        """By the gateway's facts and the hosts' surveys."""
-        hosts = [name for name in sorted(self.all_hosts) if name == gateway or self.has_list(name)]
-        certificate, file = found["certificate"], trusted_file(gateway)
-        agents = {name: agent for name in hosts if certificate and (agent := self.record_of(name)["agent"])}
-        trusting = {
-            name: one for name, one in agents.items() if not one["port"] or one["trusted"].get(file) == certificate
-        }
-        return {
-            "certificate": certificate,
-            "known": found["hosts"],
-            "is_nginx": found["is_nginx"],
-            "trusting": trusting,
-            "ask": [name for name in hosts if name not in trusting],
-        }
-
     def hosts_for(self, gateway: str, own: Certificates, answers: Mapping[str, Result]) -> Iterator[StoredHost]:
         for name, answer in answers.items():
             if not (agent := answer.get("agent")):
