@@ -60,12 +60,12 @@ class Deployment:
             and all(read_text(path) == text for path, text in {**self._files, **self._units}.items())
             and all(_target(link) == target for link, target in self._links.items())
             and all(_boot_link(unit).is_symlink() for unit in self._at_boot)
-            and all(map(_is_active, self._at_boot))
+            and _are_active(*self._at_boot)
             and certificates.has_key_pair(self._folder)
         )
 
     def carry_out(self) -> None:
-        was_active, wanted = _is_active(self._service), self._code["units"] if self._code else {}
+        was_active, wanted = _are_active(self._service), self._code["units"] if self._code else {}
         restarts = needs_restart({name: read_text(Path(UNITS, name)) for name in wanted}, wanted)
         reloads = any(read_text(path) != text for path, text in self._units.items())
         reloads |= bool(self._units) and self._unloaded.exists()
@@ -187,8 +187,8 @@ def _systemctl(*words: str) -> None:
         raise ServiceError(f"`systemctl {' '.join(words)}` says: {done.stderr.strip()}")
 
 
-def _is_active(unit: str) -> bool:
-    return systemd.show([unit], "ActiveState")[unit]["ActiveState"] in ("active", "reloading")
+def _are_active(*units: str) -> bool:
+    return all(one["ActiveState"] in ("active", "reloading") for one in systemd.show(units, "ActiveState").values())
 
 
 def _target(link: Path) -> str | None:

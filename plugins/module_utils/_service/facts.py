@@ -34,9 +34,8 @@ from .._contract.unit_files import settings_named
 from .._contract.users import user_changes
 from .._survey import firewall
 from .._survey.access import Account
-from .._survey.deployed import runtime_version
 from .._survey.network import outward_addresses
-from .._survey.services import describe
+from .._survey.services import describe, runtime_version
 from .._system.files import read_json, read_text
 from .certificates import has_key_pair
 

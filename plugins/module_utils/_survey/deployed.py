@@ -135,7 +135,3 @@ def keys(wanted_digests: dict[str, str]) -> dict[str, bool] | None:
 def finished_folders(*parents: Path) -> list[str]:
     folders = (marker.parent for parent in parents for marker in parent.glob(f"*/{MARKER}"))
     return sorted(str(folder) for folder in folders if finished_work(folder))
-
-
-def runtime_version(link: Path) -> str | None:
-    return os.path.basename(os.path.realpath(link)) if os.path.exists(link / "__main__.py") else None

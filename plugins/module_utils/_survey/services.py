@@ -24,6 +24,10 @@ from .._system.files import read_text
 from .network import addresses
 
 
+def runtime_version(link: Path) -> str | None:
+    return os.path.basename(os.path.realpath(link)) if os.path.exists(link / "__main__.py") else None
+
+
 def describe(name: Name) -> ServiceFacts:
     folder = folder_of(name)
     links = (f"{folder}/{link}" for link in (PYTHON_LINK, RUNTIME_LINK))

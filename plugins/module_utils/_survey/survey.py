@@ -47,7 +47,7 @@ def survey(request: SurveyRequest, key_digests: dict[str, str], bindings: Any) -
             if not request["what_if"] and (reason := closed_store(account, weights_dir, store))
         },
         "programs": [path for path in request["programs"] if os.path.isfile(path) and os.access(path, os.X_OK)],
-        "runtime": deployed.runtime_version(prefix / "runtime/current"),
+        "runtime": services.runtime_version(prefix / "runtime/current"),
         "state": state,
         "units": deployed.units(state),
         "keys": deployed.keys(key_digests),

@@ -12,7 +12,10 @@ from .._config.settings import Settings
 from .._config.users import UserSpec, hash_of
 from .._types.problems import BadInput
 from .services import code_of, stored
-from .templates import render_template, role_files
+from .templates import compile_early, render_template, role_files
+
+# Only a run with a gateway imports this, and then each host's plan needs these for its agent.
+compile_early("relay.service.j2", "relay.socket.j2")
 
 
 def check_keys(settings: Settings, gateway: str) -> None:

@@ -65,6 +65,10 @@ def role_files(folder: str) -> dict[str, str]:
     return {str(path.relative_to(_ROLES / folder)): path.read_text(encoding="utf-8") for path in paths}
 
 
-# Nearly every plan needs these. So they are compiled once, and not in each of Ansible's forks.
-for _name in ("model.service.j2", "model_sandbox.j2", "sandbox.j2"):
-    _environment().get_template(_name)
+def compile_early(*names: str) -> None:
+    """While a module is imported, so that they are compiled once, and not in each of Ansible's forks."""
+    for name in names:
+        _environment().get_template(name)
+
+
+compile_early("model.service.j2", "model_sandbox.j2", "sandbox.j2", "llm.target.j2", "gpulab-cards.service.j2")

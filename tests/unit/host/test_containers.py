@@ -134,7 +134,7 @@ def test_a_refusal_by_systemd_is_one_by_us(machine):
 def test_the_agent_writes_nothing_when_its_new_unit_would_cut_one_off(machine, monkeypatch):
     monkeypatch.setattr(deployment, "UNITS", str(machine.root / "UNITS"))
     monkeypatch.setattr(deployment, "folder_of", lambda _: machine.root / "FOLDER")
-    monkeypatch.setattr(deployment, "_is_active", lambda _: False)
+    monkeypatch.setattr(deployment, "_are_active", lambda *_: False)
     machine.start("made")
     with pytest.raises(containers.WouldLoseCards, match="off its cards"):
         deployment.Deployment(agent_spec(Settings().places, "v1", 4001, ["g"], ["192.0.2.1"])).carry_out()
