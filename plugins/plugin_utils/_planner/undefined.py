@@ -44,7 +44,7 @@ def check_host_guards(defined: Collection[str], settings: Settings, host: Host) 
     infos = {name: model.info for name, model in host.state.models.items() if name in staying and model.info}
     keyed, own = {name for name, info in infos.items() if info.keyed}, host.state.own_keys
     if own is None:  # so any key other than the common one may be a model's own
-        own = [name for name in keyed if settings.api_key and (host.keys or {}).get(unit_name(name)) is False]
+        own = [name for name in keyed if "llm_api_key" in defined and (host.keys or {}).get(unit_name(name)) is False]
     if separate := staying & set(own):
         holding = f"It has another key than `llm_api_key` for {some(separate)}"
         yield from _kept(defined, "llm_api_keys", holding, "drop that key", "{}")

@@ -171,13 +171,14 @@ def without_own_keys(text):
     return json.dumps({key: value for key, value in json.loads(text).items() if key != "own_keys"})
 
 
+@pytest.mark.parametrize("common", ["k-all", False])
 @pytest.mark.parametrize("state", [without_own_keys, lambda _: ""], ids=["released", "lost"])
-def test_a_state_that_does_not_tell_whose_key_is_its_own(state):
+def test_a_state_that_does_not_tell_whose_key_is_its_own(state, common):
     lab, models = Lab(cards(RTX3090, RTX3090)), [CHAT, OWN]
-    lab.apply(models, llm_api_key="k-all", llm_api_keys={"own": "k-own"})
+    lab.apply(models, llm_api_key=common, llm_api_keys={"own": "k-own"})
     lab.found["state"] = state(lab.found["state"])
-    message = lab.plan(models, llm_api_key="k-all").refusal("input")
+    message = lab.plan(models, llm_api_key=common).refusal("input")
     assert "`llm_api_keys: {}`" in message and "own" in message and "chat" not in message
-    assert lab.plan([CHAT], llm_api_key="k-all").ok
-    assert not lab.apply(models, llm_api_key="k-all", llm_api_keys={"own": "k-own"}).changes.start
+    assert lab.plan([CHAT], llm_api_key=common).ok
+    assert not lab.apply(models, llm_api_key=common, llm_api_keys={"own": "k-own"}).changes.start
     assert read_state(lab.found["state"]).own_keys == ["own"]
