@@ -221,12 +221,11 @@ def _scope(ticket: Ticket) -> tuple[object, ...]:
 
 
 def _has_one_of_several_left(replicas: Sequence[Replica]) -> bool:
-    places = sum(one.report.places or limits.REQUESTS for one in replicas)
+    places = sum(one.places for one in replicas)
     return places > 1 and sum(one.free_places for one in replicas) == 1
 
 
 def _load(replica: Replica) -> tuple[float, ...]:
     """A conversation that is between two turns counts too, as its cache takes a place."""
-    places = replica.report.places or limits.REQUESTS
-    resting = min(replica.conversations, places) if replica.report.places else 0
-    return (replica.open_requests + resting) / places, replica.conversations, replica.turn
+    resting = min(replica.conversations, replica.places) if replica.report.places else 0
+    return (replica.open_requests + resting) / replica.places, replica.conversations, replica.turn

@@ -55,8 +55,12 @@ class Replica:
         return self.host.is_up and self.report.takes_requests
 
     @property
+    def places(self) -> int:
+        return self.report.places or limits.REQUESTS
+
+    @property
     def free_places(self) -> int:
-        return max((self.report.places or limits.REQUESTS) - self.open_requests, 0)
+        return max(self.places - self.open_requests, 0)
 
     @cached_property
     def tag(self) -> str:
