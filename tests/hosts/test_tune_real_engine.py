@@ -32,8 +32,6 @@ def test_it_finds_the_cure_and_its_lines_give_that_speed(tmp_path, request):
     print(run.printed, f"It serves {served} tokens a second.")
     # On a logarithmic scale it is nearer to the winner than to where it was. How near is a matter for the benchmark.
     assert served**2 > after["tokens_per_second"] * (before["tokens_per_second"] or 0)
-    assert (
-        hosts.check(NAME, "ps -o args= -C llama-server")
-        .rstrip()
-        .endswith(tuple(pasted["args"].split("--threads ")[1:]))
-    )
+    command = hosts.check(NAME, "ps -o args= -C llama-server").strip() + " "
+    assert f" {pasted['args']} " in command and " -t " not in command and command.count(" --threads ") == 1, command
+    assert (" --spec-type ngram" in command) == (pasted.get("speculation") == "ngram"), command
