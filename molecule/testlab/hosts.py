@@ -150,10 +150,13 @@ def reboot(name: str) -> None:
 
 def drop_session_of(name: str, pattern: str) -> None:
     """Cut the SSH connection under which a matching process runs, once there is one."""
+    # It is held meanwhile. If it ended first, the next command would connect anew and notice nothing.
     script = f"""
-        until pid=$(pgrep --oldest --full '[{pattern[0]}]{pattern[1:]}'); do sleep 0.1; done
+        until held=$(pgrep --oldest --full '[{pattern[0]}]{pattern[1:]}') && sudo kill -STOP $held; do sleep 0.1; done
+        pid=$held
         until ps -o comm= -p $pid | grep -q ^sshd; do pid=$(ps -o ppid= -p $pid); done
-        sudo kill -9 $pid
+        sudo kill -9 $pid || exit
+        sudo kill -CONT $held || true  # it may have ended with its session
     """
     check(name, script)
 

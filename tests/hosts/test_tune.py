@@ -80,7 +80,9 @@ def test_it_finds_the_best_that_holds_through_a_dropped_connection_and_leaves_th
     [
         "sudo touch -d '4 minutes ago' /run/gpulab/tunings/llm-m.json",
         "sudo systemctl kill --kill-who=main --signal=KILL llm-m",
-        "sudo gpulab borrow --gpus 0 -- true",
+        # Between two trials the card is free at once, and the tuning need not notice a loan of a few milliseconds.
+        "sudo gpulab borrow --gpus 0 -- timeout 120 sh -c "
+        "'until grep -q borrowed /var/lib/gpulab/models/llm-m/tuning.json; do sleep 0.1; done'",
         "reboot",
     ],
 )
