@@ -45,10 +45,10 @@ def check_host_guards(defined: Collection[str], settings: Settings, host: Host) 
     keyed, own = {name for name, info in infos.items() if info.keyed}, host.state.own_keys
     if own is None:  # so any key other than the common one may be a model's own
         own = [name for name in keyed if "llm_api_key" in defined and (host.keys or {}).get(unit_name(name)) is False]
-    if separate := staying & set(own):
+    if "llm_api_keys" not in defined and (separate := staying & set(own)):
         holding = f"It has another key than `llm_api_key` for {some(separate)}"
-        yield from _kept(defined, "llm_api_keys", holding, "drop that key", "{}")
-    if keyless := [name for name in keyed - separate if not settings.key_of(name)]:
+        yield error(None, "input", undefined("llm_api_keys", holding, "drop that key", "{}"))
+    elif keyless := [name for name in keyed if not settings.key_of(name)]:
         yield from _kept(defined, "llm_api_key", f"It has a key for {some(keyless)}", "serve without one", "false")
     if any(info.allow_from is not None and not ip_address(info.listen).is_loopback for info in infos.values()):
         yield from _kept(defined, "llm_allow_from", "Its models admit only some addresses", "admit all", "false")

@@ -182,3 +182,9 @@ def test_a_state_that_does_not_tell_whose_key_is_its_own(state, common):
     assert lab.plan([CHAT], llm_api_key=common).ok
     assert not lab.apply(models, llm_api_key=common, llm_api_keys={"own": "k-own"}).changes.start
     assert read_state(lab.found["state"]).own_keys == ["own"]
+
+
+def test_a_model_that_gives_up_its_own_key_is_not_opened_by_an_undefined_common_one():
+    lab = Lab(cards(RTX3090))
+    lab.apply([CHAT], llm_api_key="k-all", llm_api_keys={"chat": "k-own"})
+    assert "`llm_api_key: false`" in lab.plan([CHAT], llm_api_keys={}).refusal("input")
